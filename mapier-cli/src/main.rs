@@ -1,0 +1,3 @@
+//! The `mapier` command line.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! SSE for latency and polling for correctness, behind one version gate.

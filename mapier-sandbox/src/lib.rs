@@ -1,0 +1,1 @@
+//! Stateful stand-in servers with scripted faults, for tests.

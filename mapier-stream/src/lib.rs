@@ -1,0 +1,1 @@
+//! A reconnecting event source for any SSE endpoint, and Mapier's response stream.

@@ -1,0 +1,1 @@
+//! The frames, commands and verdicts of the Mapier API, as types.

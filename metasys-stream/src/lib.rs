@@ -1,0 +1,1 @@
+//! A Metasys event stream that keeps its subscriptions.

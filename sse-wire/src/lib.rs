@@ -1,0 +1,1 @@
+//! A zero-copy, sans-IO framer and encoder for Server-Sent Events.
