@@ -1,0 +1,4 @@
+//! The types, held against Mapier's documentation.
+
+mod commands;
+mod frames;
