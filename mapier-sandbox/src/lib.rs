@@ -1,1 +1,23 @@
 //! Stateful stand-in servers with scripted faults, for tests.
+//!
+//! The sandbox shares no code with the clients that it tests. It writes the wire by its own means,
+//! so that a mistake in a client is not mirrored.
+
+pub mod dual;
+pub mod metasys;
+
+mod frame;
+mod server;
+mod stream;
+mod tls;
+
+pub use frame::Frame;
+pub use server::{Listen, Server, Socket};
+pub use stream::SseStream;
+
+/// Locks a mutex of the sandbox. A test that panicked elsewhere leaves the state usable.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}
