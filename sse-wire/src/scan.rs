@@ -1,0 +1,5 @@
+//! Finds line ends.
+
+pub(crate) fn line_end(bytes: &[u8]) -> Option<usize> {
+    memchr::memchr2(b'\r', b'\n', bytes)
+}
