@@ -1,3 +1,34 @@
-//! The workspace's chores.
+//! The workspace's chores: `cargo xtask TASK`.
 
-fn main() {}
+mod bench;
+mod chaos;
+mod conformance;
+mod fuzz;
+mod postgres;
+mod process;
+mod test;
+
+use anyhow::{Result, bail};
+
+const USAGE: &str = "\
+usage: cargo xtask TASK
+  test [ARGS]                    every test, with a throwaway PostgreSQL if one is installed
+  bench [NAME]                   the benchmarks, beside their peers
+  conformance DIR                the framer against the vectors and captures in DIR
+  chaos                          killed processes and restarted databases, then a soak
+  fuzz [--seconds N] [TARGET]    the fuzz targets (needs nightly and cargo-fuzz)";
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let Some((task, args)) = args.split_first() else {
+        bail!("{USAGE}")
+    };
+    match task.as_str() {
+        "test" => test::run(args),
+        "bench" => bench::run(args),
+        "conformance" => conformance::run(args),
+        "chaos" => chaos::run(args),
+        "fuzz" => fuzz::run(args),
+        _ => bail!("there is no task `{task}`\n{USAGE}"),
+    }
+}
