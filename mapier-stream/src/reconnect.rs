@@ -195,6 +195,11 @@ impl Reconnector {
         }
     }
 
+    /// Forgets the failures so far, so that the next wait is at most the backoff's first step.
+    pub fn reset_backoff(&mut self) {
+        self.failures = 0;
+    }
+
     /// Where the connection stands.
     pub fn phase(&self) -> Phase {
         self.phase
