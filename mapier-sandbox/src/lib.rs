@@ -7,11 +7,15 @@ pub mod dual;
 pub mod metasys;
 
 mod frame;
+mod mapier;
 mod server;
 mod stream;
 mod tls;
 
 pub use frame::Frame;
+pub use mapier::{
+    API_KEY, CONVERSATION, Command, Control, Ids, Plan, Refusal, Request, Sandbox, Settings, Stats,
+};
 pub use server::{Listen, Server, Socket};
 pub use stream::SseStream;
 

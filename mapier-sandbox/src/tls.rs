@@ -33,7 +33,10 @@ pub(crate) fn acceptor() -> Result<(TlsAcceptor, Certificates), Box<dyn Error + 
     server.use_authority_key_identifier_extension = true;
     let server = server.signed_by(&key, &ca)?;
 
-    #[allow(deprecated, reason = "loopback tests need no post-quantum key exchange")]
+    #[allow(
+        deprecated,
+        reason = "loopback tests need no post-quantum key exchange"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?

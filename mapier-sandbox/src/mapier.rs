@@ -1,0 +1,81 @@
+//! The stand-in for Mapier.
+
+mod account;
+mod api;
+mod control;
+mod control_routes;
+mod millis;
+mod plan;
+mod records;
+mod settings;
+
+use std::io;
+use std::ops::Deref;
+
+pub use control::Control;
+pub use plan::{Plan, Refusal};
+pub use records::{Command, Request, Stats};
+pub use settings::{Ids, Settings};
+
+use crate::{Listen, Server};
+
+/// The API key that a [`Sandbox`] accepts by default.
+pub const API_KEY: &str = "sandbox-key";
+
+/// The conversation of the inbound messages that name no other. Commands may name any.
+pub const CONVERSATION: &str = "a0000000-0000-4000-8000-000000000001";
+
+/// A stateful Mapier on loopback. It stops when dropped.
+///
+/// It dereferences to its [`Control`], which orders faults and tells what really happened.
+#[derive(Debug)]
+pub struct Sandbox {
+    server: Server,
+    control: Control,
+}
+
+impl Sandbox {
+    /// Starts a Mapier on a free port, where every command succeeds.
+    ///
+    /// # Errors
+    /// Fails if no port can be bound.
+    pub async fn start() -> io::Result<Self> {
+        Self::start_with(Listen::default(), Settings::default()).await
+    }
+
+    /// Starts a Mapier with TLS, a given port, or faults from the first request on.
+    ///
+    /// # Errors
+    /// Fails if the port cannot be bound.
+    pub async fn start_with(listen: Listen, settings: Settings) -> io::Result<Self> {
+        let control = Control::new(settings);
+        let router = api::routes()
+            .nest("/sandbox", control_routes::routes())
+            .with_state(control.clone());
+        let server = Server::start(router, listen).await?;
+        Ok(Self { server, control })
+    }
+
+    /// The base URL, as `MAPIER_BASE_URL` takes it.
+    pub fn url(&self) -> String {
+        self.server.url()
+    }
+
+    /// The server beneath: its certificates and its TCP connections.
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// A handle that other tasks can keep.
+    pub fn control(&self) -> Control {
+        self.control.clone()
+    }
+}
+
+impl Deref for Sandbox {
+    type Target = Control;
+
+    fn deref(&self) -> &Control {
+        &self.control
+    }
+}

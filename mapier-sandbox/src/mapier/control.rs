@@ -1,0 +1,232 @@
+//! Orders for the stand-in, and questions to it.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::account::Account;
+use super::{CONVERSATION, Command, Plan, Refusal, Request, Settings, Stats};
+use crate::{SseStream, lock};
+
+/// How long [`Control::wait_until`] waits: long enough for a loaded machine.
+const WAIT_LIMIT: Duration = Duration::from_secs(90);
+/// How long a burst waits for a reader that takes nothing.
+const READER_PATIENCE: Duration = Duration::from_secs(20);
+/// The messages that a burst sends between two looks at its readers.
+const BURST_STEP: usize = 256;
+
+/// Orders faults and events, and tells what really happened. Clones share one sandbox.
+#[derive(Debug, Clone)]
+pub struct Control {
+    account: Arc<Mutex<Account>>,
+    initial: Arc<Settings>,
+}
+
+/// Orders about commands.
+impl Control {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self {
+            account: Arc::new(Mutex::new(Account::new(settings.clone()))),
+            initial: Arc::new(settings),
+        }
+    }
+
+    pub(super) fn account(&self) -> MutexGuard<'_, Account> {
+        lock(&self.account)
+    }
+
+    /// Changes the standing behaviour.
+    pub fn configure(&self, change: impl FnOnce(&mut Settings)) {
+        let mut account = self.account();
+        let seed = account.settings.seed;
+        change(&mut account.settings);
+        if account.settings.seed != seed {
+            account.draws = fastrand::Rng::with_seed(account.settings.seed);
+        }
+    }
+
+    /// Appends plans for the next POSTs, one each. A resend takes a plan like any other POST.
+    pub fn script(&self, plans: impl IntoIterator<Item = Plan>) {
+        self.account().script.extend(plans);
+    }
+
+    /// Settles the latest command with this key now, even if it has settled before.
+    /// Returns `false` if there is none.
+    pub fn settle(&self, key: &str, plan: &Plan) -> bool {
+        let mut account = self.account();
+        let index = account.latest(key);
+        index.map(|index| account.settle(index, plan)).is_some()
+    }
+
+    /// Broadcasts a command's latest settlement as it was first written, even one that was lost.
+    /// Returns `false` if there is none.
+    pub fn repeat_settlement(&self, key: &str) -> bool {
+        let mut account = self.account();
+        let index = account.latest(key);
+        let frame = index.and_then(|index| account.commands[index].frame.clone());
+        frame
+            .map(|frame| account.broadcast(frame.as_bytes()))
+            .is_some()
+    }
+
+    /// Forgets every idempotency key, so that a POST that repeats one is sent again.
+    pub fn forget_keys(&self) {
+        let mut account = self.account();
+        account.first_remembered = account.commands.len();
+    }
+
+    /// Cuts every stream, erases the history and the script, and restores the first settings.
+    pub fn reset(&self) {
+        let mut account = self.account();
+        account.streams().iter().for_each(SseStream::cut);
+        *account = Account::new((*self.initial).clone());
+    }
+}
+
+/// Orders about streams.
+impl Control {
+    /// Broadcasts an inbound message, and returns its `externalId`.
+    ///
+    /// The frame's other two fields, `conversationId` and `text`, are invented.
+    pub fn inbound(&self, conversation: &str, text: &str) -> String {
+        self.account().inbound(conversation, text)
+    }
+
+    /// Broadcasts `message 0`, `message 1` and so on, as fast as the slowest reader takes them.
+    /// Returns their `externalId`s.
+    pub async fn inbound_burst(&self, count: usize) -> Vec<String> {
+        let mut ids = Vec::new();
+        for number in 0..count {
+            if number % BURST_STEP == 0 {
+                self.readers_ready().await;
+            }
+            ids.push(self.inbound(CONVERSATION, &format!("message {number}")));
+        }
+        ids
+    }
+
+    /// Broadcasts a frame with any name and data, and an `id:` as the settings say.
+    pub fn emit(&self, name: &str, data: &str) {
+        self.account().emit(name, data);
+    }
+
+    /// Broadcasts any bytes.
+    pub fn emit_raw(&self, bytes: impl AsRef<[u8]>) {
+        self.account().broadcast(bytes.as_ref());
+    }
+
+    /// Waits until every reader has nearly caught up: call it between the frames of a flood.
+    ///
+    /// A reader that takes nothing for 20 s is cut, and counted in [`Stats::slow_readers_cut`].
+    pub async fn readers_ready(&self) {
+        tokio::task::yield_now().await;
+        for stream in self.streams() {
+            if timeout(READER_PATIENCE, stream.ready()).await.is_err() {
+                // Stalling first drops the backlog that the reader is not taking.
+                stream.stall();
+                stream.cut();
+                self.account().stats.slow_readers_cut += 1;
+            }
+        }
+    }
+
+    /// The open streams, oldest first, each to be ended, cut, stalled or written to alone.
+    pub fn streams(&self) -> Vec<SseStream> {
+        self.account().streams().to_vec()
+    }
+
+    /// Cuts the oldest open stream. Returns `false` if there is none.
+    pub fn drop_stream(&self) -> bool {
+        self.streams().first().map(SseStream::cut).is_some()
+    }
+
+    /// Cuts every open stream.
+    pub fn drop_streams(&self) {
+        self.account().streams().iter().for_each(SseStream::cut);
+    }
+
+    /// Silences every open stream, heartbeats too, and keeps their connections open.
+    pub fn stall_streams(&self) {
+        self.account().streams().iter().for_each(SseStream::stall);
+    }
+
+    /// Lets the stalled streams deliver what they held back.
+    pub fn resume_streams(&self) {
+        self.account().streams().iter().for_each(SseStream::resume);
+    }
+
+    /// Appends refusals for the next requests for a stream, one each.
+    pub fn refuse_next_streams(&self, refusals: impl IntoIterator<Item = Refusal>) {
+        self.account().stream_refusals.extend(refusals);
+    }
+}
+
+/// What really happened.
+impl Control {
+    /// The totals.
+    pub fn stats(&self) -> Stats {
+        let mut account = self.account();
+        account.streams();
+        account.stats
+    }
+
+    /// Every command, in the order in which it was queued.
+    pub fn commands(&self) -> Vec<Command> {
+        let account = self.account();
+        account.commands.iter().map(|c| c.record.clone()).collect()
+    }
+
+    /// The latest command with this key.
+    pub fn command(&self, key: &str) -> Option<Command> {
+        let account = self.account();
+        Some(account.commands[account.latest(key)?].record.clone())
+    }
+
+    /// How many commands with this key took effect.
+    pub fn sent_with_key(&self, key: &str) -> usize {
+        let account = self.account();
+        let indexes = account.by_key.get(key).into_iter().flatten();
+        indexes
+            .filter(|index| account.commands[**index].record.sent)
+            .count()
+    }
+
+    /// How many messages with this text went out, under any key. It reads every command.
+    pub fn sent_with_text(&self, text: &str) -> usize {
+        let account = self.account();
+        let commands = account.commands.iter().map(|command| &command.record);
+        commands
+            .filter(|command| command.sent && command.text.as_deref() == Some(text))
+            .count()
+    }
+
+    /// Every POST of a command, in order of arrival.
+    pub fn command_requests(&self) -> Vec<Request> {
+        self.account().command_requests.clone()
+    }
+
+    /// Every request for a stream, in order of arrival.
+    pub fn stream_requests(&self) -> Vec<Request> {
+        self.account().stream_requests.clone()
+    }
+
+    /// Waits until the totals meet a condition, such as `|stats| stats.streams_open == 2`.
+    ///
+    /// # Panics
+    /// After 90 s, with the totals, so that a test fails instead of hanging.
+    pub async fn wait_until(&self, mut condition: impl FnMut(&Stats) -> bool) {
+        let started = Instant::now();
+        loop {
+            let stats = self.stats();
+            if condition(&stats) {
+                return;
+            }
+            assert!(
+                started.elapsed() < WAIT_LIMIT,
+                "the sandbox waited in vain: {stats:?}"
+            );
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The stand-in for Mapier, as a bare HTTP client sees it.
+
+mod client;
+mod commands;
+mod control_routes;
+mod streams;
