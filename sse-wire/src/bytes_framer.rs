@@ -1,10 +1,14 @@
 //! The framer for owned chunks.
 
-use core::time::Duration;
+use core::{fmt, time::Duration};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
+use bytestring::ByteString;
 
-use crate::{Event, EventTooLarge, Framer, Kind};
+use crate::{
+    Event, EventTooLarge, Framer, Kind,
+    text::{self, Ready},
+};
 
 /// A [`Framer`] that keeps its chunk, and its place in it, from one call to the next.
 ///
@@ -23,9 +27,11 @@ use crate::{Event, EventTooLarge, Framer, Kind};
 /// assert_eq!(framer.advance()?, None);
 /// # Ok::<(), sse_wire::EventTooLarge>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct BytesFramer {
     framer: Framer,
+    /// The text that is being read, unless that is the framer's backlog.
+    chunk: Option<ByteString>,
 }
 
 impl BytesFramer {
@@ -39,39 +45,66 @@ impl BytesFramer {
     pub fn with_max_event_size(self, limit: usize) -> Self {
         Self {
             framer: self.framer.with_max_event_size(limit),
+            ..self
         }
     }
 
     /// Takes the next chunk, behind whatever is unread.
-    #[expect(
-        clippy::needless_pass_by_value,
-        reason = "the framer may keep the chunk"
-    )]
-    pub fn push(&mut self, chunk: Bytes) {
-        drop(self.framer.feed(&chunk));
+    #[inline]
+    pub fn push(&mut self, mut chunk: Bytes) {
+        self.release();
+        let (ready, _, backlog) = self.framer.admit(&chunk);
+        match ready {
+            Ready::InChunk(range) if backlog.is_empty() => {
+                chunk.truncate(range.end);
+                chunk.advance(range.start);
+                match ByteString::from_utf8(chunk) {
+                    Ok(text) => self.chunk = Some(text),
+                    Err(invalid) => text::push_lossy(backlog, &invalid.into_bytes()),
+                }
+            }
+            Ready::InChunk(range) => text::push_lossy(backlog, &chunk[range]),
+            Ready::Gathered(bytes) => text::push_lossy(backlog, bytes),
+            Ready::Nothing => {}
+        }
     }
 
     /// Moves to the next event or comment. `None` asks for another chunk.
     ///
     /// # Errors
     /// Fails once for each event over the size limit. The next call goes on after that event.
+    #[inline]
     pub fn advance(&mut self) -> Result<Option<Kind>, EventTooLarge> {
-        self.framer.parser.advance(&self.framer.buffer)
+        self.advance_to::<true>()
+    }
+
+    #[inline(always)]
+    pub(crate) fn advance_to<const COMMENTS: bool>(
+        &mut self,
+    ) -> Result<Option<Kind>, EventTooLarge> {
+        let text = self.chunk.as_deref().unwrap_or(&self.framer.backlog);
+        let found = self.framer.parser.advance::<COMMENTS>(text)?;
+        if found.is_none() {
+            // An HTTP library can reuse its read buffer only once every chunk of it is dropped.
+            self.release();
+        }
+        Ok(found)
     }
 
     /// The event that [`advance`](Self::advance) has just found. At any other time it is meaningless.
+    #[inline]
     pub fn event(&self) -> Event<'_> {
-        self.framer.parser.event()
+        self.framer.parser.draft.event(self.text())
     }
 
     /// The comment that [`advance`](Self::advance) has just found. At any other time it is meaningless.
     pub fn comment(&self) -> &str {
-        &self.framer.parser.comment
+        self.framer.parser.draft.comment.get(self.text())
     }
 
     /// See [`Framer::last_event_id`].
     pub fn last_event_id(&self) -> &str {
-        self.framer.last_event_id()
+        self.framer.parser.draft.last_id.get(self.text())
     }
 
     /// See [`Framer::set_last_event_id`].
@@ -80,17 +113,44 @@ impl BytesFramer {
     }
 
     /// See [`Framer::take_retry`].
+    #[inline]
     pub fn take_retry(&mut self) -> Option<Duration> {
         self.framer.take_retry()
     }
 
     /// See [`Framer::is_mid_frame`].
     pub fn is_mid_frame(&self) -> bool {
-        self.framer.is_mid_frame()
+        self.framer.parser.position < self.text().len() || self.framer.is_mid_frame()
     }
 
     /// See [`Framer::reset`].
     pub fn reset(&mut self) {
+        self.release();
         self.framer.reset();
+    }
+
+    #[inline]
+    fn text(&self) -> &str {
+        self.chunk.as_deref().unwrap_or(&self.framer.backlog)
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        let Framer {
+            parser, backlog, ..
+        } = &mut self.framer;
+        match self.chunk.take() {
+            Some(chunk) => parser.leave(&chunk, backlog),
+            None if backlog.is_empty() => {}
+            None => parser.release(backlog),
+        }
+    }
+}
+
+impl fmt::Debug for BytesFramer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BytesFramer")
+            .field("framer", &self.framer)
+            .finish_non_exhaustive()
     }
 }

@@ -1,19 +1,40 @@
 //! The framer for borrowed chunks.
 
 use alloc::string::String;
-use core::{mem, time::Duration};
+use core::{fmt, mem, time::Duration};
 
-use crate::{Event, EventTooLarge, Kind, parser::Parser, text::Decoder};
+use crate::{
+    Event, EventTooLarge, Kind,
+    parser::Parser,
+    text::{self, Decoder, Ready},
+};
 
-/// The size limit of a new framer: 16 MiB, which holds an image in base64.
+/// The size limit of a new framer: 16 MiB, which holds a large image in base64.
 pub const DEFAULT_MAX_EVENT_SIZE: usize = 16 << 20;
 
 /// Turns the chunks of a response body, cut anywhere, into events.
-#[derive(Clone, Debug)]
+///
+/// An event borrows from its chunk, unless it spans chunks or has several data lines. Then it is
+/// joined in a buffer that the framer reuses.
+///
+/// ```
+/// let mut framer = sse_wire::Framer::new();
+/// let mut seen = Vec::new();
+/// for chunk in ["id: 1\ndata: hel", "lo\n\ndata: world\n\n"] {
+///     let mut events = framer.feed(chunk.as_bytes());
+///     while let Some(event) = events.next_event()? {
+///         seen.push(format!("{} {} {}", event.name(), event.id(), event.data()));
+///     }
+/// }
+/// assert_eq!(seen, ["message 1 hello", "message 1 world"]);
+/// # Ok::<(), sse_wire::EventTooLarge>(())
+/// ```
+#[derive(Clone)]
 pub struct Framer {
-    pub(crate) decoder: Decoder,
+    decoder: Decoder,
     pub(crate) parser: Parser,
-    pub(crate) buffer: String,
+    /// Text that cannot be read where it arrived: it was left unread, or it needed repair.
+    pub(crate) backlog: String,
 }
 
 impl Framer {
@@ -21,57 +42,117 @@ impl Framer {
     pub fn new() -> Self {
         Self {
             decoder: Decoder::default(),
-            parser: Parser::default(),
-            buffer: String::new(),
+            parser: Parser::new(),
+            backlog: String::new(),
         }
         .with_max_event_size(DEFAULT_MAX_EVENT_SIZE)
     }
 
-    /// Sets the size limit for one event, in bytes.
+    /// Sets the size limit, in bytes. The default is [`DEFAULT_MAX_EVENT_SIZE`].
+    ///
+    /// It applies to the `data`, `event` and `id` lines of a frame together, and to any other line
+    /// alone, so heartbeats never add up to it. Field names count, and line ends do not.
+    ///
+    /// ```
+    /// let mut framer = sse_wire::Framer::new().with_max_event_size(10);
+    /// let mut events = framer.feed(b"data: far too long\n\ndata: fits\n\n");
+    /// assert_eq!(events.next_event().unwrap_err().limit, 10);
+    /// assert_eq!(events.next_event().unwrap().unwrap().data(), "fits");
+    /// ```
     #[must_use]
     pub fn with_max_event_size(mut self, limit: usize) -> Self {
-        self.parser.limit = limit;
+        self.parser.draft.set_limit(limit);
         self
     }
 
-    /// Takes the next chunk. What is unread when the result is dropped comes first in the next call.
+    /// Takes the next chunk.
+    ///
+    /// Whatever is unread when the result is dropped is copied, and comes first in the next call,
+    /// whose chunk may be empty. The size limit does not cover that copy: read what you feed.
+    #[inline]
     pub fn feed<'a>(&'a mut self, chunk: &'a [u8]) -> Events<'a> {
-        self.buffer.drain(..mem::take(&mut self.parser.pos));
-        self.decoder.decode(chunk, &mut self.buffer);
+        let (ready, parser, backlog) = self.admit(chunk);
+        let bytes = match ready {
+            Ready::InChunk(range) => &chunk[range],
+            Ready::Gathered(bytes) => bytes,
+            Ready::Nothing => {
+                return Events {
+                    parser,
+                    text: backlog,
+                    keep_in: None,
+                };
+            }
+        };
+        if backlog.is_empty()
+            && let Some(text) = text::validate(bytes)
+        {
+            return Events {
+                parser,
+                text,
+                keep_in: Some(backlog),
+            };
+        }
+        text::push_lossy(backlog, bytes);
         Events {
-            parser: &mut self.parser,
-            text: &self.buffer,
+            parser,
+            text: backlog,
+            keep_in: None,
         }
     }
 
-    /// The id to resume from, or `""`. An `id` field counts once its frame has ended.
+    /// Passes a chunk to the decoder. What it returns must go behind the backlog, if there is any.
+    #[inline(always)]
+    pub(crate) fn admit(&mut self, chunk: &[u8]) -> (Ready<'_>, &mut Parser, &mut String) {
+        let Self {
+            decoder,
+            parser,
+            backlog,
+        } = self;
+        // Waiting until half is read keeps the cost of moving the rest linear.
+        if parser.position > backlog.len() / 2 {
+            backlog.drain(..mem::take(&mut parser.position));
+        }
+        let limit = parser.draft.limit();
+        let lead = if backlog.is_empty() {
+            &mut parser.line
+        } else {
+            &mut *backlog
+        };
+        (decoder.push(chunk, limit, lead), parser, backlog)
+    }
+
+    /// The id to resume from, or `""`.
+    ///
+    /// An `id` field counts once a blank line has ended its frame, even if that frame has no data
+    /// or is over the size limit.
     pub fn last_event_id(&self) -> &str {
-        &self.parser.last_id
+        self.parser.draft.last_id.get("")
     }
 
-    /// Replaces the last event id.
+    /// Replaces the last event id, as when a stream is resumed from a stored one.
     pub fn set_last_event_id(&mut self, id: &str) {
-        self.parser.last_id = id.into();
+        self.parser.draft.last_id.set(id);
     }
 
-    /// The latest valid `retry` field since the last call.
+    /// The latest valid `retry` field since the last call. The server picks it, so bound it before
+    /// you wait for it.
+    #[inline]
     pub fn take_retry(&mut self) -> Option<Duration> {
-        self.parser.retry.take()
+        self.parser.draft.retry.take()
     }
 
-    /// Whether input has been taken that no blank line has ended: at the end of a body, a cut answer.
+    /// Whether input is unread, or has begun a line or an event and not ended it. At the end of a
+    /// body, that is a cut answer.
     pub fn is_mid_frame(&self) -> bool {
-        self.parser.is_mid_frame()
-            || !self.decoder.is_empty()
-            || self.parser.pos < self.buffer.len()
+        self.parser.position < self.backlog.len() || self.parser.is_mid_frame(self.decoder.held())
     }
 
-    /// Starts a new connection: drops all unread input and expects a byte order mark again. The
-    /// last event id, an untaken `retry` and the size limit stay.
+    /// Starts a new connection: drops the half frame and any unread input, and expects a byte order
+    /// mark again. The last event id, an untaken `retry` and the size limit stay.
     pub fn reset(&mut self) {
-        let old = mem::take(self).parser;
-        (self.parser.limit, self.parser.last_id, self.parser.retry) =
-            (old.limit, old.last_id, old.retry);
+        self.decoder.clear();
+        self.parser.reset();
+        self.backlog.clear();
     }
 }
 
@@ -81,12 +162,22 @@ impl Default for Framer {
     }
 }
 
+/// Leaves out the buffers, which hold the stream's text.
+impl fmt::Debug for Framer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Framer")
+            .field("max_event_size", &self.parser.draft.limit())
+            .finish_non_exhaustive()
+    }
+}
+
 /// The events of one chunk. It borrows the framer until it is dropped.
-#[derive(Debug)]
 #[must_use = "a chunk is framed only as its events are read"]
 pub struct Events<'a> {
     parser: &'a mut Parser,
     text: &'a str,
+    /// Where unread text must go, unless it is in the backlog already.
+    keep_in: Option<&'a mut String>,
 }
 
 impl Events<'_> {
@@ -94,29 +185,41 @@ impl Events<'_> {
     ///
     /// # Errors
     /// Fails once for each event over the size limit. The next call goes on after that event.
+    #[inline]
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>, EventTooLarge> {
-        while let Some(kind) = self.parser.advance(self.text)? {
-            if kind == Kind::Event {
-                return Ok(Some(self.parser.event()));
-            }
-        }
-        Ok(None)
+        let found = self.parser.advance::<false>(self.text)?;
+        Ok(found.map(|_| self.parser.draft.event(self.text)))
     }
 
     /// The next event or comment, or `None` when more input is needed.
     ///
     /// # Errors
     /// As for [`next_event`](Self::next_event).
+    #[inline]
     pub fn next_item(&mut self) -> Result<Option<Item<'_>>, EventTooLarge> {
-        Ok(self.parser.advance(self.text)?.map(|kind| match kind {
-            Kind::Event => Item::Event(self.parser.event()),
-            Kind::Comment => Item::Comment(&self.parser.comment),
+        let found = self.parser.advance::<true>(self.text)?;
+        Ok(found.map(|kind| match kind {
+            Kind::Event => Item::Event(self.parser.draft.event(self.text)),
+            Kind::Comment => Item::Comment(self.parser.draft.comment.get(self.text)),
         }))
     }
 }
 
 impl Drop for Events<'_> {
-    fn drop(&mut self) {}
+    #[inline]
+    fn drop(&mut self) {
+        match &mut self.keep_in {
+            Some(backlog) => self.parser.leave(self.text, backlog),
+            None if self.text.is_empty() => {}
+            None => self.parser.release(self.text),
+        }
+    }
+}
+
+impl fmt::Debug for Events<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
+    }
 }
 
 /// An event or a comment.

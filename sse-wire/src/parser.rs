@@ -1,13 +1,9 @@
-//! Text to events.
+//! Text to lines, across the ends of chunks.
 
-use alloc::{borrow::ToOwned, string::String};
-use core::{mem, time::Duration};
+use alloc::string::String;
+use core::mem;
 
-use crate::{
-    Event,
-    fields::{self, Field},
-    scan,
-};
+use crate::{draft::Draft, scan::Scanner, text::BYTE_ORDER_MARK};
 
 /// What a [`BytesFramer`](crate::BytesFramer) has found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,106 +25,194 @@ pub struct EventTooLarge {
     pub limit: usize,
 }
 
-#[derive(Clone, Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
+type Found = Result<Option<Kind>, EventTooLarge>;
+
+/// Reads one text after another, each until [`release`](Self::release) is called.
+#[derive(Clone, Debug)]
 pub(crate) struct Parser {
-    pub(crate) limit: usize,
-    pub(crate) pos: usize,
-    pub(crate) last_id: String,
-    pub(crate) retry: Option<Duration>,
-    pub(crate) comment: String,
-    line: String,
-    name: String,
-    data: String,
-    id: Option<String>,
-    size: usize,
-    has_own_id: bool,
-    after_cr: bool,
-    dispatched: bool,
-    skip_line: bool,
-    skip_frame: bool,
+    pub(crate) draft: Draft,
+    /// How much of the text has been read.
+    pub(crate) position: usize,
+    /// The start of a line that an earlier text left unfinished.
+    pub(crate) line: String,
+    seam: Seam,
+    scanner: Scanner,
+}
+
+/// What the end of the last text means for the start of the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Seam {
+    Plain,
+    /// A byte order mark may come.
+    StreamStart,
+    /// The LF of a CRLF may come.
+    AfterCr,
+    /// The rest of a line over the size limit is to come.
+    InLongLine,
 }
 
 impl Parser {
-    pub(crate) fn advance(&mut self, text: &str) -> Result<Option<Kind>, EventTooLarge> {
-        while self.pos < text.len() {
-            if mem::take(&mut self.dispatched) {
-                self.name.clear();
-                self.data.clear();
+    pub(crate) fn new() -> Self {
+        Self {
+            draft: Draft::default(),
+            position: 0,
+            line: String::new(),
+            seam: Seam::StreamStart,
+            scanner: Scanner::new(),
+        }
+    }
+
+    /// Reads on to the next event or, if `COMMENTS`, comment. `None` means that `text` is used up.
+    #[inline(always)]
+    pub(crate) fn advance<const COMMENTS: bool>(&mut self, text: &str) -> Found {
+        if self.position >= text.len() {
+            return Ok(None);
+        }
+        if self.seam != Seam::Plain || !self.line.is_empty() {
+            let is_comment = self.cross_seam(text)?;
+            if COMMENTS && is_comment {
+                return Ok(Some(Kind::Comment));
             }
-            let rest = &text[self.pos..];
-            if mem::take(&mut self.after_cr) && rest.starts_with('\n') {
-                self.pos += 1;
-                continue;
-            }
-            let end = scan::line_end(rest.as_bytes());
-            let piece = &rest[..end.unwrap_or(rest.len())];
-            if !self.skip_line && self.size + self.line.len() + piece.len() > self.limit {
-                (self.skip_line, self.size) = (true, 0);
-                self.line.clear();
-                self.data.clear();
-                if !mem::replace(&mut self.skip_frame, true) {
-                    return Err(EventTooLarge { limit: self.limit });
+        }
+        let bytes = text.as_bytes();
+        let mut start = self.position;
+        while let Some(&first) = bytes.get(start) {
+            if matches!(first, b'\n' | b'\r') {
+                start = self.pass_line_end(bytes, start);
+                if let Some(kind) = self.draft.finish() {
+                    return Ok(Some(kind));
                 }
-            }
-            if !self.skip_line {
-                self.line.push_str(piece);
-            }
-            self.pos += piece.len();
-            let Some(end) = end else { break };
-            self.pos += 1;
-            self.after_cr = rest.as_bytes()[end] == b'\r';
-            if self.after_cr && rest[end + 1..].starts_with('\n') {
-                (self.pos, self.after_cr) = (self.pos + 1, false);
-            }
-            if !mem::take(&mut self.skip_line) {
-                let kind = self.end_line();
-                self.line.clear();
-                if kind.is_some() {
-                    return Ok(kind);
+            } else if let Some(end) = self.scanner.line_end(bytes, start) {
+                let line = start..end;
+                start = self.pass_line_end(bytes, end);
+                let is_comment = self
+                    .draft
+                    .push_line(text, line, self.scanner.has_seen_nul())?;
+                if COMMENTS && is_comment {
+                    return Ok(Some(Kind::Comment));
                 }
+            } else {
+                self.position = text.len();
+                self.extend_line(&text[start..])?;
+                break;
             }
         }
         Ok(None)
     }
 
-    fn end_line(&mut self) -> Option<Kind> {
-        if self.line.is_empty() {
-            self.has_own_id = self.id.is_some();
-            if let Some(id) = self.id.take() {
-                self.last_id = id;
+    /// Moves past the CR, LF or CRLF at `end`. A CR that ends the text does not wait for its LF.
+    #[inline(always)]
+    fn pass_line_end(&mut self, bytes: &[u8], end: usize) -> usize {
+        let mut next = end + 1;
+        if bytes[end] == b'\r' {
+            match bytes.get(next) {
+                Some(b'\n') => next += 1,
+                Some(_) => {}
+                None => self.seam = Seam::AfterCr,
             }
-            (self.size, self.dispatched, self.skip_frame) = (0, true, false);
-            return self.data.pop().map(|_| Kind::Event);
         }
-        match fields::split(&self.line) {
-            (Field::Data, value) if !self.skip_frame => {
-                self.size += self.line.len();
-                self.data.extend([value, "\n"]);
+        self.position = next;
+        next
+    }
+
+    /// Reads the start of a text as far as the one before has a bearing on it, and says whether
+    /// that completed a comment.
+    #[inline(never)]
+    fn cross_seam(&mut self, text: &str) -> Result<bool, EventTooLarge> {
+        let rest = &text[self.position..];
+        let seam = mem::replace(&mut self.seam, Seam::Plain);
+        match seam {
+            Seam::StreamStart if self.line.starts_with(BYTE_ORDER_MARK) => {
+                self.line.remove(0);
             }
-            (Field::Name, value) => value.clone_into(&mut self.name),
-            (Field::Id, value) if !value.contains('\0') => self.id = Some(value.into()),
-            (Field::Retry, value) => self.retry = fields::retry(value).or(self.retry),
-            (Field::Comment, value) => {
-                value.clone_into(&mut self.comment);
-                return Some(Kind::Comment);
+            Seam::StreamStart if self.line.is_empty() && rest.starts_with(BYTE_ORDER_MARK) => {
+                self.position += BYTE_ORDER_MARK.len();
             }
+            Seam::AfterCr if self.line.is_empty() && rest.starts_with('\n') => self.position += 1,
             _ => {}
         }
-        None
-    }
+        if self.line.is_empty() && seam != Seam::InLongLine {
+            return Ok(false);
+        }
 
-    pub(crate) fn event(&self) -> Event<'_> {
-        Event {
-            id: &self.last_id,
-            has_own_id: self.has_own_id,
-            ..Event::new(&self.data).with_name(&self.name)
+        let start = self.position;
+        let end = self.scanner.line_end(text.as_bytes(), start);
+        let extended = if seam == Seam::InLongLine {
+            self.skip_line()
+        } else {
+            self.extend_line(&text[start..end.unwrap_or(text.len())])
+        };
+        let Some(end) = end else {
+            self.position = text.len();
+            return extended.map(|()| false);
+        };
+        self.seam = Seam::Plain;
+        self.pass_line_end(text.as_bytes(), end);
+        extended?;
+        if self.line.is_empty() {
+            Ok(false)
+        } else {
+            self.finish_line()
         }
     }
 
-    pub(crate) fn is_mid_frame(&self) -> bool {
-        let has_fields =
-            self.size > 0 || self.id.is_some() || !(self.dispatched || self.name.is_empty());
-        has_fields || self.skip_frame || !self.line.is_empty()
+    #[inline]
+    fn extend_line(&mut self, piece: &str) -> Result<(), EventTooLarge> {
+        if self.line.len() + piece.len() > self.draft.limit() {
+            return self.skip_line();
+        }
+        self.line.push_str(piece);
+        Ok(())
+    }
+
+    #[cold]
+    fn skip_line(&mut self) -> Result<(), EventTooLarge> {
+        self.line.clear();
+        self.seam = Seam::InLongLine;
+        self.draft.give_up()
+    }
+
+    #[inline]
+    fn finish_line(&mut self) -> Result<bool, EventTooLarge> {
+        let line = &mut self.line;
+        let is_comment = self
+            .draft
+            .push_line(line, 0..line.len(), self.scanner.has_seen_nul());
+        if is_comment == Ok(true) {
+            self.draft.comment.copy_out_of(line);
+        }
+        self.draft.move_out_of(line);
+        line.clear();
+        is_comment
+    }
+
+    /// Stops depending on `text`. The position stays, for a text that will be read further.
+    #[inline]
+    pub(crate) fn release(&mut self, text: &str) {
+        self.draft.copy_out_of(text);
+        self.scanner.forget();
+    }
+
+    /// Releases a text that is about to go, and copies its unread part to the empty `backlog`.
+    #[inline]
+    pub(crate) fn leave(&mut self, text: &str, backlog: &mut String) {
+        self.release(text);
+        let position = mem::take(&mut self.position);
+        if position < text.len() {
+            backlog.push_str(&text[position..]);
+        }
+    }
+
+    /// Whether a frame is unfinished, counting the `held` bytes that are yet to be decoded.
+    pub(crate) fn is_mid_frame(&self, held: &[u8]) -> bool {
+        let is_only_mark = self.seam == Seam::StreamStart && held == BYTE_ORDER_MARK.as_bytes();
+        self.draft.is_started() || !self.line.is_empty() || !(held.is_empty() || is_only_mark)
+    }
+
+    /// Starts a new stream. The last text must have been released.
+    pub(crate) fn reset(&mut self) {
+        self.draft.discard();
+        self.line.clear();
+        (self.position, self.seam) = (0, Seam::StreamStart);
     }
 }

@@ -1,0 +1,66 @@
+//! A field's value, left where it arrived for as long as that is possible.
+
+use alloc::string::String;
+use core::{mem, ops::Range};
+
+/// A range of the text that is being parsed or, once that text must go, of a copy.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Value {
+    range: Range<usize>,
+    is_in_text: bool,
+    copy: String,
+}
+
+impl Value {
+    #[inline(always)]
+    pub(crate) fn get<'a>(&'a self, text: &'a str) -> &'a str {
+        let source = if self.is_in_text { text } else { &self.copy };
+        source.get(self.range.clone()).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub(crate) fn point_at(&mut self, range: Range<usize>) {
+        (self.range, self.is_in_text) = (range, true);
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, value: &str) {
+        self.copy.clear();
+        self.copy.push_str(value);
+        (self.range, self.is_in_text) = (0..value.len(), false);
+    }
+
+    /// Takes over the value of `other`, which is left with a meaningless one.
+    #[inline(always)]
+    pub(crate) fn take_from(&mut self, other: &mut Self) {
+        (self.range, self.is_in_text) = (other.range.clone(), other.is_in_text);
+        if !other.is_in_text {
+            mem::swap(&mut self.copy, &mut other.copy);
+        }
+    }
+
+    /// Appends a line feed and `line`.
+    #[inline]
+    pub(crate) fn push_line(&mut self, text: &str, line: &str) {
+        self.copy_out_of(text);
+        self.copy.push('\n');
+        self.copy.push_str(line);
+        self.range.end = self.copy.len();
+    }
+
+    /// Stops depending on `text`.
+    #[inline]
+    pub(crate) fn copy_out_of(&mut self, text: &str) {
+        if self.is_in_text {
+            self.set(text.get(self.range.clone()).unwrap_or_default());
+        }
+    }
+
+    /// Stops depending on `line`, which the value ends, by trading buffers with it.
+    #[inline]
+    pub(crate) fn move_out_of(&mut self, line: &mut String) {
+        if mem::take(&mut self.is_in_text) {
+            mem::swap(&mut self.copy, line);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
+
+use crate::model::{self, Connection};
+
+/// Bytes that are mostly the format's own words, so that the rules meet in every order.
+fn body() -> impl Strategy<Value = Vec<u8>> {
+    const WORDS: &[&str] = &[
+        "\ndata: ",
+        "data: ",
+        "data:",
+        "data",
+        "\nevent: ",
+        "event:",
+        "\nid: ",
+        "id",
+        "\nretry: ",
+        "\n: ",
+        ":",
+        " ",
+        "\n",
+        "\n\n",
+        "\r",
+        "\r\n",
+        "\r\n\r\n",
+        "42",
+        "\u{feff}",
+        "é",
+        "語",
+        "🦀",
+    ];
+    let word = select(WORDS).prop_map(|word| word.as_bytes().to_vec());
+    let run = |lengths: std::ops::Range<usize>| {
+        (select(&["z", "語", "\t"][..]), lengths).prop_map(|(unit, len)| unit.repeat(len).into())
+    };
+    let piece = prop_oneof![
+        200 => word,
+        10 => select(&b"\0\xEF\xBB\xBF\xF0\x9F\xC3\xFF"[..]).prop_map(|byte| vec![byte]),
+        5 => vec(any::<u8>(), 1..4),
+        20 => run(1..90),
+        1 => run(1000..5000),
+    ];
+    vec(piece, 0..80).prop_map(|pieces| pieces.concat())
+}
+
+fn connection() -> impl Strategy<Value = Connection> {
+    let read = (
+        prop_oneof![0..5_usize, 0..70_usize, 60..300_usize],
+        prop_oneof![6 => Just(usize::MAX), 1 => 0..3_usize],
+    );
+    let steady = (1..70_usize).prop_map(|len| vec![(len, usize::MAX); 300]);
+    (body(), prop_oneof![3 => vec(read, 0..40), 1 => steady])
+        .prop_map(|(body, reads)| Connection { body, reads })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 3000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_bytes_cut_anywhere_frame_as_the_standard_says(
+        connections in vec(connection(), 1..3),
+        limit in prop_oneof![Just(usize::MAX), 0..40_usize, 40..400_usize],
+    ) {
+        model::check_framers(&connections, limit);
+    }
+
+    #[test]
+    fn whatever_is_encoded_reads_back_as_itself(
+        name in "[a: é\0]{0,4}|[a\r\n]{1,3}",
+        id in option::of("[1: é]{0,4}|[1\r\n\0]{1,3}"),
+        data in "(data: |id: |[a: é\0\r\n]){0,12}",
+        comment in "(data: |[a: \r\n]){0,6}",
+    ) {
+        model::check_round_trip(&name, id.as_deref(), &data, &comment);
+    }
+}
