@@ -1,3 +1,5 @@
-//! The `mapier` command line.
+//! The `mapier` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    mapier_cli::main()
+}

@@ -1,0 +1,123 @@
+//! Batch files: CSV as spreadsheets save it, or JSON Lines.
+//!
+//! ```
+//! let file = "Reminders\r\nText;Key;Conversation\r\nSee you at 5;visit-1;c-17\r\n";
+//! let mut rows = Vec::new();
+//! mapier_cli::batch::read(file.as_bytes(), |row| Ok(rows.push(row)))?;
+//! assert_eq!((rows[0].number, rows[0].text.as_str()), (3, "See you at 5"));
+//! # Ok::<(), mapier_cli::batch::Error>(())
+//! ```
+
+mod columns;
+mod csv;
+mod json_lines;
+mod lines;
+mod problem;
+mod records;
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read};
+
+use serde::{Deserialize, Serialize};
+
+use columns::Column;
+use lines::Lines;
+pub use problem::{Cause, Error, Problem};
+
+/// The most rows in one file.
+const MAX_ROWS: usize = 5_000_000;
+/// How many problems are worth listing before the user fixes any.
+const MAX_PROBLEMS: usize = 10;
+/// How many lines from the top are searched for the header.
+const MAX_HEAD: usize = 100;
+
+/// One message to send.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Row {
+    /// Its place in the file as a spreadsheet or an editor shows it, from 1.
+    pub number: u64,
+    /// Its idempotency key, which no other row has.
+    pub key: String,
+    /// The conversation to send it to.
+    pub conversation: String,
+    /// What to say.
+    pub text: String,
+}
+
+/// Reads a whole batch, and hands each row to `each`. Returns how many there were.
+///
+/// A later row may still turn out bad, so act on none before this returns. Memory grows only by a
+/// hash of each key.
+///
+/// # Errors
+/// Fails if the file cannot be read or `each` fails, and with the first problems of a file that
+/// could be misread.
+pub fn read(file: impl Read, mut each: impl FnMut(Row) -> io::Result<()>) -> Result<usize, Error> {
+    let mut lines = Lines::new(file);
+    let head: Vec<String> = lines.by_ref().take(MAX_HEAD).collect();
+    let first = head.iter().map(|line| line.trim()).find(|l| !l.is_empty());
+    let rows: Box<dyn Iterator<Item = Result<Row, Problem>>> = match first {
+        Some(first) if !first.starts_with('{') => Box::new(csv::rows(head, &mut lines)),
+        _ => Box::new(json_lines::rows(head.into_iter().chain(&mut lines))),
+    };
+
+    let mut keys = Keys::default();
+    let mut problems = Vec::new();
+    for row in rows {
+        match row.and_then(|row| keys.admit(row)) {
+            Ok(row) => each(row)?,
+            Err(problem) => problems.push(problem),
+        }
+        if keys.rows.len() > MAX_ROWS {
+            return Err(Error::TooManyRows);
+        }
+        if problems.len() == MAX_PROBLEMS {
+            break;
+        }
+    }
+    // First, because a file that breaks off also looks malformed.
+    lines.finish()?;
+    if problems.is_empty() {
+        Ok(keys.rows.len())
+    } else {
+        Err(Error::Rows(problems))
+    }
+}
+
+impl Row {
+    /// Checks the cells of one row, in the order of [`Column::ALL`].
+    fn new(number: u64, cells: [Option<&str>; 3]) -> Result<Self, Cause> {
+        let cell = |column: Column| match cells[column as usize] {
+            Some(cell) if !cell.trim().is_empty() => column.check(cell).map(|()| cell),
+            _ => Err(Cause::Missing(column.name())),
+        };
+        Ok(Self {
+            number,
+            key: cell(Column::Key)?.trim().to_owned(),
+            conversation: cell(Column::Conversation)?.trim().to_owned(),
+            text: cell(Column::Text)?.to_owned(),
+        })
+    }
+}
+
+/// The keys seen so far, as 128-bit hashes, each with its row.
+#[derive(Default)]
+struct Keys {
+    hasher: RandomState,
+    rows: HashMap<[u64; 2], u64>,
+}
+
+impl Keys {
+    fn admit(&mut self, row: Row) -> Result<Row, Problem> {
+        let hash = [0_u8, 1].map(|half| self.hasher.hash_one((half, &row.key)));
+        let first = *self.rows.entry(hash).or_insert(row.number);
+        if first == row.number {
+            Ok(row)
+        } else {
+            let key = row.key;
+            Err(Cause::RepeatedKey { key, first }.in_row(row.number))
+        }
+    }
+}

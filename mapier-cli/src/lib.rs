@@ -1,0 +1,75 @@
+//! The `mapier` command line. The library exists so that [`batch`] can be fuzzed; programs should
+//! use `mapier-commands`.
+
+pub mod batch;
+
+mod args;
+mod duration;
+mod exit;
+mod metasys;
+mod output;
+mod sandbox;
+mod stop;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use args::{Cli, Command};
+use exit::Exit;
+use output::{Output, note};
+use stop::Stop;
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(cli.verbose);
+    let exit = run(cli).unwrap_or_else(|error| {
+        note::error(format_args!("{error:#}"));
+        Exit::of_error(&error)
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(cli: Cli) -> anyhow::Result<Exit> {
+    // One thread: the socket is read by the task that consumes it, with no hand-over.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(async {
+        let stop = Stop::on_signals()?;
+        let output = Output::new(cli.json, stop.clone());
+        output.drive(Box::pin(dispatch(cli, &output, &stop))).await
+    });
+    // A thread may be stuck on a pipe that nobody serves.
+    runtime.shutdown_background();
+    result
+}
+
+async fn dispatch(cli: Cli, output: &Output, stop: &Stop) -> anyhow::Result<Exit> {
+    match cli.command {
+        Command::Watch(args) => stop.ends(watch::run(args, output)).await,
+        Command::Metasys(command) => stop.ends(metasys::run(command, output)).await,
+        Command::Sandbox(args) => stop.ends(sandbox::run(args, output)).await,
+        Command::Completions { shell } => {
+            output.raw(&args::completions(shell));
+            Ok(Exit::Done)
+        }
+    }
+}
+
+fn start_logging(verbose: bool) {
+    let default = if verbose {
+        "warn,mapier=debug,metasys=debug"
+    } else {
+        "off"
+    };
+    let filter = EnvFilter::try_from_env("MAPIER_LOG").unwrap_or_else(|_| default.into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(anstream::stderr)
+        .log_internal_errors(false)
+        .init();
+}

@@ -1,0 +1,48 @@
+//! Standard error: everything that is no result.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::LazyLock;
+
+use anstyle::Style;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::Text;
+use super::text::{BAD, DOUBT};
+
+/// Draws only where standard error is a terminal.
+static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub(crate) fn info(message: impl Display) {
+    write(Style::new(), "", &message);
+}
+
+pub(crate) fn warning(message: impl Display) {
+    write(DOUBT, "warning: ", &message);
+}
+
+pub(crate) fn error(message: impl Display) {
+    write(BAD, "error: ", &message);
+}
+
+fn write(style: Style, label: &str, message: &dyn Display) {
+    let mut line = Vec::new();
+    Text::new(&mut line, true)
+        .styled(style, label)
+        .lines(&message.to_string())
+        .newline();
+    // With standard error gone, there is nobody left to tell.
+    _ = above_progress(|| anstream::stderr().write_all(&line));
+}
+
+/// A progress bar that other lines do not garble. It is erased when dropped.
+pub(crate) fn progress(total: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{bar:30.cyan/dim} {human_pos}/{human_len}  {wide_msg}")
+            .expect("the template is valid");
+    PROGRESS.add(ProgressBar::new(total).with_style(style))
+}
+
+pub(super) fn above_progress<T>(write: impl FnOnce() -> T) -> T {
+    PROGRESS.suspend(write)
+}

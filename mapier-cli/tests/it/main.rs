@@ -1,0 +1,4 @@
+//! The real binary, against servers on loopback.
+
+mod batch_files;
+mod run;
