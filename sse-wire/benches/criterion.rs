@@ -38,7 +38,7 @@ fn main() {
             let is_quadratic = contender == Contender::EventsourceStream && corpus.name == "large";
             if !is_quadratic {
                 group.bench_function(contender.name(), |timer| {
-                    timer.iter(|| contender.consume(&chunks))
+                    timer.iter(|| contender.consume(&chunks));
                 });
             }
         }

@@ -1,3 +1,88 @@
-pub(crate) fn run(_args: &[String]) -> anyhow::Result<()> {
-    anyhow::bail!("this task is not written yet")
+//! `cargo xtask bench [NAME]`: runs the workspace's benchmarks, and draws the framer's chart.
+
+mod chart;
+
+use std::fs;
+
+use anyhow::{Result, bail, ensure};
+use serde::Deserialize;
+
+use crate::process::{self, cargo, root};
+
+/// The benchmark whose cells are drawn, and the variable that tells it where to write them.
+const CHARTED: &str = "framer";
+const CELLS_VARIABLE: &str = "SSE_BENCH_CELLS";
+const CHART: &str = "docs/framer.svg";
+
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: String,
+    targets: Vec<Target>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+    kind: Vec<String>,
+    #[serde(default, rename = "required-features")]
+    features: Vec<String>,
+}
+
+/// Runs the benchmark or the crate's benchmarks of that name, or else all of them.
+pub(crate) fn run(args: &[String]) -> Result<()> {
+    let wanted = match args {
+        [] => None,
+        [name] => Some(name),
+        _ => bail!("usage: cargo xtask bench [NAME]"),
+    };
+    let metadata = process::output(&mut cargo("metadata --no-deps --format-version 1"))?;
+    let Metadata { packages } = serde_json::from_str(&metadata)?;
+    let mut benches: Vec<_> = packages
+        .iter()
+        .flat_map(|package| package.targets.iter().map(|target| (&package.name, target)))
+        .filter(|(_, target)| target.kind == ["bench"])
+        .collect();
+    benches.sort_by_key(|(_, bench)| bench.name != CHARTED);
+    let names: Vec<_> = benches
+        .iter()
+        .map(|(_, bench)| bench.name.as_str())
+        .collect();
+    benches.retain(|(package, bench)| {
+        wanted.is_none_or(|name| name == *package || *name == bench.name)
+    });
+    ensure!(
+        !benches.is_empty(),
+        "there is no such benchmark; name a crate, or one of {}",
+        names.join(", ")
+    );
+
+    // One that fails should not cost the figures of the rest.
+    let failures: Vec<_> = benches
+        .iter()
+        .filter_map(|(package, bench)| measure(package, bench).err())
+        .map(|error| format!("{error:#}"))
+        .collect();
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
+fn measure(package: &str, bench: &Target) -> Result<()> {
+    println!("\n## {package}: {}\n", bench.name);
+    let mut command = cargo(&format!("bench --package {package} --bench {}", bench.name));
+    command.args(["--features", &bench.features.join(",")]);
+    if bench.name != CHARTED {
+        return process::run(&mut command);
+    }
+    let cells = tempfile::NamedTempFile::new()?;
+    process::run(command.env(CELLS_VARIABLE, cells.path()))?;
+    let chart = root().join(CHART);
+    fs::create_dir_all(root().join("docs"))?;
+    fs::write(chart, chart::draw(&fs::read_to_string(cells)?)?)?;
+    println!("\nDrew {CHART}");
+    Ok(())
 }

@@ -98,7 +98,7 @@ impl Contender {
             Self::EventsourceStream => {
                 drain(eventsource_stream::EventStream::new(slices()), |event| {
                     sink(&event.event, &event.id, &event.data);
-                })
+                });
             }
         }
     }

@@ -9,6 +9,7 @@ mod model;
 mod properties;
 #[cfg(feature = "io")]
 mod reader;
+mod round_trip;
 #[cfg(feature = "stream")]
 mod stream;
 mod text;

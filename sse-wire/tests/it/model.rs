@@ -1,10 +1,10 @@
-//! The standard's algorithm, written naively, and the checks that compare the crate with it. The
-//! property tests and the fuzz targets share this file.
+//! The standard's algorithm, written naively, and the check that compares the framers with it. A
+//! property test and a fuzz target share this file.
 
 use std::time::Duration;
 
 use bytes::Bytes;
-use sse_wire::{BytesFramer, Event, Frame, Framer, Item, Kind, OwnedEvent, encode_comment};
+use sse_wire::{BytesFramer, Event, Framer, Item, Kind, OwnedEvent};
 
 /// One connection: its body, and how it is cut and read.
 #[derive(Debug)]
@@ -65,45 +65,6 @@ pub(crate) fn check_framers(connections: &[Connection], limit: usize) {
     }
 }
 
-/// An encoded frame must read back as itself and nothing else, or be refused for a stated reason.
-pub(crate) fn check_round_trip(name: &str, id: Option<&str>, data: &str, comment: &str) {
-    let event = |data| {
-        let event = Event::new(data).with_name(name);
-        id.map_or(event, |id| event.with_id(id))
-    };
-    let mut wire = Vec::new();
-    encode_comment(comment, &mut wire);
-    let is_encodable =
-        !name.contains(['\r', '\n']) && !id.is_some_and(|id| id.contains(['\r', '\n', '\0']));
-    assert_eq!(
-        Frame::from(event(data)).encode(&mut wire).is_ok(),
-        is_encodable
-    );
-
-    let mut expected: Vec<_> = with_line_feeds(comment)
-        .split('\n')
-        .map(|line| Seen::Comment(line.into()))
-        .collect();
-    let data = with_line_feeds(data);
-    expected.extend(is_encodable.then(|| Seen::Event(event(&data).into_owned())));
-    let outcome = feed(
-        &mut Framer::new(),
-        &Connection {
-            body: wire,
-            reads: Vec::new(),
-        },
-        true,
-    );
-    assert_eq!(
-        (outcome.seen, outcome.retry, outcome.is_mid_frame),
-        (expected, None, false)
-    );
-}
-
-fn with_line_feeds(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
-}
-
 /// What `body` holds, and whether its unfinished last line is over the limit.
 fn naive(body: &[u8], last_id: String, limit: usize) -> (Outcome, bool) {
     #[derive(Default)]
@@ -115,7 +76,9 @@ fn naive(body: &[u8], last_id: String, limit: usize) -> (Outcome, bool) {
         is_oversized: bool,
     }
 
-    let text = with_line_feeds(&String::from_utf8_lossy(body));
+    let text = String::from_utf8_lossy(body)
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
     let mut lines: Vec<_> = text
         .strip_prefix('\u{feff}')
         .unwrap_or(&text)

@@ -1,6 +1,9 @@
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
 
-use crate::model::{self, Connection};
+use crate::{
+    model::{self, Connection},
+    round_trip,
+};
 
 /// Bytes that are mostly the format's own words, so that the rules meet in every order.
 fn body() -> impl Strategy<Value = Vec<u8>> {
@@ -75,6 +78,6 @@ proptest! {
         data in "(data: |id: |[a: é\0\r\n]){0,12}",
         comment in "(data: |[a: \r\n]){0,6}",
     ) {
-        model::check_round_trip(&name, id.as_deref(), &data, &comment);
+        round_trip::check(&name, id.as_deref(), &data, &comment);
     }
 }
