@@ -1,1 +1,30 @@
-//! SSE for latency and polling for correctness, behind one version gate.
+//! Server-Sent Events for latency and polling for correctness, behind one version gate.
+
+mod binding;
+mod diagnostic;
+#[cfg(feature = "tokio")]
+mod driver;
+mod event;
+pub mod machine;
+mod policy;
+mod status;
+#[cfg(feature = "tokio")]
+pub mod testing;
+#[cfg(feature = "tokio")]
+mod transport;
+mod version;
+
+pub use binding::Binding;
+pub use diagnostic::{Degradation, Diagnostic, Failure, Gap, GapKind, Outage};
+#[cfg(feature = "tokio")]
+pub use driver::{Fallback, Handle, PollGate, SharedStream, Subscription};
+pub use event::{Decode, Event, Origin};
+pub use mapier_stream::Exponential;
+pub use policy::{ConfigError, Policy, StreamRefusal};
+pub use status::{Channel, Status, StopReason};
+#[cfg(feature = "tokio")]
+pub use transport::{Body, Piece, Transport};
+pub use version::{IntoVersion, InvalidVersion, Version};
+
+/// The error of a decoder, a reducer or a transport.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -1,0 +1,256 @@
+//! Runs the machine on Tokio.
+
+mod inbox;
+mod poll_gate;
+mod requests;
+mod subscription;
+mod task;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::{mpsc, watch};
+
+use self::inbox::{Inbox, Outlet};
+pub use self::poll_gate::PollGate;
+pub use self::subscription::{Handle, Subscription};
+use self::task::{Command, Hooks, Task};
+use crate::machine::Machine;
+use crate::{Binding, Channel, ConfigError, Decode, Diagnostic, Policy, Transport};
+
+/// Joins a [`Binding`] to a [`Transport`], and starts one subscription or a stream for many.
+///
+/// See the [crate's documentation](crate) for an example.
+#[must_use]
+pub struct Fallback<X, S, E = S, T = ()> {
+    binding: Binding<S, E, T>,
+    transport: X,
+    gate: PollGate,
+    hooks: Hooks,
+}
+
+impl<X, S, E, T> Fallback<X, S, E, T>
+where
+    X: Transport,
+    S: Decode + 'static,
+    E: Decode + Clone + Send + 'static,
+    T: Send + Sync + 'static,
+{
+    /// Makes no request yet.
+    pub fn new(binding: Binding<S, E, T>, transport: X) -> Self {
+        Self {
+            binding,
+            transport,
+            gate: PollGate::default(),
+            hooks: Hooks::default(),
+        }
+    }
+
+    /// Sends polls through a gate that others share, instead of through a default one of its own.
+    pub fn poll_gate(mut self, gate: PollGate) -> Self {
+        self.gate = gate;
+        self
+    }
+
+    /// Calls `renew` when a request gets one of the policy's `auth_challenge_statuses`, with the
+    /// status and the channel. If it gives `true`, the request is repeated at once.
+    ///
+    /// Requests refused meanwhile share its answer. It is not called again until some request has
+    /// succeeded, and is dropped after the policy's `auth_timeout`.
+    pub fn on_auth_challenge<F>(
+        mut self,
+        renew: impl Fn(u16, Channel) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = bool> + Send + 'static,
+    {
+        self.hooks.renew = Some(Arc::new(move |status, channel| {
+            renew(status, channel).boxed()
+        }));
+        self
+    }
+
+    /// Hands diagnostics to `report` instead of to `tracing`, each with the key of the subscription
+    /// that it concerns, if it concerns one. It must not block; a panic in it affects nothing else.
+    pub fn on_diagnostic(
+        mut self,
+        report: impl FnMut(Option<&str>, Diagnostic) + Send + 'static,
+    ) -> Self {
+        self.hooks.report = Some(Box::new(report));
+        self
+    }
+
+    /// Stops everything once `signal` is ready, such as a cancellation token's `cancelled_owned()`.
+    /// If it is ready from the start, no request is made.
+    pub fn stop_on(mut self, signal: impl Future<Output = ()> + Send + 'static) -> Self {
+        self.hooks.stop = Some(signal.boxed());
+        self
+    }
+
+    /// Starts a subscription that has the stream to itself.
+    ///
+    /// # Errors
+    /// Fails if the binding is incomplete or contradicts its policy.
+    ///
+    /// # Panics
+    /// Panics outside a Tokio runtime.
+    pub fn subscribe(mut self) -> Result<Subscription<E, T>, ConfigError> {
+        self.binding.rules.key = None;
+        Ok(self.spawn()?.subscribe(""))
+    }
+
+    /// Starts a stream for many subscriptions, each with its own version gate and polls.
+    ///
+    /// # Errors
+    /// Fails if the binding [reads no keys](Binding::key), is incomplete or contradicts its policy.
+    ///
+    /// # Panics
+    /// Panics outside a Tokio runtime.
+    pub fn share(self) -> Result<SharedStream<E, T>, ConfigError> {
+        if self.binding.rules.key.is_none() {
+            return Err(ConfigError::NoKey);
+        }
+        self.spawn()
+    }
+
+    fn spawn(self) -> Result<SharedStream<E, T>, ConfigError> {
+        let (commands, received) = mpsc::unbounded_channel();
+        let shared = SharedStream {
+            remote: Remote {
+                commands,
+                stream_refused: Arc::default(),
+            },
+            policy: Arc::clone(&self.binding.rules.settings.policy),
+            can_poll: self.binding.can_poll(),
+        };
+        let task = Task::new(
+            Machine::new(self.binding, fastrand::u64(..))?,
+            requests::Requests::new(self.transport, self.gate),
+            self.hooks,
+            received,
+            Arc::clone(&shared.remote.stream_refused),
+        );
+        tokio::spawn(task.run());
+        Ok(shared)
+    }
+}
+
+impl<X, S, E, T> fmt::Debug for Fallback<X, S, E, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fallback")
+            .field("binding", &self.binding)
+            .field("gate", &self.gate)
+            .finish_non_exhaustive()
+    }
+}
+
+/// One physical stream that serves many subscriptions. Clones share it.
+///
+/// The first subscription opens it. It closes once this and all its subscriptions are dropped.
+///
+/// ```
+/// use mapier_fallback::{Binding, Fallback, testing};
+///
+/// #[derive(Clone, serde::Deserialize)]
+/// struct Job {
+///     id: String,
+///     version: u64,
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), mapier_fallback::ConfigError> {
+/// let binding = Binding::<Job>::snapshot_event("job")
+///     .version(|job| job.version)
+///     .key(|event| event.data().id.as_str().into());
+/// let (transport, mut server) = testing::scripted();
+/// let jobs = Fallback::new(binding, transport).share()?;
+/// let mut import = jobs.subscribe("import");
+///
+/// let stream = server.next_connect().await.accept();
+/// server.next_poll().await.answer(r#"{"id":"import","version":1}"#);
+/// stream.event("job", "9", r#"{"id":"export","version":9}"#);
+/// stream.event("job", "2", r#"{"id":"import","version":2}"#);
+/// assert_eq!(import.next().await.unwrap().data().version, 1);
+/// assert_eq!(import.next().await.unwrap().data().version, 2);
+/// # Ok(()) }
+/// ```
+pub struct SharedStream<E, T = ()> {
+    remote: Remote<E, T>,
+    policy: Arc<Policy>,
+    can_poll: bool,
+}
+
+impl<E, T> SharedStream<E, T> {
+    /// Follows the resource with this key. Several subscriptions may have the same one.
+    pub fn subscribe(&self, key: &str) -> Subscription<E, T> {
+        self.add(key, Arc::clone(&self.policy))
+    }
+
+    /// As [`subscribe`](Self::subscribe), with changes to the settings for its polls, buffers and
+    /// budgets. Those for the stream and for refusals are shared, and stay the binding's.
+    ///
+    /// # Errors
+    /// Fails if the changed policy cannot work.
+    pub fn subscribe_with(
+        &self,
+        key: &str,
+        tune: impl FnOnce(&mut Policy),
+    ) -> Result<Subscription<E, T>, ConfigError> {
+        Ok(self.add(key, self.policy.tuned(tune, self.can_poll)?))
+    }
+
+    fn add(&self, key: &str, policy: Arc<Policy>) -> Subscription<E, T> {
+        let inbox = Arc::new(Inbox::new(policy.unread_limit));
+        let (state, watched) = watch::channel(None);
+        let outlet = Outlet::new(Arc::clone(&inbox), state);
+        let key = key.into();
+        self.remote.send(Command::Subscribe {
+            key,
+            policy,
+            outlet,
+        });
+        Subscription::new(inbox, watched, self.remote.clone())
+    }
+}
+
+impl<E, T> Clone for SharedStream<E, T> {
+    fn clone(&self) -> Self {
+        Self {
+            remote: self.remote.clone(),
+            policy: Arc::clone(&self.policy),
+            can_poll: self.can_poll,
+        }
+    }
+}
+
+impl<E, T> fmt::Debug for SharedStream<E, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedStream").finish_non_exhaustive()
+    }
+}
+
+/// The way to the task, which ends when the last one is dropped.
+struct Remote<E, T> {
+    commands: mpsc::UnboundedSender<Command<E, T>>,
+    stream_refused: Arc<AtomicBool>,
+}
+
+impl<E, T> Remote<E, T> {
+    fn send(&self, command: Command<E, T>) {
+        // If the task is gone, dropping an outlet has stopped its subscription.
+        drop(self.commands.send(command));
+    }
+}
+
+impl<E, T> Clone for Remote<E, T> {
+    fn clone(&self) -> Self {
+        Self {
+            commands: self.commands.clone(),
+            stream_refused: Arc::clone(&self.stream_refused),
+        }
+    }
+}
+
+type Renew = Arc<dyn Fn(u16, Channel) -> BoxFuture<'static, bool> + Send + Sync>;

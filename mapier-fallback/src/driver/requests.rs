@@ -1,0 +1,132 @@
+//! The requests that the driver has under way.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use futures_util::future::{AbortHandle, Abortable, BoxFuture, abortable};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use slotmap::SparseSecondaryMap;
+
+use super::poll_gate::{PollGate, Slot};
+use crate::machine::{Head, SubscriptionId};
+use crate::{Body, BoxError, Piece, Transport};
+
+type Answer = (SubscriptionId, Result<(Head, Bytes), BoxError>);
+
+pub(super) struct Requests<X> {
+    transport: Arc<X>,
+    stream: Stream,
+    gate: PollGate,
+    /// Places in the gate's queue. They belong to no subscription until they are granted, so a
+    /// thousand polls that are due hold only as many as the gate has slots.
+    entering: FuturesUnordered<BoxFuture<'static, Slot>>,
+    polls: FuturesUnordered<Abortable<BoxFuture<'static, Answer>>>,
+    cancellers: SparseSecondaryMap<SubscriptionId, AbortHandle>,
+}
+
+enum Stream {
+    Closed,
+    Opening(BoxFuture<'static, Result<(Head, Body), BoxError>>),
+    Open(Body),
+}
+
+pub(super) enum StreamInput {
+    Head(Head),
+    Piece(Piece),
+    End(Option<BoxError>),
+}
+
+impl<X: Transport> Requests<X> {
+    pub(super) fn new(transport: X, gate: PollGate) -> Self {
+        Self {
+            transport: Arc::new(transport),
+            stream: Stream::Closed,
+            gate,
+            entering: FuturesUnordered::new(),
+            polls: FuturesUnordered::new(),
+            cancellers: SparseSecondaryMap::new(),
+        }
+    }
+
+    pub(super) fn connect(&mut self, last_event_id: Option<String>) {
+        let transport = Arc::clone(&self.transport);
+        let open = async move { transport.open(last_event_id.as_deref()).await };
+        self.stream = Stream::Opening(open.boxed());
+    }
+
+    pub(super) fn disconnect(&mut self) {
+        self.stream = Stream::Closed;
+    }
+
+    pub(super) fn poll_stream(&mut self, cx: &mut Context<'_>) -> Poll<StreamInput> {
+        let error = match &mut self.stream {
+            Stream::Closed => return Poll::Pending,
+            Stream::Opening(open) => match ready!(open.poll_unpin(cx)) {
+                Ok((head, body)) => {
+                    self.stream = Stream::Open(body);
+                    return Poll::Ready(StreamInput::Head(head));
+                }
+                Err(error) => Some(error),
+            },
+            Stream::Open(body) => match ready!(body.poll_next_unpin(cx)).transpose() {
+                Ok(Some(piece)) => return Poll::Ready(StreamInput::Piece(piece)),
+                ended => ended.err(),
+            },
+        };
+        self.disconnect();
+        Poll::Ready(StreamInput::End(error))
+    }
+
+    /// Waits for a slot, as long as any poll is `due`.
+    pub(super) fn poll_slot(&mut self, cx: &mut Context<'_>, due: usize) -> Option<Slot> {
+        if due == 0 {
+            if !self.entering.is_empty() {
+                self.entering.clear();
+            }
+            return None;
+        }
+        for _ in self.entering.len()..due.min(self.gate.capacity()) {
+            self.entering.push(self.gate.clone().enter().boxed());
+        }
+        next_ready(&mut self.entering, cx)
+    }
+
+    pub(super) fn send_poll(&mut self, id: SubscriptionId, key: String, slot: Slot) {
+        let transport = Arc::clone(&self.transport);
+        let poll = async move {
+            let _slot = slot;
+            (id, transport.fetch(&key).await)
+        };
+        let (poll, canceller) = abortable(poll.boxed());
+        self.polls.push(poll);
+        self.cancellers.insert(id, canceller);
+    }
+
+    pub(super) fn cancel_poll(&mut self, id: SubscriptionId) {
+        if let Some(canceller) = self.cancellers.remove(id) {
+            canceller.abort();
+        }
+    }
+
+    pub(super) fn poll_answer(&mut self, cx: &mut Context<'_>) -> Option<Answer> {
+        while !self.polls.is_empty() {
+            if let Ok(answer) = next_ready(&mut self.polls, cx)? {
+                self.cancellers.remove(answer.0);
+                return Some(answer);
+            }
+        }
+        None
+    }
+}
+
+fn next_ready<F: Future>(
+    futures: &mut FuturesUnordered<F>,
+    cx: &mut Context<'_>,
+) -> Option<F::Output> {
+    match futures.poll_next_unpin(cx) {
+        Poll::Ready(output) => output,
+        Poll::Pending => None,
+    }
+}

@@ -1,0 +1,80 @@
+//! What all the subscriptions of one machine write to: output, timers and the queue of polls.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use mapier_stream::Moment;
+
+use super::{Action, SubscriptionId};
+use crate::Diagnostic;
+
+pub(super) struct Agenda<E> {
+    pub(super) actions: VecDeque<Action<E>>,
+    /// Subscriptions whose new state is announced once the actions have run out.
+    pub(super) changed_states: Vec<SubscriptionId>,
+    /// At most one entry for each subscription, at or before its deadline. An event that puts a
+    /// deadline off leaves the entry alone, so its cost does not depend on how many there are.
+    pub(super) timers: BTreeSet<(Moment, SubscriptionId)>,
+    pub(super) polls: PollQueue,
+    /// How many subscriptions have not stopped.
+    pub(super) running: usize,
+    /// How many subscriptions await a snapshot that covers an unreadable frame.
+    pub(super) cursor_holders: usize,
+    pub(super) random: fastrand::Rng,
+}
+
+impl<E> Agenda<E> {
+    pub(super) fn new(seed: u64) -> Self {
+        Self {
+            actions: VecDeque::new(),
+            changed_states: Vec::new(),
+            timers: BTreeSet::new(),
+            polls: PollQueue::default(),
+            running: 0,
+            cursor_holders: 0,
+            random: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, action: Action<E>) {
+        self.actions.push_back(action);
+    }
+
+    #[cold]
+    pub(super) fn report(&mut self, about: Option<SubscriptionId>, diagnostic: Diagnostic) {
+        self.push(Action::Diagnostic(about, Box::new(diagnostic)));
+    }
+}
+
+/// The polls that are due and wait to be sent, first come, first served.
+#[derive(Debug, Default)]
+pub(super) struct PollQueue {
+    /// It may name subscriptions that have stopped since.
+    order: VecDeque<SubscriptionId>,
+    waiting: usize,
+    /// The end of the pause that a `Retry-After` asked for.
+    pub(super) held_until: Option<Moment>,
+}
+
+impl PollQueue {
+    pub(super) fn join(&mut self, id: SubscriptionId) {
+        self.order.push_back(id);
+        self.waiting += 1;
+    }
+
+    /// One of those waiting was sent or has stopped.
+    pub(super) fn leave(&mut self) {
+        self.waiting -= 1;
+        if self.waiting == 0 {
+            self.order.clear();
+        }
+    }
+
+    pub(super) fn ready(&self) -> usize {
+        self.held_until.map_or(self.waiting, |_| 0)
+    }
+
+    pub(super) fn next(&mut self) -> Option<SubscriptionId> {
+        self.held_until.is_none().then(|| self.order.pop_front())?
+    }
+}

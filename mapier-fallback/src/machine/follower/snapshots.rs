@@ -1,0 +1,173 @@
+//! What a subscription does with the answer to a poll.
+
+use super::{Context, Follower, Hydration};
+use crate::machine::gate::Standing;
+use crate::machine::schedule::{Outcome, Stage, Wish};
+use crate::{Diagnostic, InvalidVersion, Origin, Version};
+
+/// How often in a row a versionless snapshot that an event overtook is fetched again.
+const MAX_REFETCHES: u8 = 3;
+
+/// What came of a snapshot.
+#[derive(Debug, Clone, Copy)]
+struct Effect {
+    delivered: bool,
+    /// It includes every event that has been delivered.
+    is_current: bool,
+    /// It includes every event that arrived and was not delivered.
+    covers_lost: bool,
+}
+
+impl<E: Clone, T> Follower<E, T> {
+    /// `None` is a successful answer with no body.
+    pub(in crate::machine) fn handle_snapshot<S>(
+        &mut self,
+        snapshot: Option<S>,
+        cx: &mut Context<'_, S, E, T>,
+    ) {
+        self.schedule.stage = Stage::Idle;
+        let was_asked_again = self.schedule.has_wish();
+        let effect = match snapshot {
+            Some(snapshot) => self.weigh(snapshot, cx),
+            None => Effect {
+                delivered: false,
+                is_current: true,
+                covers_lost: true,
+            },
+        };
+        if self.is_stopped() {
+            return;
+        }
+        let flipped = std::mem::take(&mut self.debt.flipped);
+        let covers_losses = effect.covers_lost && !self.since_sent.loss;
+        let lags = if covers_losses && effect.is_current {
+            self.clear_debt(cx);
+            false
+        } else {
+            self.debt.repair_owed || self.reduced.is_suspended()
+        };
+        let outcome = Outcome {
+            delivered: effect.delivered,
+            setback: flipped || (lags && !was_asked_again),
+        };
+        let random = cx.agenda.random.f64();
+        self.schedule
+            .handle_answered(cx.now, &self.policy, outcome, random);
+        self.restart_deadman(cx);
+        if !self.reduced.is_suspended() {
+            self.reduced.forget(self.gate.watermark());
+        }
+        if covers_losses {
+            self.end_hydration(cx);
+        } else if let Hydration::Holding { unusable, .. } = &mut self.hydration {
+            *unusable += 1;
+            self.abandon_hydration_if_hopeless(cx);
+        }
+    }
+
+    fn weigh<S>(&mut self, snapshot: S, cx: &mut Context<'_, S, E, T>) -> Effect {
+        let order = &cx.binding.rules.settings.order;
+        let version = self.read_version(&snapshot, cx);
+        let standing = match &version {
+            Some(version) => self
+                .gate
+                .admit_snapshot(version, order, self.since_sent.new_epoch),
+            None if self.should_refetch(cx) => Standing::Outdated,
+            None => Standing::Newer,
+        };
+        let covers_lost = version.as_ref().zip(self.debt.lost.as_ref());
+        let covers_lost = covers_lost.is_none_or(|(version, lost)| {
+            version.is_in_another_epoch_than(lost) || order.compare(version, lost).is_ge()
+        });
+        if let (Standing::Returned, Some(version)) = (standing, version.clone()) {
+            self.debt.flipped = true;
+            self.report(Diagnostic::EpochFlip { version }, cx);
+        }
+        let delivered = match standing {
+            Standing::Newer | Standing::Returned => {
+                self.adopt(snapshot, version.as_ref(), Origin::Poll, cx)
+            }
+            Standing::Current if self.pushed || self.reduced.is_suspended() => {
+                self.adopt(snapshot, version.as_ref(), Origin::Repair, cx)
+            }
+            Standing::Current | Standing::Older | Standing::Outdated => {
+                self.report(Diagnostic::StaleSnapshot, cx);
+                match (standing, &version) {
+                    (Standing::Older, Some(version)) => self.replay_on(&snapshot, version, cx),
+                    (Standing::Outdated, _) => self.schedule.wish(Wish::Paced),
+                    _ => {}
+                }
+                false
+            }
+        };
+        Effect {
+            delivered,
+            is_current: !matches!(standing, Standing::Older | Standing::Outdated),
+            covers_lost,
+        }
+    }
+
+    fn read_version<S>(&self, snapshot: &S, cx: &mut Context<'_, S, E, T>) -> Option<Version> {
+        let read = cx.binding.rules.snapshot_version.as_ref()?;
+        let origin = Origin::Poll;
+        read(snapshot)
+            .and_then(|version| version.ok_or_else(InvalidVersion::missing))
+            .map_err(|error| self.report(Diagnostic::InvalidVersion { origin, error }, cx))
+            .ok()
+    }
+
+    fn should_refetch<S>(&mut self, cx: &Context<'_, S, E, T>) -> bool {
+        let overtaken = cx.binding.rules.settings.versionless && self.since_sent.event;
+        let refetch = overtaken && self.refetches < MAX_REFETCHES;
+        self.refetches = if refetch { self.refetches + 1 } else { 0 };
+        refetch
+    }
+
+    /// Rebuilds the state and delivers the snapshot's events. Returns whether there were any.
+    fn adopt<S>(
+        &mut self,
+        snapshot: S,
+        version: Option<&Version>,
+        origin: Origin,
+        cx: &mut Context<'_, S, E, T>,
+    ) -> bool {
+        let binding = cx.binding;
+        self.pushed = false;
+        if let Some(reducer) = &binding.reducer {
+            self.replace_state((reducer.init)(&snapshot), cx);
+        }
+        // With no sign of a loss, all that a version already seen can add is the end.
+        let only_terminal = origin == Origin::Repair && !self.debt.repair_owed;
+        let events = binding.rules.to_events.as_ref().map(|make| make(snapshot));
+        let mut delivered = false;
+        for mut event in events.unwrap_or_default() {
+            if !self.is_stopped() && (!only_terminal || binding.is_terminal(event.name())) {
+                (event.origin, event.version) = (origin, version.cloned());
+                self.deliver(event, cx);
+                delivered = true;
+            }
+        }
+        delivered
+    }
+
+    /// Mends the state from a snapshot below the watermark, if the kept events bridge the distance.
+    fn replay_on<S>(&mut self, snapshot: &S, version: &Version, cx: &mut Context<'_, S, E, T>) {
+        let binding = cx.binding;
+        let Some(reducer) = binding.reducer.as_ref().filter(|_| !self.since_sent.loss) else {
+            return;
+        };
+        let order = &binding.rules.settings.order;
+        match self.reduced.replay(reducer, snapshot, version, order) {
+            Ok(Some(state)) => self.replace_state(state, cx),
+            Ok(None) => {}
+            Err(error) => self.handle_reducer_failure(error, cx),
+        }
+    }
+
+    fn replace_state<S>(&mut self, state: T, cx: &mut Context<'_, S, E, T>) {
+        if self.reduced.replace(state) {
+            self.report(Diagnostic::StateRepaired, cx);
+        }
+        self.note_state_change(cx);
+    }
+}

@@ -1,0 +1,341 @@
+//! The one physical stream: its connections, and whether it is degraded.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mapier_stream::{self as reconnect, Ending, Moment, Phase, Reconnector, Timeout};
+
+use super::agenda::Agenda;
+use super::auth::Ticket;
+use super::{Action, Head};
+use crate::{Degradation, Diagnostic, Failure, Outage, Policy};
+
+#[derive(Debug)]
+pub(super) struct Link {
+    reconnector: Reconnector,
+    policy: Arc<Policy>,
+    polls_cover: bool,
+    /// While it is set, the reconnector's timers stand still.
+    pause: Option<Pause>,
+    degraded: Option<Degraded>,
+    /// A connection has ended, and none has been healthy since.
+    in_outage: bool,
+    was_live: bool,
+    pub(super) ticket: Ticket,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Pause {
+    Challenged { retry_after: Option<Duration> },
+    GivenUp,
+}
+
+#[derive(Debug)]
+struct Degraded {
+    since: Moment,
+    outage: Outage,
+    status: Option<u16>,
+    reports: u32,
+    next_report: Option<Moment>,
+}
+
+/// What a subscription needs to know of the stream.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct LinkView {
+    pub(super) connection: Connection,
+    pub(super) degraded: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Connection {
+    #[default]
+    Untried,
+    Down,
+    Accepted,
+    Carrying,
+}
+
+/// A change in the stream that every subscription must hear of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum News {
+    Opened,
+    /// It carried its first byte, or has recovered.
+    Improved,
+    Down {
+        wants_poll: bool,
+        degrades: bool,
+    },
+}
+
+impl Link {
+    pub(super) fn new(now: Moment, policy: Arc<Policy>, polls_cover: bool, seed: u64) -> Self {
+        let mut rules = reconnect::Policy::default();
+        rules.connect_timeout = policy.connect_timeout;
+        rules.idle_timeout = policy.stale_timeout;
+        rules.healthy_after = policy.healthy_after;
+        rules.healthy_needs_bytes = true;
+        rules.pause_after_healthy = true;
+        rules.retry_hint_bounds = policy.retry_hint_bounds.clone();
+        rules.backoff = Arc::new(policy.reconnect_backoff);
+        Self {
+            reconnector: Reconnector::new(rules, now, seed),
+            policy,
+            polls_cover,
+            pause: None,
+            degraded: None,
+            in_outage: false,
+            was_live: false,
+            ticket: Ticket::default(),
+        }
+    }
+
+    pub(super) fn view(&self) -> LinkView {
+        let connection = match self.reconnector.phase() {
+            Phase::Open { heard: Some(_), .. } => Connection::Carrying,
+            Phase::Open { heard: None, .. } => Connection::Accepted,
+            _ if self.in_outage => Connection::Down,
+            _ => Connection::Untried,
+        };
+        let degraded = self.degraded.is_some();
+        LinkView {
+            connection,
+            degraded,
+        }
+    }
+
+    pub(super) fn is_connecting(&self) -> bool {
+        self.pause.is_none() && matches!(self.reconnector.phase(), Phase::Connecting { .. })
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.reconnector.phase(), Phase::Open { .. })
+    }
+
+    pub(super) fn is_refused(&self) -> bool {
+        let degraded = self.degraded.as_ref();
+        degraded.is_some_and(|degraded| degraded.outage == Outage::Refused)
+    }
+
+    pub(super) fn was_live(&self) -> bool {
+        self.was_live
+    }
+
+    pub(super) fn deadline(&self) -> Option<Moment> {
+        let reconnector = self.reconnector.poll_timeout();
+        let reminder = self.degraded.as_ref().and_then(|d| d.next_report);
+        let reconnector = reconnector.filter(|_| self.pause.is_none());
+        super::earliest([reconnector, reminder, self.recovery_due()])
+    }
+
+    /// Runs every timer but the one that starts an attempt.
+    pub(super) fn handle_timeout<E>(&mut self, now: Moment, out: &mut Agenda<E>) -> Option<News> {
+        let recovered = self.recover_if_due(now, out).then_some(News::Improved);
+        let reminder = self.degraded.as_ref().and_then(|d| d.next_report);
+        if reminder.is_some_and(|due| due <= now) {
+            self.report_degradation(now, out);
+        }
+        if !self.is_connecting() && !self.is_open() {
+            return recovered;
+        }
+        let (phase, was_healthy) = (self.reconnector.phase(), self.reconnector.is_healthy(now));
+        self.reconnector.handle_timeout(now);
+        let Some(reconnect::Action::Close(timeout)) = self.reconnector.poll_action() else {
+            return recovered;
+        };
+        let failure = match timeout {
+            Timeout::Connect(limit) => Failure::TimedOut(limit),
+            Timeout::FirstByte(limit) => Failure::NoFirstByte(limit),
+            Timeout::Idle(limit) => Failure::Stale(limit),
+        };
+        out.push(Action::Disconnect);
+        Some(self.note_failure(now, phase, was_healthy, failure, out))
+    }
+
+    /// Whether an attempt starts now.
+    pub(super) fn start_attempt(&mut self, now: Moment) -> bool {
+        if self.pause.is_some() || !matches!(self.reconnector.phase(), Phase::Waiting { .. }) {
+            return false;
+        }
+        self.reconnector.handle_timeout(now);
+        self.reconnector.poll_action().is_some()
+    }
+
+    /// Takes a response that is no refusal.
+    pub(super) fn handle_head<E>(&mut self, now: Moment, head: Head, out: &mut Agenda<E>) -> News {
+        let is_event_stream =
+            |found: &str| found.to_ascii_lowercase().contains("text/event-stream");
+        let failure = match head.content_type {
+            _ if head.status != 200 => Failure::Status(head.status),
+            Some(found) if !is_event_stream(&found) => Failure::NotAnEventStream(found),
+            _ => {
+                self.reconnector.handle_opened(now);
+                self.reconnector.set_retry_hint(None);
+                return News::Opened;
+            }
+        };
+        out.push(Action::Disconnect);
+        self.handle_failure(now, failure, head.retry_after, out)
+    }
+
+    /// Returns whether these are the connection's first bytes.
+    #[inline]
+    pub(super) fn handle_bytes<E>(&mut self, now: Moment, out: &mut Agenda<E>) -> bool {
+        let first = matches!(self.reconnector.phase(), Phase::Open { heard: None, .. });
+        self.reconnector.handle_bytes(now);
+        if first {
+            self.was_live = true;
+            out.report(None, Diagnostic::StreamEstablished);
+            self.recover_if_due(now, out);
+        }
+        first
+    }
+
+    pub(super) fn handle_retry_hint(&mut self, hint: Duration) {
+        self.reconnector.set_retry_hint(Some(hint));
+    }
+
+    pub(super) fn handle_failure<E>(
+        &mut self,
+        now: Moment,
+        failure: Failure,
+        retry_after: Option<Duration>,
+        out: &mut Agenda<E>,
+    ) -> News {
+        let (phase, was_healthy) = (self.reconnector.phase(), self.reconnector.is_healthy(now));
+        self.close(now, retry_after);
+        self.note_failure(now, phase, was_healthy, failure, out)
+    }
+
+    /// The attempt was refused, and waits for a ruling.
+    pub(super) fn handle_refusal(&mut self, retry_after: Option<Duration>) {
+        self.pause = Some(Pause::Challenged { retry_after });
+    }
+
+    pub(super) fn repeat_attempt(&mut self, now: Moment) {
+        self.pause = None;
+        self.reconnector.repeat_attempt(now);
+    }
+
+    /// The refusal stands, and polls take over.
+    pub(super) fn give_up<E>(&mut self, now: Moment, status: u16, out: &mut Agenda<E>) -> News {
+        let retry_after = match self.pause.take() {
+            Some(Pause::Challenged { retry_after }) => retry_after,
+            _ => None,
+        };
+        self.close(now, retry_after);
+        match self.policy.refusal_probe_interval {
+            // With 204, a server asks in so many words not to be called again.
+            Some(interval) if status != 204 => self.reconnector.hold_until(now + interval),
+            _ => self.pause = Some(Pause::GivenUp),
+        }
+        self.in_outage = true;
+        let wants_poll = !self.is_refused();
+        let degrades = self.degrade(now, Outage::Refused, Some(status));
+        if wants_poll {
+            self.report_degradation(now, out);
+        }
+        News::Down {
+            wants_poll,
+            degrades,
+        }
+    }
+
+    pub(super) fn nudge(&mut self, now: Moment) {
+        self.reconnector.nudge(now);
+    }
+
+    fn close(&mut self, now: Moment, retry_after: Option<Duration>) {
+        let retry_after = retry_after.map(|wait| wait.min(self.policy.max_retry_after));
+        self.reconnector
+            .handle_closed(now, Ending::Refused(retry_after));
+    }
+
+    fn note_failure<E>(
+        &mut self,
+        now: Moment,
+        ended: Phase,
+        was_healthy: bool,
+        failure: Failure,
+        out: &mut Agenda<E>,
+    ) -> News {
+        let (outage, status) = match (&failure, ended) {
+            (Failure::Status(status), _) => (Outage::Rejected, Some(*status)),
+            (Failure::NotAnEventStream(_), _) => (Outage::Rejected, Some(200)),
+            (_, Phase::Open { heard: None, .. }) => (Outage::Silent, None),
+            (_, Phase::Open { .. }) => (Outage::Unstable, None),
+            _ => (Outage::Unreachable, None),
+        };
+        let retry_in = self.reconnector.retry_in(now);
+        out.report(None, Diagnostic::StreamFailed { failure, retry_in });
+        let was_in_outage = std::mem::replace(&mut self.in_outage, true);
+        let failing = self.degraded.is_some()
+            || self.reconnector.failures() >= self.policy.degraded_after_failures.max(1);
+        let degrades = failing && self.degrade(now, outage, status);
+        if degrades {
+            self.report_degradation(now, out);
+        }
+        News::Down {
+            wants_poll: was_healthy || !was_in_outage,
+            degrades,
+        }
+    }
+
+    /// Records the latest cause. Returns whether the stream was not degraded before.
+    fn degrade(&mut self, now: Moment, outage: Outage, status: Option<u16>) -> bool {
+        if let Some(degraded) = &mut self.degraded {
+            (degraded.outage, degraded.status) = (outage, status);
+            return false;
+        }
+        self.degraded = Some(Degraded {
+            since: now,
+            outage,
+            status,
+            reports: 0,
+            next_report: None,
+        });
+        let backoff = self.policy.reconnect_backoff;
+        self.reconnector.policy_mut().backoff =
+            Arc::new(backoff.cap(self.policy.degraded_reconnect_cap));
+        true
+    }
+
+    fn report_degradation<E>(&mut self, now: Moment, out: &mut Agenda<E>) {
+        let Some(degraded) = &mut self.degraded else {
+            return;
+        };
+        degraded.reports = degraded.reports.saturating_add(1);
+        degraded.next_report = self.policy.degradation_reminder.map(|wait| now + wait);
+        let report = Degradation {
+            outage: degraded.outage,
+            status: degraded.status,
+            was_live: self.was_live,
+            polls_cover: self.polls_cover,
+            report: degraded.reports,
+            elapsed: now - degraded.since,
+        };
+        out.report(None, Diagnostic::Degraded(report));
+    }
+
+    /// A first byte ends a degradation, unless first bytes are all that this server manages.
+    fn recovery_due(&self) -> Option<Moment> {
+        let outage = self.degraded.as_ref()?.outage;
+        let Phase::Open { since, heard } = self.reconnector.phase() else {
+            return None;
+        };
+        heard.map(|_| match outage {
+            Outage::Unstable => since + self.policy.healthy_after,
+            _ => since,
+        })
+    }
+
+    fn recover_if_due<E>(&mut self, now: Moment, out: &mut Agenda<E>) -> bool {
+        let is_due = self.recovery_due().is_some_and(|due| due <= now);
+        let Some(Degraded { since, outage, .. }) = self.degraded.take_if(|_| is_due) else {
+            return false;
+        };
+        self.reconnector.policy_mut().backoff = Arc::new(self.policy.reconnect_backoff);
+        let after = now - since;
+        out.report(None, Diagnostic::Recovered { outage, after });
+        true
+    }
+}

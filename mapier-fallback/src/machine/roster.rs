@@ -1,0 +1,176 @@
+//! The subscriptions of one machine, and the way from an input to those it concerns.
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+use mapier_stream::Moment;
+use slotmap::SlotMap;
+use smallvec::SmallVec;
+
+use super::agenda::Agenda;
+use super::follower::{Context, Follower};
+use super::link::LinkView;
+use super::reduced::Cell;
+use super::{Action, SubscriptionId};
+use crate::{Binding, Event, Policy};
+
+type Recipients = SmallVec<[SubscriptionId; 2]>;
+
+pub(super) struct Roster<S, E, T> {
+    pub(super) binding: Binding<S, E, T>,
+    pub(super) agenda: Agenda<E>,
+    pub(super) link: LinkView,
+    /// One that has stopped stays until the driver has been told, so that its state can be read.
+    followers: SlotMap<SubscriptionId, Follower<E, T>>,
+    by_key: HashMap<CompactString, Recipients>,
+    /// Everyone, if the binding reads no keys.
+    unkeyed: Recipients,
+}
+
+/// Borrows the fields one by one, so that `followers` stays free.
+macro_rules! context {
+    ($roster:ident, $now:ident) => {
+        &mut Context {
+            now: $now,
+            link: $roster.link,
+            binding: &$roster.binding,
+            agenda: &mut $roster.agenda,
+        }
+    };
+}
+
+impl<S, E: Clone, T> Roster<S, E, T> {
+    pub(super) fn new(binding: Binding<S, E, T>, seed: u64) -> Self {
+        Self {
+            binding,
+            agenda: Agenda::new(seed),
+            link: LinkView::default(),
+            followers: SlotMap::with_key(),
+            by_key: HashMap::default(),
+            unkeyed: Recipients::new(),
+        }
+    }
+
+    pub(super) fn is_keyed(&self) -> bool {
+        self.binding.rules.key.is_some()
+    }
+
+    pub(super) fn get(&self, id: SubscriptionId) -> Option<&Follower<E, T>> {
+        self.followers.get(id)
+    }
+
+    pub(super) fn add(
+        &mut self,
+        now: Moment,
+        key: &str,
+        policy: Arc<Policy>,
+        cell: Cell<T>,
+    ) -> SubscriptionId {
+        let start = |id| Follower::start(id, key, policy, cell, context!(self, now));
+        let id = self.followers.insert_with_key(start);
+        if self.is_keyed() {
+            self.by_key.entry(key.into()).or_default().push(id);
+        } else {
+            self.unkeyed.push(id);
+        }
+        id
+    }
+
+    /// Gives an input to one subscription, unless it has stopped.
+    pub(super) fn tell<R>(
+        &mut self,
+        now: Moment,
+        id: SubscriptionId,
+        input: impl FnOnce(&mut Follower<E, T>, &mut Context<'_, S, E, T>) -> R,
+    ) -> Option<R> {
+        let follower = self.followers.get_mut(id).filter(|f| !f.is_stopped())?;
+        let cx = context!(self, now);
+        let result = input(follower, cx);
+        follower.settle(cx);
+        Some(result)
+    }
+
+    pub(super) fn tell_all(
+        &mut self,
+        now: Moment,
+        input: impl Fn(&mut Follower<E, T>, &mut Context<'_, S, E, T>),
+    ) {
+        let cx = context!(self, now);
+        for follower in self.followers.values_mut().filter(|f| !f.is_stopped()) {
+            input(follower, cx);
+            follower.settle(cx);
+        }
+    }
+
+    #[inline]
+    pub(super) fn route(&mut self, now: Moment, event: Event<E>) {
+        let recipients = match &self.binding.rules.key {
+            Some(read_key) => self.by_key.get(&*read_key(&event)),
+            None => Some(&self.unkeyed),
+        };
+        let Some((&last, others)) = recipients.and_then(|ids| ids.split_last()) else {
+            return;
+        };
+        let cx = context!(self, now);
+        let mut give = |id, event| {
+            let follower: &mut Follower<E, T> = &mut self.followers[id];
+            if !follower.is_stopped() {
+                follower.handle_event(event, cx);
+            }
+        };
+        for &id in others {
+            give(id, event.clone());
+        }
+        give(last, event);
+    }
+
+    pub(super) fn handle_timeout(&mut self, now: Moment) {
+        self.agenda.polls.held_until.take_if(|until| *until <= now);
+        while let Some(&(due, id)) = self.agenda.timers.first()
+            && due <= now
+        {
+            self.agenda.timers.pop_first();
+            self.tell(now, id, Follower::handle_timeout);
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Moment> {
+        let first_timer = self.agenda.timers.first().map(|(due, _)| *due);
+        super::earliest([first_timer, self.agenda.polls.held_until])
+    }
+
+    #[inline]
+    pub(super) fn poll_action(&mut self) -> Option<Action<E>> {
+        if let Some(Action::Stopped(id, _)) = self.agenda.actions.front() {
+            self.remove(*id);
+        }
+        self.agenda
+            .actions
+            .pop_front()
+            .or_else(|| self.next_changed_state().map(Action::StateChanged))
+    }
+
+    fn next_changed_state(&mut self) -> Option<SubscriptionId> {
+        loop {
+            let id = self.agenda.changed_states.pop()?;
+            if let Some(follower) = self.followers.get_mut(id) {
+                follower.state_changed = false;
+                return Some(id);
+            }
+        }
+    }
+
+    #[cold]
+    fn remove(&mut self, id: SubscriptionId) {
+        let Some(follower) = self.followers.remove(id) else {
+            return;
+        };
+        let recipients = self.by_key.get_mut(&follower.key);
+        let recipients = recipients.unwrap_or(&mut self.unkeyed);
+        recipients.retain(|other| *other != id);
+        if recipients.is_empty() {
+            self.by_key.remove(&follower.key);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The machine's inputs from the stream.
+
+use std::time::Duration;
+
+use super::auth::Requester;
+use super::link::News;
+use super::reader::{self, Cursor};
+use super::roster::Roster;
+use super::{Action, Head, Machine, Moment};
+use crate::{BoxError, Decode, Diagnostic, Failure, Version};
+
+/// Inputs from the stream. Any that does not fit the state of the connection is ignored.
+impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
+    /// The request for the stream was answered. Unless [`Action::Disconnect`] follows, read on.
+    pub fn handle_stream_head(&mut self, now: Moment, head: Head) {
+        let is_refusal = head.status == 204 || self.is_refusal(head.status);
+        let Some(link) = self.link.as_mut().filter(|link| link.is_connecting()) else {
+            return;
+        };
+        if is_refusal {
+            link.handle_refusal(head.retry_after);
+            self.roster.agenda.push(Action::Disconnect);
+            self.rule_on_refusal(now, Requester::Stream, head.status);
+        } else {
+            let news = link.handle_head(now, head, &mut self.roster.agenda);
+            self.spread(now, news);
+        }
+        self.settle(now);
+    }
+
+    /// The stream carried these bytes, cut anywhere.
+    pub fn handle_chunk(&mut self, now: Moment, chunk: &[u8]) {
+        if chunk.is_empty() || !self.hear(now) {
+            return;
+        }
+        let mut frames = self.framer.feed(chunk);
+        while let Some(frame) = frames.next_event().transpose() {
+            match frame {
+                Ok(frame) => take_frame(now, frame, &mut self.cursor, &mut self.roster),
+                Err(error) => {
+                    lose_frame(now, error.into(), None, &mut self.cursor, &mut self.roster);
+                }
+            }
+        }
+        drop(frames);
+        // A frame that holds only an id moves the cursor too.
+        self.cursor.move_to(self.framer.last_event_id());
+        if let Some(hint) = self.framer.take_retry() {
+            self.handle_retry_hint(hint);
+        }
+        self.settle(now);
+    }
+
+    /// The stream carried this frame, for a transport that parses frames itself. Such a transport
+    /// hides comments, so a stream of nothing else counts as silent.
+    pub fn handle_frame(&mut self, now: Moment, frame: sse_wire::Event<'_>) {
+        if !self.hear(now) {
+            return;
+        }
+        // Parsers differ on whether an empty id means that there was none.
+        let frame = match frame.own_id() {
+            Some("") => frame.with_inherited_id(""),
+            _ => frame,
+        };
+        take_frame(now, frame, &mut self.cursor, &mut self.roster);
+        self.settle(now);
+    }
+
+    /// The stream carried a `retry` field, for a transport that parses frames itself.
+    pub fn handle_retry_hint(&mut self, hint: Duration) {
+        if let Some(link) = self.link.as_mut().filter(|link| link.is_open()) {
+            link.handle_retry_hint(hint);
+        }
+    }
+
+    /// The stream ended, or the request for it failed.
+    pub fn handle_stream_end(&mut self, now: Moment, error: Option<BoxError>) {
+        let link = self.link.as_mut();
+        if let Some(link) = link.filter(|link| link.is_connecting() || link.is_open()) {
+            let failure = error.map_or(Failure::Ended, Failure::Transport);
+            let news = link.handle_failure(now, failure, None, &mut self.roster.agenda);
+            self.spread(now, news);
+            self.settle(now);
+        }
+    }
+
+    /// Notes a sign of life. Returns whether a stream is open to give one.
+    #[inline]
+    fn hear(&mut self, now: Moment) -> bool {
+        let Some(link) = self.link.as_mut().filter(|link| link.is_open()) else {
+            return false;
+        };
+        if link.handle_bytes(now, &mut self.roster.agenda) {
+            self.auth.handle_success(&mut link.ticket);
+            self.spread(now, News::Improved);
+        }
+        true
+    }
+}
+
+#[inline]
+fn take_frame<S, E: Decode + Clone, T>(
+    now: Moment,
+    frame: sse_wire::Event<'_>,
+    cursor: &mut Cursor,
+    roster: &mut Roster<S, E, T>,
+) {
+    match reader::read(frame, &roster.binding, &mut roster.agenda) {
+        Ok(Some(event)) => roster.route(now, event),
+        Ok(None) => {}
+        Err(error) => {
+            // On a shared stream, nobody knows whose version it is.
+            let version = reader::version_in_id(frame, &roster.binding);
+            let version = version.filter(|_| !roster.is_keyed());
+            lose_frame(now, error, version.as_ref(), cursor, roster);
+        }
+    }
+    if let Some(id) = frame.own_id() {
+        cursor.move_to(id);
+    }
+}
+
+#[cold]
+fn lose_frame<S, E: Clone, T>(
+    now: Moment,
+    error: BoxError,
+    version: Option<&Version>,
+    cursor: &mut Cursor,
+    roster: &mut Roster<S, E, T>,
+) {
+    roster.agenda.report(None, Diagnostic::BadFrame(error));
+    if roster.agenda.cursor_holders == 0 {
+        cursor.mark_loss();
+    }
+    if roster.binding.can_poll() {
+        roster.tell_all(now, |follower, cx| follower.handle_bad_frame(version, cx));
+    }
+}

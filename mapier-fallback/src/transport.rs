@@ -1,0 +1,42 @@
+//! The seam between the driver and HTTP.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::Stream;
+
+use crate::BoxError;
+use crate::machine::Head;
+
+/// Makes the two requests.
+///
+/// Each call builds its request anew, so that it picks up fresh credentials. It returns a response
+/// of any status, and fails only if there is none. Timeouts are the driver's job: it cancels a
+/// request by dropping its future or its body.
+pub trait Transport: Send + Sync + 'static {
+    /// Fetches the snapshot of the subscription with this key, which is empty unless the stream is
+    /// shared. The body is read only after a 2xx.
+    fn fetch(&self, key: &str) -> impl Future<Output = Result<(Head, Bytes), BoxError>> + Send;
+
+    /// Requests the stream.
+    fn open(
+        &self,
+        last_event_id: Option<&str>,
+    ) -> impl Future<Output = Result<(Head, Body), BoxError>> + Send;
+}
+
+/// What an open stream carries.
+pub type Body = Pin<Box<dyn Stream<Item = Result<Piece, BoxError>> + Send>>;
+
+/// A part of a stream.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Piece {
+    /// Raw bytes, cut anywhere. Prefer these: comments then count as signs of life.
+    Bytes(Bytes),
+    /// A frame that the transport has parsed.
+    Frame(sse_wire::OwnedEvent),
+    /// A `retry` field that the transport has parsed.
+    Retry(Duration),
+}

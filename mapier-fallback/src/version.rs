@@ -1,0 +1,386 @@
+//! Versions: how they are read and how they compare.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+/// A place in the history of one resource.
+///
+/// | Shape | Example | Order |
+/// |---|---|---|
+/// | Integer | `42` | Exact, at any length. It is a counter in epoch 0. |
+/// | Epoch and counter | `1754838000000-7` | By counter within an epoch. Zero padding is ignored. |
+/// | Anything else | `-1.5`, `2027-01-02T06:00:00Z` | As numbers if both sides are numbers, else as text. |
+///
+/// ```
+/// use mapier_fallback::Version;
+///
+/// let pushed = Version::from_id("0010").unwrap();
+/// assert!(pushed.compare(&Version::from(9)).is_gt());
+/// assert_eq!(pushed.to_string(), "0010");
+/// assert!(Version::from_id("7c9e6679-7425-40de").is_none());
+/// ```
+#[derive(Clone)]
+pub struct Version(Repr);
+
+#[derive(Clone)]
+enum Repr {
+    /// The usual case, which needs no allocation. The widths keep the padding, which a custom
+    /// order may read; a bare integer has an `epoch_width` of zero.
+    Short {
+        epoch: u64,
+        counter: u64,
+        epoch_width: u8,
+        counter_width: u8,
+    },
+    Text(Arc<str>),
+}
+
+/// The most digits that always fit in a `u64`.
+const SHORT_DIGITS: usize = 19;
+
+/// How one version stands to another, when both have an epoch and a counter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// The epochs differ, in this direction.
+    Epoch(Ordering),
+    /// The counter is higher by two or more.
+    Leap,
+    /// The counter is higher by one, equal or lower.
+    Near,
+}
+
+impl Version {
+    /// Reads an event id of the form `42` or `1754838000000-7`. Any other id is no version.
+    #[inline]
+    pub fn from_id(id: &str) -> Option<Self> {
+        let (epoch, counter) = split(id)?;
+        if epoch.len() > SHORT_DIGITS || counter.len() > SHORT_DIGITS {
+            return Some(Self(Repr::Text(id.into())));
+        }
+        let value = |digits: &str| {
+            let bytes = digits.bytes();
+            bytes.fold(0, |value, digit| value * 10 + u64::from(digit - b'0'))
+        };
+        Some(Self(Repr::Short {
+            epoch: value(epoch),
+            counter: value(counter),
+            epoch_width: epoch.len().try_into().ok()?,
+            counter_width: counter.len().try_into().ok()?,
+        }))
+    }
+
+    /// Reads a version of any shape.
+    ///
+    /// # Errors
+    /// Fails if the text is empty.
+    pub fn parse(text: &str) -> Result<Self, InvalidVersion> {
+        if text.is_empty() {
+            return Err(InvalidVersion("an empty string".into()));
+        }
+        Ok(Self::from_id(text).unwrap_or_else(|| Self(Repr::Text(text.into()))))
+    }
+
+    /// The built-in order. Across epochs it compares the epochs, which the gate does not: there a
+    /// change of epoch is news in either direction.
+    ///
+    /// This is not [`Ord`], because a mixture of numbers and text has no total order.
+    #[inline]
+    pub fn compare(&self, other: &Self) -> Ordering {
+        match (self.short(), other.short()) {
+            (Some(ours), Some(theirs)) => ours.cmp(&theirs),
+            _ => compare_text(&self.to_string(), &other.to_string()),
+        }
+    }
+
+    /// `None` unless both versions are integers or have an epoch and a counter.
+    #[inline]
+    pub(crate) fn step_from(&self, earlier: &Self) -> Option<Step> {
+        let (epochs, leaps) = match (self.short(), earlier.short()) {
+            (Some(to), Some(from)) => (to.0.cmp(&from.0), to.1.saturating_sub(from.1) > 1),
+            _ => step_in_text(&self.to_string(), &earlier.to_string())?,
+        };
+        Some(match epochs {
+            Ordering::Equal if leaps => Step::Leap,
+            Ordering::Equal => Step::Near,
+            direction => Step::Epoch(direction),
+        })
+    }
+
+    pub(crate) fn is_in_another_epoch_than(&self, other: &Self) -> bool {
+        matches!(self.step_from(other), Some(Step::Epoch(_)))
+    }
+
+    pub(crate) fn names_an_epoch(&self) -> bool {
+        split(&self.to_string()).is_some_and(|(epoch, _)| !epoch.is_empty())
+    }
+
+    #[inline]
+    fn short(&self) -> Option<(u64, u64)> {
+        match self.0 {
+            Repr::Short { epoch, counter, .. } => Some((epoch, counter)),
+            Repr::Text(_) => None,
+        }
+    }
+}
+
+/// The digits of the epoch, which are empty for a bare integer, and of the counter.
+#[inline]
+fn split(id: &str) -> Option<(&str, &str)> {
+    let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
+    let (first, rest) = id.split_at(digits(id));
+    if first.is_empty() {
+        return None;
+    }
+    if rest.is_empty() {
+        return Some(("", first));
+    }
+    let counter = rest.strip_prefix('-')?;
+    (!counter.is_empty() && digits(counter) == counter.len()).then_some((first, counter))
+}
+
+/// A key that orders digits of any length as integers.
+fn magnitude(digits: &str) -> (usize, &str) {
+    let digits = digits.trim_start_matches('0');
+    (digits.len(), digits)
+}
+
+fn compare_text(ours: &str, theirs: &str) -> Ordering {
+    let sequence = |id| split(id).map(|(epoch, counter)| (magnitude(epoch), magnitude(counter)));
+    let integer = |text: &str| text.parse::<i128>().ok();
+    let number = |text: &str| text.parse::<f64>().ok().filter(|value| value.is_finite());
+    let as_sequences = || Some(sequence(ours)?.cmp(&sequence(theirs)?));
+    let as_integers = || Some(integer(ours)?.cmp(&integer(theirs)?));
+    let as_numbers = || number(ours)?.partial_cmp(&number(theirs)?);
+    as_sequences()
+        .or_else(as_integers)
+        .or_else(as_numbers)
+        .unwrap_or_else(|| ours.cmp(theirs))
+}
+
+fn step_in_text(to: &str, from: &str) -> Option<(Ordering, bool)> {
+    let (to, from) = (split(to)?, split(from)?);
+    let leaps = magnitude(to.1) > magnitude(&successor(from.1));
+    Some((magnitude(to.0).cmp(&magnitude(from.0)), leaps))
+}
+
+fn successor(digits: &str) -> String {
+    let kept = digits.trim_end_matches('9');
+    let zeros = "0".repeat(digits.len() - kept.len());
+    match kept.bytes().last() {
+        Some(last) => format!("{}{}{zeros}", &kept[..kept.len() - 1], last - b'0' + 1),
+        None => format!("1{zeros}"),
+    }
+}
+
+impl From<u64> for Version {
+    #[inline]
+    fn from(counter: u64) -> Self {
+        Self(Repr::Short {
+            epoch: 0,
+            counter,
+            epoch_width: 0,
+            counter_width: 0,
+        })
+    }
+}
+
+impl PartialEq for Version {
+    fn eq(&self, other: &Self) -> bool {
+        self.compare(other).is_eq()
+    }
+}
+
+/// Writes the version as it was read.
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Repr::Text(ref text) => f.write_str(text),
+            Repr::Short {
+                epoch,
+                counter,
+                epoch_width,
+                counter_width,
+            } => {
+                if epoch_width > 0 {
+                    write!(f, "{epoch:0width$}-", width = epoch_width.into())?;
+                }
+                write!(f, "{counter:0width$}", width = counter_width.into())
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "v{self}")
+    }
+}
+
+/// A value that cannot serve as a version.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the version is {0}; it must be a finite number or a string that is not empty")]
+pub struct InvalidVersion(Box<str>);
+
+impl InvalidVersion {
+    pub(crate) fn missing() -> Self {
+        Self("missing".into())
+    }
+}
+
+/// What a binding's version function may return: a number, a `String`, a JSON scalar, a
+/// [`Version`], or an `Option` or `Result` of one.
+///
+/// To read borrowed text without a copy, return [`Version::parse`] of it.
+pub trait IntoVersion {
+    /// The version, or `None` if there is none.
+    ///
+    /// # Errors
+    /// Fails for NaN, an infinity, an empty string, and JSON that is no number or string.
+    fn into_version(self) -> Result<Option<Version>, InvalidVersion>;
+}
+
+impl IntoVersion for Version {
+    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
+        Ok(Some(self))
+    }
+}
+
+impl IntoVersion for &str {
+    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
+        Version::parse(self).map(Some)
+    }
+}
+
+impl IntoVersion for String {
+    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
+        self.as_str().into_version()
+    }
+}
+
+impl IntoVersion for f64 {
+    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
+        if !self.is_finite() {
+            return Err(InvalidVersion(self.to_string().into()));
+        }
+        self.to_string().into_version()
+    }
+}
+
+macro_rules! integer_versions {
+    ($($integer:ty),*) => {$(
+        impl IntoVersion for $integer {
+            #[inline]
+            fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
+                match u64::try_from(self) {
+                    Ok(counter) => Ok(Some(counter.into())),
+                    Err(_) => self.to_string().into_version(),
+                }
+            }
+        }
+    )*};
+}
+integer_versions!(u32, u64, u128, usize, i32, i64, i128);
+
+impl IntoVersion for &Value {
+    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
+        match self {
+            Value::Null => Ok(None),
+            Value::Number(number) => number.to_string().into_version(),
+            Value::String(text) => text.as_str().into_version(),
+            Value::Bool(_) => Err(InvalidVersion("a boolean".into())),
+            Value::Array(_) => Err(InvalidVersion("an array".into())),
+            Value::Object(_) => Err(InvalidVersion("an object".into())),
+        }
+    }
+}
+
+impl IntoVersion for Value {
+    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
+        (&self).into_version()
+    }
+}
+
+impl<V: IntoVersion> IntoVersion for Option<V> {
+    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
+        self.map_or(Ok(None), V::into_version)
+    }
+}
+
+impl<V: IntoVersion> IntoVersion for Result<V, InvalidVersion> {
+    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
+        self?.into_version()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn version(text: &str) -> Version {
+        Version::parse(text).unwrap()
+    }
+
+    #[test]
+    fn only_digits_with_at_most_one_inner_dash_are_an_id() {
+        for id in ["", "-1", "+1", "1-", "1-2-3", "1.5", " 1", "1a", "١"] {
+            assert!(Version::from_id(id).is_none(), "{id:?}");
+        }
+    }
+
+    #[test]
+    fn a_version_is_written_as_it_was_read() {
+        for text in ["0", "007", "01-002", "123456789012345678901-1", "-1.50"] {
+            assert_eq!(version(text).to_string(), text);
+        }
+    }
+
+    #[test]
+    fn each_shape_has_its_order() {
+        for (lower, higher) in [
+            ("9", "10"),
+            ("1-9", "01-010"),
+            ("999", "1-0"),
+            ("9999999999999999999", "10000000000000000000"),
+            ("99999999999999999999998", "99999999999999999999999"),
+            ("-9007199254740993", "-9007199254740992"),
+            ("9.5", "10"),
+            ("2027-01-02T06:00:09Z", "2027-01-02T06:00:10Z"),
+            ("10", "9a"),
+        ] {
+            assert!(version(lower).compare(&version(higher)).is_lt(), "{lower}");
+            assert!(version(higher).compare(&version(lower)).is_gt(), "{lower}");
+        }
+        assert_eq!(version("0-7"), version("0000000000000000000000007"));
+    }
+
+    #[test]
+    fn a_leap_is_found_at_any_length() {
+        for (from, to, step) in [
+            ("1", "2", Step::Near),
+            ("1", "3", Step::Leap),
+            ("3", "1", Step::Near),
+            ("99999999999999999999", "100000000000000000000", Step::Near),
+            ("99999999999999999999", "100000000000000000001", Step::Leap),
+            ("10000000000000000089", "10000000000000000090", Step::Near),
+            ("2-1", "1-9", Step::Epoch(Ordering::Less)),
+        ] {
+            assert_eq!(version(to).step_from(&version(from)), Some(step), "{to}");
+        }
+    }
+
+    #[test]
+    fn values_without_an_order_are_invalid() {
+        assert!(f64::NAN.into_version().is_err());
+        assert!(f64::INFINITY.into_version().is_err());
+        for value in [json!(""), json!(true), json!([1]), json!({})] {
+            assert!(value.into_version().is_err());
+        }
+        assert_eq!(json!(null).into_version(), Ok(None));
+        assert_eq!(3.0.into_version(), Ok(Some(3.into())));
+    }
+}
