@@ -5,7 +5,39 @@ mod moment;
 mod policy;
 mod reconnect;
 
+#[cfg(feature = "http")]
+mod clock;
+#[cfg(feature = "http")]
+mod counters;
+#[cfg(feature = "mapier")]
+pub mod lanes;
+#[cfg(feature = "http")]
+mod net;
+#[cfg(feature = "mapier")]
+mod response;
+#[cfg(feature = "http")]
+mod source;
+
 pub use backoff::{Backoff, Exponential};
 pub use moment::Moment;
 pub use policy::Policy;
 pub use reconnect::{Action, Ending, Phase, Reconnector, Timeout};
+#[cfg(feature = "http")]
+pub use {
+    clock::Clock,
+    http,
+    net::{
+        BoxError, Cause, Client, ConfigError, Connector, ConnectorBuilder, Refusal, Request,
+        StreamBody, TransportError, TransportErrorKind, retry_after,
+    },
+    source::{Attempt, Error, Event, EventSource, EventSourceBuilder, OwnedEvent},
+    sse_wire,
+};
+#[cfg(feature = "mapier")]
+pub use {
+    mapier_types,
+    response::{
+        Account, Delivery, Gap, LaneDown, ResponseError, ResponseEvent, ResponseStream,
+        ResponseStreamBuilder,
+    },
+};

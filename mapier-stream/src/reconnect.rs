@@ -177,6 +177,11 @@ impl Reconnector {
         }
     }
 
+    /// The moment before which no attempt starts, because of a `Retry-After` or a hold.
+    pub fn held_until(&self) -> Moment {
+        self.held_until
+    }
+
     /// Cuts a backoff short. It leaves alone a `Retry-After`, an attempt and an open stream.
     pub fn nudge(&mut self, now: Moment) {
         if let Phase::Waiting { until } = &mut self.phase {

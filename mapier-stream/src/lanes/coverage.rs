@@ -1,0 +1,114 @@
+//! Finds the times for which no connection can vouch.
+//!
+//! A connection that looks open may be dead. So it vouches only up to its last byte, and whether it
+//! covered another lane's reconnect is known only when it speaks again, or ends.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::Serial;
+use crate::Moment;
+
+/// How far behind the server a connection is taken to be, at most, when it breaks.
+const IN_FLIGHT: Duration = Duration::from_secs(2);
+
+/// With more connections than this waiting on a silent one, that one loses the benefit of the doubt.
+const MAX_SPANS: usize = 64;
+
+#[derive(Debug, Default)]
+pub(super) struct Coverage {
+    /// Everything before this is covered or reported. `None` until the first connection opens.
+    frontier: Option<Moment>,
+    /// The last byte of the connections that lie behind the frontier.
+    last_byte: Moment,
+    /// The connections that may reach past the frontier, oldest first.
+    spans: Vec<Span>,
+}
+
+#[derive(Debug)]
+struct Span {
+    serial: Serial,
+    opened: Moment,
+    heard: Moment,
+    /// It has delivered all that was sent before this, whatever its delay.
+    proven: Moment,
+    is_live: bool,
+}
+
+impl Coverage {
+    pub(super) fn handle_opened(&mut self, now: Moment, serial: Serial) {
+        self.frontier.get_or_insert(now);
+        self.spans.push(Span {
+            serial,
+            opened: now,
+            heard: now,
+            proven: now,
+            is_live: true,
+        });
+    }
+
+    pub(super) fn handle_bytes(&mut self, now: Moment, serial: Serial) {
+        self.update(serial, |span| span.heard = now);
+    }
+
+    /// Both connections carried one frame, so the older had caught up with the younger's opening.
+    pub(super) fn handle_overlap(&mut self, older: Serial, younger: Serial) {
+        if let Some(opened) = self
+            .spans
+            .iter()
+            .find(|span| span.serial == younger)
+            .map(|span| span.opened)
+        {
+            // Capped, since the frame may be an old one that the server repeated to the younger.
+            self.update(older, |span| {
+                span.proven = span.proven.max(opened.min(span.heard));
+            });
+        }
+    }
+
+    pub(super) fn handle_orderly_end(&mut self, now: Moment, serial: Serial) {
+        self.update(serial, |span| span.proven = now);
+    }
+
+    pub(super) fn handle_closed(&mut self, serial: Serial) {
+        self.update(serial, |span| span.is_live = false);
+    }
+
+    /// Moves the frontier as far as is known, and returns the first gap on the way.
+    pub(super) fn take_gap(&mut self) -> Option<Range<Moment>> {
+        let frontier = self.frontier.as_mut()?;
+        let mut is_pending = false;
+        let mut next = 0;
+        while let Some(span) = self.spans.get(next).filter(|span| span.opened <= *frontier) {
+            *frontier = span.proven.max(span.heard - IN_FLIGHT).max(*frontier);
+            self.last_byte = self.last_byte.max(span.heard);
+            is_pending |= span.is_live;
+            if span.is_live {
+                next += 1;
+            } else {
+                self.spans.remove(next);
+            }
+        }
+        let end = self.spans.get(next)?.opened;
+        if is_pending && self.spans.len() <= MAX_SPANS {
+            return None;
+        }
+        let start = if self.last_byte < end {
+            self.last_byte
+        } else {
+            *frontier
+        };
+        *frontier = end;
+        Some(start..end)
+    }
+
+    pub(super) fn footprint(&self) -> usize {
+        self.spans.len()
+    }
+
+    fn update(&mut self, serial: Serial, change: impl FnOnce(&mut Span)) {
+        if let Some(span) = self.spans.iter_mut().find(|span| span.serial == serial) {
+            change(span);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Redundant connections to a stream that never replays, as a machine without I/O.
+//!
+//! [`ResponseStream`](crate::ResponseStream) drives it. Use it directly only for another driver,
+//! or a simulation.
+
+mod coverage;
+mod debts;
+mod merge;
+mod recent;
+mod schedule;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Duration;
+
+use self::coverage::Coverage;
+use self::merge::{Admission, Merge};
+use self::schedule::Schedule;
+use crate::{Action, Ending, Moment, Policy, Timeout};
+
+/// The most lanes that can be held.
+pub const MAX_LANES: usize = 8;
+
+/// Numbers the connections of all lanes in the order of their dialling.
+type Serial = u64;
+
+/// Keeps lanes out of step, drops the copies among their frames, and finds the gaps.
+///
+/// The driver's contract is that of [`Reconnector`](crate::Reconnector). Lanes are numbered from 0
+/// up to [`MAX_LANES`]; pass only numbers that a [`LaneAction::Connect`] has named.
+#[derive(Debug)]
+pub struct Lanes {
+    schedule: Schedule,
+    merge: Merge,
+    coverage: Coverage,
+    serials: [Serial; MAX_LANES],
+    last_serial: Serial,
+    actions: VecDeque<LaneAction>,
+}
+
+/// What the driver must do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LaneAction {
+    /// Start an attempt on this lane.
+    Connect(usize),
+    /// Drop this lane's connection, because it timed out or, with `None`, is one too many.
+    Close(usize, Option<Timeout>),
+    /// Report that no lane is known to have been up in this time.
+    Gap(Range<Moment>),
+}
+
+impl Lanes {
+    /// A machine that will hold `count` lanes, from 1 to [`MAX_LANES`], the first from `now` on.
+    pub fn new(policy: &Policy, count: usize, now: Moment, jitter_seed: u64) -> Self {
+        Self {
+            schedule: Schedule::new(policy, count, now, jitter_seed),
+            merge: Merge::new(now),
+            coverage: Coverage::default(),
+            serials: [0; MAX_LANES],
+            last_serial: 0,
+            actions: VecDeque::new(),
+        }
+    }
+
+    /// Changes the number of lanes. Where there are too many, the oldest goes.
+    pub fn set_count(&mut self, now: Moment, count: usize) {
+        self.schedule.set_count(count);
+        while let Some(lane) = self.schedule.retire_one(now) {
+            self.actions.push_back(LaneAction::Close(lane, None));
+            self.forget(lane);
+        }
+    }
+
+    /// The server accepted the lane's attempt.
+    pub fn handle_opened(&mut self, now: Moment, lane: usize) {
+        self.schedule.handle_opened(now, lane);
+        self.merge.handle_opened(now, lane);
+        self.coverage.handle_opened(now, self.serials[lane]);
+        self.report_gaps();
+    }
+
+    /// The lane carried bytes, which the driver read as they came.
+    pub fn handle_bytes(&mut self, now: Moment, lane: usize) {
+        self.handle_backlog(now, lane);
+        self.coverage.handle_bytes(now, self.serials[lane]);
+    }
+
+    /// The lane carried bytes that had to wait for the driver, so they do not show that it is up now.
+    pub fn handle_backlog(&mut self, now: Moment, lane: usize) {
+        self.schedule.lane_mut(lane).handle_bytes(now);
+    }
+
+    /// The lane carried a frame. Returns whether to deliver it: `false` for a copy.
+    #[inline]
+    pub fn handle_frame(&mut self, now: Moment, lane: usize, frame: sse_wire::Event<'_>) -> bool {
+        match self.merge.admit(now, lane, frame) {
+            Admission::New => true,
+            Admission::Copy => false,
+            Admission::FirstShared { older, younger } => {
+                self.coverage.handle_overlap(older, younger);
+                false
+            }
+        }
+    }
+
+    /// The lane carried a `retry` hint.
+    pub fn handle_retry_hint(&mut self, lane: usize, hint: Duration) {
+        self.schedule.lane_mut(lane).set_retry_hint(Some(hint));
+    }
+
+    /// The server has just ended the lane's stream in good order, so nothing was lost in flight.
+    pub fn handle_ended(&mut self, now: Moment, lane: usize) {
+        self.coverage.handle_orderly_end(now, self.serials[lane]);
+        self.handle_closed(now, lane, Ending::Dropped);
+    }
+
+    /// The lane's attempt failed, or its connection broke.
+    pub fn handle_closed(&mut self, now: Moment, lane: usize, ending: Ending) {
+        self.schedule.handle_closed(now, lane, ending);
+        self.forget(lane);
+    }
+
+    /// Time has passed.
+    pub fn handle_timeout(&mut self, now: Moment) {
+        while let Some((lane, action)) = self.schedule.take_due(now) {
+            match action {
+                Action::Connect => {
+                    self.last_serial += 1;
+                    self.serials[lane] = self.last_serial;
+                    self.merge.handle_dialled(now, lane, self.last_serial);
+                    self.actions.push_back(LaneAction::Connect(lane));
+                }
+                Action::Close(timeout) => {
+                    self.actions
+                        .push_back(LaneAction::Close(lane, Some(timeout)));
+                    self.forget(lane);
+                }
+            }
+        }
+    }
+
+    /// Takes what the driver must do now.
+    pub fn poll_action(&mut self) -> Option<LaneAction> {
+        self.actions.pop_front()
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout).
+    pub fn poll_timeout(&self) -> Option<Moment> {
+        self.schedule.next_due().map(|(due, _)| due)
+    }
+
+    /// The least time until this lane's next attempt.
+    pub fn retry_in(&self, now: Moment, lane: usize) -> Duration {
+        self.schedule.retry_in(now, lane)
+    }
+
+    /// How many entries the machine holds in all: its memory is proportional to this.
+    pub fn footprint(&self) -> usize {
+        self.merge.footprint() + self.coverage.footprint()
+    }
+
+    fn forget(&mut self, lane: usize) {
+        self.merge.handle_closed(lane);
+        self.coverage.handle_closed(self.serials[lane]);
+        self.report_gaps();
+    }
+
+    fn report_gaps(&mut self) {
+        self.actions
+            .extend(std::iter::from_fn(|| self.coverage.take_gap()).map(LaneAction::Gap));
+    }
+}

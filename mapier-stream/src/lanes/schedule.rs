@@ -1,0 +1,208 @@
+//! When each lane dials, and when it is given up.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use super::MAX_LANES;
+use crate::{Action, Backoff, Ending, Exponential, Moment, Phase, Policy, Reconnector};
+
+/// Lanes open at least this far apart, so that an age limit at the server never ends two at once.
+const LEAST_STAGGER: Duration = Duration::from_secs(2);
+const STAGGER_JITTER: Duration = Duration::from_secs(2);
+
+/// The wait for a spare lane that the server does not want.
+const SPARE_BACKOFF: Exponential =
+    Exponential::new(Duration::from_secs(8), Duration::from_secs(300));
+
+/// A connection that ends this soon after a spare opened suggests that the server allows no more.
+const CROWDING: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Schedule {
+    lanes: Vec<Lane>,
+    count: usize,
+    /// How long after the newest opening the next lane dials, if it had to wait for that.
+    stagger: Duration,
+    /// Signs in a row that the server has no room for a spare.
+    strikes: u32,
+    spares_held_until: Moment,
+    jitter: fastrand::Rng,
+    /// The state of a lane that has not dialled yet.
+    unused: Reconnector,
+}
+
+#[derive(Debug)]
+struct Lane {
+    machine: Reconnector,
+    /// Whether another lane was up when this one last dialled.
+    is_spare: bool,
+}
+
+impl Schedule {
+    pub(super) fn new(policy: &Policy, count: usize, now: Moment, jitter_seed: u64) -> Self {
+        let mut schedule = Self {
+            lanes: Vec::new(),
+            count: 0,
+            stagger: LEAST_STAGGER,
+            strikes: 0,
+            spares_held_until: now,
+            jitter: fastrand::Rng::with_seed(jitter_seed),
+            unused: Reconnector::new(policy.clone(), now, jitter_seed),
+        };
+        schedule.set_count(count);
+        schedule
+    }
+
+    pub(super) fn set_count(&mut self, count: usize) {
+        self.count = count.clamp(1, MAX_LANES);
+        while self.lanes.len() < self.count {
+            self.lanes.push(Lane {
+                machine: self.unused.clone(),
+                is_spare: false,
+            });
+        }
+    }
+
+    pub(super) fn lane_mut(&mut self, lane: usize) -> &mut Reconnector {
+        &mut self.lanes[lane].machine
+    }
+
+    /// Closes a lane if there is one too many: an attempt, or else the oldest connection.
+    pub(super) fn retire_one(&mut self, now: Moment) -> Option<usize> {
+        if self.active().count() <= self.count {
+            return None;
+        }
+        let lane = self
+            .active()
+            .min_by_key(|&lane| self.lanes[lane].opened())?;
+        self.lane_mut(lane).handle_closed(now, Ending::Dropped);
+        Some(lane)
+    }
+
+    pub(super) fn handle_opened(&mut self, now: Moment, lane: usize) {
+        self.lane_mut(lane).handle_opened(now);
+        self.stagger = LEAST_STAGGER + STAGGER_JITTER.mul_f64(self.jitter.f64());
+    }
+
+    pub(super) fn handle_closed(&mut self, now: Moment, lane: usize, ending: Ending) {
+        let opened = self.lanes[lane].opened();
+        self.lane_mut(lane).handle_closed(now, ending);
+        self.weigh_ending(now, lane, opened, ending);
+    }
+
+    /// Lets the lane whose time has come act.
+    pub(super) fn take_due(&mut self, now: Moment) -> Option<(usize, Action)> {
+        let (_, lane) = self.next_due().filter(|&(due, _)| due <= now)?;
+        let opened = self.lanes[lane].opened();
+        self.lane_mut(lane).handle_timeout(now);
+        let action = self.lane_mut(lane).poll_action()?;
+        match action {
+            Action::Connect => self.lanes[lane].is_spare = self.newest_opening().is_some(),
+            Action::Close(_) => self.weigh_ending(now, lane, opened, Ending::Dropped),
+        }
+        Some((lane, action))
+    }
+
+    pub(super) fn next_due(&self) -> Option<(Moment, usize)> {
+        // On a tie the lane that has been failing goes on, so that an outage climbs one backoff.
+        (0..self.lanes.len())
+            .filter_map(|lane| Some((self.due(lane)?, lane)))
+            .min_by_key(|&(due, lane)| (due, Reverse(self.lanes[lane].machine.failures())))
+    }
+
+    pub(super) fn retry_in(&self, now: Moment, lane: usize) -> Duration {
+        let own_wait = self.lanes[lane].machine.retry_in(now);
+        self.due(lane).map_or(own_wait, |due| due - now)
+    }
+
+    /// When the lane's own timer may act, given the others. `None` while it must wait for them.
+    fn due(&self, lane: usize) -> Option<Moment> {
+        let machine = &self.lanes[lane].machine;
+        let own = machine.poll_timeout()?;
+        match machine.phase() {
+            Phase::Connecting { .. } => Some(own),
+            _ if self.is_dialling() => None,
+            Phase::Waiting { .. } if self.active().count() >= self.count => None,
+            Phase::Waiting { .. } => Some(self.newest_opening().map_or(own, |newest| {
+                let own = own.max(self.spares_held_until);
+                if own < newest + LEAST_STAGGER {
+                    newest + self.stagger
+                } else {
+                    own
+                }
+            })),
+            // Lanes hear the same events, so a quiet spell would time them all out at once.
+            Phase::Open { since, .. } => {
+                let younger = self.newest_opening().filter(|&newest| newest > since);
+                Some(younger.map_or(own, |newest| own.max(newest + self.stagger)))
+            }
+        }
+    }
+
+    /// Applies to all lanes what the end of one says about the server.
+    fn weigh_ending(&mut self, now: Moment, lane: usize, opened: Option<Moment>, ending: Ending) {
+        let Lane { machine, is_spare } = &self.lanes[lane];
+        // With no lane up, only the one that failed tries again.
+        let is_outage = !is_spare && self.active().next().is_none();
+        let hold = if is_outage {
+            now + machine.retry_in(now)
+        } else {
+            machine.held_until()
+        };
+        let is_new = |opened: Option<Moment>| opened.is_none_or(|opened| now - opened < CROWDING);
+        let was_turned_away = *is_spare && is_new(opened);
+        let was_displaced = opened.is_some()
+            && self
+                .active()
+                .any(|other| self.lanes[other].is_spare && is_new(self.lanes[other].opened()));
+
+        if was_turned_away || was_displaced {
+            self.strike(now, ending);
+        } else if self.newest_opening().is_some()
+            || (opened.is_none() && !matches!(ending, Ending::Throttled(_)))
+        {
+            // Two lanes did fit; or the server is down, which says nothing about its room.
+            (self.strikes, self.spares_held_until) = (0, now);
+        }
+        for machine in self
+            .lanes
+            .iter_mut()
+            .map(|lane| &mut lane.machine)
+            .chain([&mut self.unused])
+        {
+            machine.hold_until(hold);
+        }
+    }
+
+    fn strike(&mut self, now: Moment, ending: Ending) {
+        self.strikes = self.strikes.saturating_add(1);
+        // A refusal is meant; one drop may be chance.
+        let pardoned = if ending == Ending::Dropped { 2 } else { 1 };
+        if let Some(step) = self.strikes.checked_sub(pardoned) {
+            self.spares_held_until = now + SPARE_BACKOFF.delay(step, self.jitter.f64());
+        }
+    }
+
+    fn active(&self) -> impl Iterator<Item = usize> {
+        (0..self.lanes.len())
+            .filter(|&lane| !matches!(self.lanes[lane].machine.phase(), Phase::Waiting { .. }))
+    }
+
+    fn is_dialling(&self) -> bool {
+        self.active()
+            .any(|lane| self.lanes[lane].opened().is_none())
+    }
+
+    fn newest_opening(&self) -> Option<Moment> {
+        self.lanes.iter().filter_map(Lane::opened).max()
+    }
+}
+
+impl Lane {
+    fn opened(&self) -> Option<Moment> {
+        match self.machine.phase() {
+            Phase::Open { since, .. } => Some(since),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,168 @@
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mapier_types::{DecodeError, Frame};
+use sse_wire::EventTooLarge;
+
+use crate::Cause;
+
+/// What a [`ResponseStream`](crate::ResponseStream) has to tell.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum ResponseEvent<'a> {
+    /// An event of the account, once, from whichever lane had it first.
+    Frame(Delivery<'a>),
+    /// A lane has connected.
+    LaneUp {
+        /// Which lane, from 0.
+        lane: usize,
+        /// How many lanes are up now.
+        lanes_up: usize,
+    },
+    /// A lane has dropped or failed to connect. While another is up, nothing is lost.
+    LaneDown(Box<LaneDown>),
+    /// Events may have been lost. Mapier never sends them again.
+    Gap(Gap),
+    /// An event was over the size limit, and was passed over.
+    Skipped(EventTooLarge),
+}
+
+/// One frame, not yet decoded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Delivery<'a> {
+    name: &'a str,
+    id: &'a str,
+    data: &'a str,
+}
+
+impl<'a> Delivery<'a> {
+    /// A frame with this name, id and data. An empty id means none.
+    pub const fn new(name: &'a str, id: &'a str, data: &'a str) -> Self {
+        Self { name, id, data }
+    }
+
+    /// The event's name, such as `command` or `message`.
+    pub fn name(&self) -> &'a str {
+        self.name
+    }
+
+    /// The frame's own `id`, if it has one.
+    pub fn id(&self) -> Option<&'a str> {
+        Some(self.id).filter(|id| !id.is_empty())
+    }
+
+    /// The data as it came, which should be JSON.
+    pub fn data(&self) -> &'a str {
+        self.data
+    }
+
+    /// Decodes the frame, borrowing from it.
+    ///
+    /// # Errors
+    /// Fails if the data is malformed. That concerns this frame alone: keep reading.
+    #[inline]
+    pub fn decode(&self) -> Result<Frame<'a>, DecodeError> {
+        Frame::decode(self.name, self.data)
+    }
+}
+
+/// Leaves out the data, which may hold a message's text.
+impl fmt::Debug for Delivery<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery")
+            .field("name", &self.name)
+            .field("id", &self.id)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A time in which no lane is known to have been up.
+///
+/// It is reported once it is over and certain. If a lane had died in silence, that is only when
+/// its idle timeout shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gap {
+    /// When the last byte before it came.
+    pub start: Timestamp,
+    /// When a lane was up again.
+    pub end: Timestamp,
+}
+
+impl Gap {
+    /// How long it lasted.
+    pub fn duration(&self) -> Duration {
+        self.end.duration_since(self.start).unsigned_abs()
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { start, end } = self;
+        write!(
+            f,
+            "a gap of {:.1?}, from {start:.3} to {end:.3}: no lane was up, so events may be lost",
+            self.duration()
+        )
+    }
+}
+
+/// A lane's drop or failed attempt. `Display` says what it means for the account.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LaneDown {
+    /// Which lane, from 0.
+    pub lane: usize,
+    /// Why.
+    pub cause: Cause,
+    /// The least wait before this lane's next attempt.
+    pub retry_in: Duration,
+    /// Whether the lane had been up, as opposed to failing to connect.
+    pub was_up: bool,
+    /// How many lanes are still up.
+    pub lanes_up: usize,
+    /// When any lane last carried a byte. With no lane up, a gap starts here.
+    pub last_heard: Option<Timestamp>,
+}
+
+impl fmt::Display for LaneDown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            cause,
+            retry_in,
+            lanes_up,
+            ..
+        } = self;
+        match cause.refusal() {
+            Some(refusal) if refusal.status() == 404 => {
+                f.write_str("the account's Mac connector is away (HTTP 404)")?;
+                if !refusal.excerpt().contains("no_connector") {
+                    f.write_str(", or MAPIER_BASE_URL is wrong")?;
+                }
+            }
+            Some(_) if *lanes_up > 0 => write!(f, "a spare lane was refused: {cause}")?,
+            _ => write!(f, "{cause}")?,
+        }
+        match lanes_up {
+            0 => f.write_str("; no lane is up")?,
+            1 => f.write_str("; running on one lane")?,
+            _ => write!(f, "; running on {lanes_up} lanes")?,
+        }
+        write!(f, ", trying again in {:.1}s", retry_in.as_secs_f64())
+    }
+}
+
+/// Why a [`ResponseStream`](crate::ResponseStream) has stopped for good.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ResponseError {
+    /// HTTP 401.
+    #[error("Mapier rejected the API key (HTTP 401); check MAPIER_API_KEY, then start again")]
+    Unauthenticated,
+    /// The stream cannot be opened, and waiting will not help.
+    #[error("Mapier's response stream cannot be opened; check MAPIER_BASE_URL and any proxy")]
+    Failed(#[source] Box<Cause>),
+    /// The task that reads the lanes is gone.
+    #[error("the runtime of the response stream has shut down; start a new stream")]
+    RuntimeGone,
+}

@@ -1,0 +1,179 @@
+//! Mapier's response stream.
+
+mod account;
+mod event;
+mod pump;
+mod queue;
+
+use std::fmt;
+use std::future::poll_fn;
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use sse_wire::BytesFramer;
+use tokio::task::AbortHandle;
+use tracing::Instrument;
+
+pub use self::account::Account;
+pub use self::event::{Delivery, Gap, LaneDown, ResponseError, ResponseEvent};
+use self::pump::Pump;
+use self::queue::{Batch, Queue};
+use crate::lanes::Lanes;
+use crate::net::Link;
+use crate::{ConfigError, Moment, Policy};
+
+/// The events of a Mapier account, merged from two connections so that one drop loses nothing.
+///
+/// A task of its own reads the lanes and queues up to 16 MiB for the caller. Past that, reading
+/// pauses; what is lost then is reported as a [`Gap`]. Dropping the stream closes its connections.
+///
+/// ```no_run
+/// # use mapier_stream::{Account, ResponseEvent, ResponseStream};
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut stream = ResponseStream::start(&Account::from_env()?)?;
+/// loop {
+///     match stream.next().await? {
+///         ResponseEvent::Frame(frame) => println!("{:?}", frame.decode()),
+///         ResponseEvent::Gap(gap) => eprintln!("{gap}"),
+///         _ => {}
+///     }
+/// }
+/// # }
+/// ```
+pub struct ResponseStream {
+    batch: Batch,
+    queue: Queue,
+    pump: AbortHandle,
+}
+
+/// The settings of a [`ResponseStream`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ResponseStreamBuilder {
+    account: Account,
+    lanes: usize,
+    policy: Policy,
+    max_event_size: usize,
+}
+
+impl ResponseStream {
+    /// Starts to connect, with the default settings.
+    ///
+    /// # Errors
+    /// As [`ResponseStreamBuilder::start`].
+    ///
+    /// # Panics
+    /// Panics outside a Tokio runtime.
+    pub fn start(account: &Account) -> Result<Self, ConfigError> {
+        Self::builder(account).start()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder(account: &Account) -> ResponseStreamBuilder {
+        ResponseStreamBuilder {
+            account: account.clone(),
+            lanes: 2,
+            policy: Policy::default(),
+            max_event_size: sse_wire::DEFAULT_MAX_EVENT_SIZE,
+        }
+    }
+
+    /// Waits for the next event. A frame is lent until the next call.
+    ///
+    /// # Errors
+    /// An error means that the stream has stopped for good. A drop, a 404, a 429 or a 5xx is none.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses nothing, so it may stand in `select!`.
+    #[inline]
+    pub async fn next(&mut self) -> Result<ResponseEvent<'_>, ResponseError> {
+        if self.batch.is_empty() {
+            poll_fn(|cx| self.queue.poll_take(cx, &mut self.batch)).await?;
+        }
+        self.batch.pop().ok_or(ResponseError::RuntimeGone)
+    }
+
+    /// Changes the number of lanes. Where there are too many, the oldest is closed.
+    pub fn set_lanes(&self, lanes: usize) {
+        self.queue.set_lane_count(lanes);
+    }
+
+    /// When any lane last carried a byte, a heartbeat included.
+    pub fn last_heard(&self) -> Option<Timestamp> {
+        self.queue
+            .last_heard()
+            .map(|heard| ago(Timestamp::now(), heard.elapsed()))
+    }
+}
+
+impl ResponseStreamBuilder {
+    /// Sets the number of connections, from 1 to 8. With one, every reconnect loses events.
+    pub fn lanes(self, lanes: usize) -> Self {
+        Self { lanes, ..self }
+    }
+
+    /// Sets each lane's timeouts and backoff.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Sets the size above which an event is skipped, which is 16 MiB by default.
+    pub fn max_event_size(self, max_event_size: usize) -> Self {
+        Self {
+            max_event_size,
+            ..self
+        }
+    }
+
+    /// Starts to connect.
+    ///
+    /// # Errors
+    /// Fails if the API key would cross the network unencrypted, or the proxy's URL is malformed.
+    ///
+    /// # Panics
+    /// Panics outside a Tokio runtime.
+    pub fn start(self) -> Result<ResponseStream, ConfigError> {
+        let Self {
+            account,
+            lanes,
+            policy,
+            max_event_size,
+        } = self;
+        let request = account.request(Method::GET, "/v1/response_stream")?;
+        let span = tracing::info_span!("response_stream", url = account.base_url());
+        let connector = account.connector().clone();
+        let new_link = move || {
+            Link::new(
+                connector.clone(),
+                BytesFramer::new().with_max_event_size(max_event_size),
+                false,
+            )
+        };
+        let machine = Lanes::new(&policy, lanes, Moment::ZERO, fastrand::u64(..));
+        let queue = Queue::default();
+        let pump =
+            tokio::spawn(Pump::new(machine, request, new_link, queue.clone()).instrument(span));
+        Ok(ResponseStream {
+            batch: Batch::default(),
+            queue,
+            pump: pump.abort_handle(),
+        })
+    }
+}
+
+impl Drop for ResponseStream {
+    fn drop(&mut self) {
+        self.pump.abort();
+    }
+}
+
+impl fmt::Debug for ResponseStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseStream").finish_non_exhaustive()
+    }
+}
+
+fn ago(now: Timestamp, elapsed: Duration) -> Timestamp {
+    now.checked_sub(elapsed).unwrap_or(Timestamp::MIN)
+}

@@ -1,0 +1,271 @@
+//! The task that drives the lanes, so that they reconnect even while the caller is busy.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use http::StatusCode;
+use jiff::Timestamp;
+use sse_wire::Kind;
+use tokio::time::Instant;
+
+use super::queue::{Batch, Queue};
+use super::{Gap, LaneDown, ResponseError, ResponseEvent, ago};
+use crate::lanes::{LaneAction, Lanes};
+use crate::net::{Input, Link};
+use crate::{Cause, Clock, Moment, Request, counters};
+
+/// What one lane may read before the others, and the runtime's other tasks, get their turn.
+const CHUNKS_PER_TURN: usize = 64;
+const BYTES_PER_TURN: usize = 128 * 1024;
+
+/// Stands in the merge for a skipped event, so that it is reported once. No frame has such a name.
+const SKIPPED: sse_wire::Event<'static> = sse_wire::Event::new("").with_name("\n");
+
+pub(super) struct Pump {
+    machine: Lanes,
+    lanes: Vec<Lane>,
+    new_link: Box<dyn Fn() -> Link + Send>,
+    request: Request,
+    clock: Clock,
+    queue: Queue,
+    batch: Batch,
+    last_heard: Option<Instant>,
+}
+
+struct Lane {
+    link: Link,
+    /// Whether it went unread while the queue was full, and has not been drained since.
+    has_backlog: bool,
+    ended: Option<Box<Cause>>,
+}
+
+impl Pump {
+    pub(super) fn new(
+        machine: Lanes,
+        request: Request,
+        new_link: impl Fn() -> Link + Send + 'static,
+        queue: Queue,
+    ) -> Self {
+        Self {
+            machine,
+            lanes: Vec::new(),
+            new_link: Box::new(new_link),
+            request,
+            clock: Clock::new(),
+            queue,
+            batch: Batch::default(),
+            last_heard: None,
+        }
+    }
+
+    /// Gives every lane one turn. Returns whether there may be more to do at once.
+    fn run_round(&mut self, cx: &mut Context<'_>) -> Result<bool, ResponseError> {
+        let Poll::Ready(new_count) = self.queue.poll_room(cx) else {
+            self.lanes
+                .iter_mut()
+                .for_each(|lane| lane.has_backlog = true);
+            return Ok(false);
+        };
+        let now = self.clock.now();
+        let mut is_busy = false;
+        for lane in 0..self.lanes.len() {
+            is_busy |= self.read(cx, now, lane);
+        }
+        // Only now, so that the merge has matched what the other lanes brought at the same time.
+        for lane in 0..self.lanes.len() {
+            if let Some(cause) = self.lanes[lane].ended.take() {
+                self.handle_end(now, lane, *cause)?;
+            }
+        }
+        if let Some(count) = new_count {
+            self.machine.set_count(now, count);
+        }
+        if self
+            .clock
+            .poll_until(cx, self.machine.poll_timeout())
+            .is_ready()
+        {
+            self.machine.handle_timeout(self.clock.now());
+            is_busy = true;
+        }
+        while let Some(action) = self.machine.poll_action() {
+            self.perform(now, action);
+        }
+        Ok(is_busy)
+    }
+
+    /// Returns whether the lane used up its turn.
+    fn read(&mut self, cx: &mut Context<'_>, now: Moment, lane: usize) -> bool {
+        let (mut chunks, mut bytes) = (0, 0);
+        let is_cut_short = loop {
+            match self.lanes[lane].link.poll_input(cx) {
+                Poll::Ready(Input::Bytes) => {
+                    chunks += 1;
+                    bytes += self.merge_frames(now, lane);
+                }
+                Poll::Ready(Input::Opened(_)) => {
+                    self.machine.handle_opened(now, lane);
+                    self.last_heard = Some(Instant::now());
+                    self.batch.push_notice(ResponseEvent::LaneUp {
+                        lane,
+                        lanes_up: self.lanes_up(),
+                    });
+                }
+                Poll::Ready(Input::Closed(cause)) => {
+                    self.lanes[lane].ended = Some(cause);
+                    break false;
+                }
+                Poll::Pending => {
+                    self.lanes[lane].has_backlog = false;
+                    break false;
+                }
+            }
+            if chunks >= CHUNKS_PER_TURN || bytes >= BYTES_PER_TURN {
+                break true;
+            }
+        };
+        if let Some(hint) = self.lanes[lane].link.framer.take_retry() {
+            self.machine.handle_retry_hint(lane, hint);
+        }
+        if chunks > 0 && self.lanes[lane].has_backlog {
+            self.machine.handle_backlog(now, lane);
+        } else if chunks > 0 {
+            self.machine.handle_bytes(now, lane);
+            self.last_heard = Some(Instant::now());
+        }
+        is_cut_short
+    }
+
+    /// Queues the lane's new frames. Returns how much data it has gone through.
+    #[inline]
+    fn merge_frames(&mut self, now: Moment, lane: usize) -> usize {
+        let framer = &mut self.lanes[lane].link.framer;
+        let (mut bytes, mut copies) = (0, 0);
+        while let Some(item) = framer.advance().transpose() {
+            match item {
+                Ok(Kind::Event) => {
+                    let frame = framer.event();
+                    bytes += frame.data().len();
+                    if self.machine.handle_frame(now, lane, frame) {
+                        self.batch.push_frame(frame);
+                    } else {
+                        copies += 1;
+                    }
+                }
+                Err(error) if self.machine.handle_frame(now, lane, SKIPPED) => {
+                    tracing::warn!(%error, "skipped an event");
+                    self.batch.push_notice(ResponseEvent::Skipped(error));
+                }
+                Ok(Kind::Comment) | Err(_) => {}
+            }
+        }
+        if copies > 0 {
+            counters::add(counters::COPIES_DROPPED, copies);
+        }
+        bytes
+    }
+
+    fn handle_end(&mut self, now: Moment, lane: usize, cause: Cause) -> Result<(), ResponseError> {
+        let may_recover = cause.is_transient(self.last_heard.is_some())
+            || cause.status() == Some(StatusCode::NOT_FOUND);
+        if cause.status() == Some(StatusCode::UNAUTHORIZED) {
+            return Err(ResponseError::Unauthenticated);
+        }
+        // Whatever is said to a spare lane, the others keep their place.
+        if !may_recover && self.lanes_up() == 0 {
+            return Err(ResponseError::Failed(Box::new(cause)));
+        }
+        let Lane {
+            link, has_backlog, ..
+        } = &self.lanes[lane];
+        match cause {
+            Cause::Ended if !has_backlog && !link.framer.is_mid_frame() => {
+                self.machine.handle_ended(now, lane);
+            }
+            _ => self.machine.handle_closed(now, lane, cause.ending()),
+        }
+        self.close(now, lane, cause);
+        Ok(())
+    }
+
+    fn perform(&mut self, now: Moment, action: LaneAction) {
+        match action {
+            LaneAction::Connect(lane) => {
+                while self.lanes.len() <= lane {
+                    self.lanes.push(Lane {
+                        link: (self.new_link)(),
+                        has_backlog: false,
+                        ended: None,
+                    });
+                }
+                self.lanes[lane]
+                    .link
+                    .connect(std::future::ready(Ok(self.request.clone())));
+            }
+            LaneAction::Close(lane, timeout) => {
+                self.close(now, lane, timeout.map_or(Cause::Requested, Cause::TimedOut));
+            }
+            LaneAction::Gap(span) => {
+                let wall = Timestamp::now();
+                let gap = Gap {
+                    start: ago(wall, now - span.start),
+                    end: ago(wall, now - span.end),
+                };
+                tracing::warn!("{gap}");
+                counters::add(
+                    counters::GAP_MILLISECONDS,
+                    gap.duration().as_millis().try_into().unwrap_or(u64::MAX),
+                );
+                self.batch.push_notice(ResponseEvent::Gap(gap));
+            }
+        }
+    }
+
+    fn close(&mut self, now: Moment, lane: usize, cause: Cause) {
+        let was_up = self.lanes[lane].link.is_open();
+        self.lanes[lane].link.close();
+        let notice = LaneDown {
+            lane,
+            cause,
+            retry_in: self.machine.retry_in(now, lane),
+            was_up,
+            lanes_up: self.lanes_up(),
+            last_heard: self
+                .last_heard
+                .map(|heard| ago(Timestamp::now(), heard.elapsed())),
+        };
+        tracing::info!(lane, "{notice}");
+        self.batch
+            .push_notice(ResponseEvent::LaneDown(Box::new(notice)));
+    }
+
+    fn lanes_up(&self) -> usize {
+        self.lanes.iter().filter(|lane| lane.link.is_open()).count()
+    }
+}
+
+impl Future for Pump {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        let outcome = this.run_round(cx);
+        this.queue.publish(&mut this.batch, this.last_heard);
+        match outcome {
+            Ok(true) => cx.waker().wake_by_ref(),
+            Ok(false) => {}
+            Err(error) => {
+                tracing::debug!(%error, "the response stream has stopped");
+                this.queue.fail(error);
+                return Poll::Ready(());
+            }
+        }
+        Poll::Pending
+    }
+}
+
+impl Drop for Pump {
+    fn drop(&mut self) {
+        self.queue.fail(ResponseError::RuntimeGone);
+    }
+}

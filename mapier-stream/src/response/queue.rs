@@ -1,0 +1,165 @@
+//! The bounded queue between the task that reads the lanes and the caller.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker};
+
+use tokio::time::Instant;
+
+use super::{Delivery, ResponseError, ResponseEvent};
+
+/// With this many bytes unread the lanes are no longer read, so the server has to hold the rest.
+const QUEUE_LIMIT: usize = 16 * 1024 * 1024;
+/// What a notice is taken to weigh, since it may hold a refusal's body.
+const NOTICE_WEIGHT: usize = 4096;
+
+/// Events in order. Their text lies end to end, so an event costs no allocation and keeps no
+/// network buffer alive.
+#[derive(Default)]
+pub(super) struct Batch {
+    text: String,
+    items: VecDeque<Item>,
+    /// How much of the text has been lent.
+    read: usize,
+    weight: usize,
+}
+
+enum Item {
+    /// The lengths of the name, the id and the data.
+    Frame([usize; 3]),
+    Notice(Box<ResponseEvent<'static>>),
+}
+
+impl Batch {
+    #[inline]
+    pub(super) fn push_frame(&mut self, frame: sse_wire::Event<'_>) {
+        let parts = [
+            frame.name(),
+            frame.own_id().unwrap_or_default(),
+            frame.data(),
+        ];
+        self.text.extend(parts);
+        let lengths = parts.map(str::len);
+        self.weight += size_of::<Item>() + lengths.iter().sum::<usize>();
+        self.items.push_back(Item::Frame(lengths));
+    }
+
+    pub(super) fn push_notice(&mut self, notice: ResponseEvent<'static>) {
+        self.weight += NOTICE_WEIGHT;
+        self.items.push_back(Item::Notice(Box::new(notice)));
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<ResponseEvent<'_>> {
+        Some(match self.items.pop_front()? {
+            Item::Notice(notice) => *notice,
+            Item::Frame(lengths) => {
+                let [name, id, data] = lengths.map(|length| {
+                    self.read += length;
+                    &self.text[self.read - length..self.read]
+                });
+                ResponseEvent::Frame(Delivery::new(name, id, data))
+            }
+        })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// Moves all of `source`, of which nothing has been popped, to the end.
+    fn take_from(&mut self, source: &mut Self) {
+        if self.is_empty() {
+            std::mem::swap(self, source);
+        } else {
+            self.text.push_str(&source.text);
+            self.items.append(&mut source.items);
+            self.weight += source.weight;
+        }
+        source.text.clear();
+        (source.read, source.weight) = (0, 0);
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Queue(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    batch: Batch,
+    error: Option<ResponseError>,
+    new_lane_count: Option<usize>,
+    last_heard: Option<Instant>,
+    reader: Option<Waker>,
+    pump: Option<Waker>,
+}
+
+impl Queue {
+    /// For the caller: fills the empty `batch`. The error comes after the last event.
+    pub(super) fn poll_take(
+        &self,
+        cx: &mut Context<'_>,
+        batch: &mut Batch,
+    ) -> Poll<Result<(), ResponseError>> {
+        let mut state = self.lock();
+        if state.batch.is_empty() {
+            state.reader = Some(cx.waker().clone());
+            return state
+                .error
+                .clone()
+                .map_or(Poll::Pending, |error| Poll::Ready(Err(error)));
+        }
+        if state.batch.weight >= QUEUE_LIMIT {
+            wake(&mut state.pump);
+        }
+        batch.take_from(&mut state.batch);
+        Poll::Ready(Ok(()))
+    }
+
+    pub(super) fn set_lane_count(&self, count: usize) {
+        let mut state = self.lock();
+        state.new_lane_count = Some(count);
+        wake(&mut state.pump);
+    }
+
+    pub(super) fn last_heard(&self) -> Option<Instant> {
+        self.lock().last_heard
+    }
+
+    /// For the pump: is ready while there is room, with the lane count if the caller has changed it.
+    pub(super) fn poll_room(&self, cx: &mut Context<'_>) -> Poll<Option<usize>> {
+        let mut state = self.lock();
+        state.pump.get_or_insert_with(|| cx.waker().clone());
+        if state.batch.weight >= QUEUE_LIMIT {
+            Poll::Pending
+        } else {
+            Poll::Ready(state.new_lane_count.take())
+        }
+    }
+
+    pub(super) fn publish(&self, batch: &mut Batch, last_heard: Option<Instant>) {
+        let mut state = self.lock();
+        state.last_heard = last_heard;
+        if !batch.is_empty() {
+            state.batch.take_from(batch);
+            wake(&mut state.reader);
+        }
+    }
+
+    /// Ends the stream, unless it has already ended.
+    pub(super) fn fail(&self, error: ResponseError) {
+        let mut state = self.lock();
+        state.error.get_or_insert(error);
+        wake(&mut state.reader);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn wake(waker: &mut Option<Waker>) {
+    if let Some(waker) = waker.take() {
+        waker.wake();
+    }
+}

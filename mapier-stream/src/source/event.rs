@@ -1,0 +1,82 @@
+use std::time::Duration;
+
+use http::HeaderMap;
+use sse_wire::EventTooLarge;
+
+use crate::{Cause, Refusal};
+
+/// What an [`EventSource`](crate::EventSource) has to tell. `M` is the message, borrowed or owned.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event<M> {
+    /// The server accepted a connection.
+    Opened {
+        /// The response's headers.
+        headers: Box<HeaderMap>,
+    },
+    /// The server sent an event.
+    Message(M),
+    /// The server sent a comment, which shows that the connection lives.
+    Heartbeat,
+    /// An event was over the size limit, and the source is set to skip such events.
+    Skipped(EventTooLarge),
+    /// An attempt failed or a connection ended. The source will try again.
+    Disconnected {
+        /// Why.
+        cause: Box<Cause>,
+        /// The wait before the next attempt.
+        retry_in: Duration,
+    },
+}
+
+/// An [`Event`] that borrows nothing, as the source's `Stream` gives it.
+pub type OwnedEvent = Event<sse_wire::OwnedEvent>;
+
+impl<M> Event<M> {
+    /// The message, if this is one.
+    pub fn message(self) -> Option<M> {
+        match self {
+            Self::Message(message) => Some(message),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn map<N>(self, convert: impl FnOnce(M) -> N) -> Event<N> {
+        match self {
+            Self::Message(message) => Event::Message(convert(message)),
+            Self::Opened { headers } => Event::Opened { headers },
+            Self::Heartbeat => Event::Heartbeat,
+            Self::Skipped(error) => Event::Skipped(error),
+            Self::Disconnected { cause, retry_in } => Event::Disconnected { cause, retry_in },
+        }
+    }
+}
+
+/// Why an [`EventSource`](crate::EventSource) has stopped for good.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No stream could be opened, and trying again will not help or is not safe.
+    #[error(transparent)]
+    Failed(Box<Cause>),
+    /// A one-shot stream broke off. What came before is not the whole answer.
+    #[error("the stream broke off before its end, so the answer is incomplete")]
+    Cut(#[source] Box<Cause>),
+    /// A one-shot stream ended in good order, but inside a frame, which is discarded.
+    #[error("the stream ended in the middle of an event, so the answer may be incomplete")]
+    HalfFrame,
+    /// An event was over the size limit. A resumed stream would only send it again.
+    #[error(transparent)]
+    EventTooLarge(#[from] EventTooLarge),
+}
+
+impl Error {
+    /// The server's reply, if it refused.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Failed(cause) => cause.refusal(),
+            _ => None,
+        }
+    }
+}
