@@ -1,0 +1,107 @@
+//! Makes one call to the API over HTTP.
+
+use std::time::Duration;
+
+use jiff::fmt::rfc2822::DateTimeParser;
+use jiff::{SignedDuration, Timestamp};
+use mapier_stream::http::{self, HeaderMap};
+use mapier_stream::{Client, ConfigError, Connector, Refusal, Request};
+use url::Url;
+
+use crate::machine::{Call, Method, Reply};
+use crate::{Error, Failure};
+
+/// `Date` has whole seconds. Within this of it, the local clock is the better reading.
+const SAME_TIME: SignedDuration = SignedDuration::from_millis(1500);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Api {
+    client: Client,
+    /// Ends in `/api/vN/`.
+    base: Url,
+    version: u32,
+}
+
+impl Api {
+    pub(crate) fn new(base_url: &str, connector: &Connector) -> Result<Self, Error> {
+        let base = Url::parse(&format!("{}/", base_url.trim().trim_end_matches('/')))
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or(Error::BaseUrl("is not an HTTP URL"))?;
+        let has_account = !base.username().is_empty() || base.password().is_some();
+        if has_account || base.query().is_some() || base.fragment().is_some() {
+            return Err(Error::BaseUrl("holds more than a host and a path"));
+        }
+        let version = (base.path().rsplit_once("/api/v"))
+            .and_then(|(_, number)| number.strip_suffix('/')?.parse().ok())
+            .ok_or(Error::BaseUrl("does not end in /api/vN"))?;
+        if version < 4 {
+            return Err(Error::BaseUrl(
+                "names a version before v4, which has no stream",
+            ));
+        }
+        // The connector guards headers, and a login's password is in its body.
+        connector.check(&Request::get(base.as_str())?.bearer("token")?)?;
+        Ok(Self {
+            client: Client::new(connector.clone()),
+            base,
+            version,
+        })
+    }
+
+    /// Before v6, the vendor's own client follows each refresh with a keepalive.
+    pub(crate) fn wants_keepalive(&self) -> bool {
+        self.version < 6
+    }
+
+    /// The request for a call. Of a link only the path and the query count, so that the token
+    /// goes to no other host.
+    pub(crate) fn request(&self, call: &Call) -> Result<Request, Failure> {
+        let link = self.base.join(&call.target);
+        let link = link.map_err(|_| Failure::Malformed("a URL where one should be"))?;
+        let mut url = self.base.clone();
+        url.set_path(link.path());
+        url.set_query(link.query());
+        let request = match &call.method {
+            Method::Get => Request::get(url.as_str())?,
+            Method::Post(json) => Request::post(url.as_str())?.json(json.clone()),
+            Method::Delete => Request::new(http::Method::DELETE, url.as_str())?,
+        };
+        Ok(match &call.subscribe {
+            Some(stream_id) => request.header("metasys-subscribe", stream_id)?,
+            None => request,
+        })
+    }
+
+    pub(crate) fn stream_request(&self) -> Result<Request, ConfigError> {
+        Request::get(&format!("{}stream", self.base))
+    }
+
+    pub(crate) async fn send(&self, request: &Request, limit: Duration) -> Result<Reply, Failure> {
+        let response = self.client.send(request, limit).await?;
+        if !response.status().is_success() {
+            let refusal = Refusal::new(request, response);
+            let status = refusal.status().as_u16();
+            return Err(Failure::from_status(
+                status,
+                refusal.excerpt(),
+                refusal.retry_after(),
+            ));
+        }
+        let (head, body) = response.into_parts();
+        let location = head.headers.get("metasys-subscription-location");
+        Ok(Reply {
+            location: location.and_then(|value| Some(value.to_str().ok()?.to_owned())),
+            time: server_time(&head.headers),
+            body,
+        })
+    }
+}
+
+fn server_time(headers: &HeaderMap) -> Timestamp {
+    let local = Timestamp::now();
+    let date = headers.get(http::header::DATE);
+    date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok())
+        .filter(|date| local.duration_since(*date).abs() > SAME_TIME)
+        .unwrap_or(local)
+}

@@ -1,0 +1,116 @@
+//! Why a stream stopped, and why one call failed.
+
+use std::time::Duration;
+
+use mapier_stream::{ConfigError, TransportError, TransportErrorKind};
+use serde::Deserialize;
+
+/// The most of a server's words that a [`Failure`] repeats.
+const MAX_MESSAGE_CHARS: usize = 300;
+
+/// Why a stream could not start, or has stopped for good. It never holds a password or a token.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The base URL cannot be that of a Metasys API that streams.
+    #[error("the base URL {0}; write it as https://host/api/v6")]
+    BaseUrl(&'static str),
+    /// A setting cannot work, or the password would cross the network unencrypted.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The server answered 401 to a login. It is not tried again, since that can lock the account.
+    #[error("Metasys refused the username or the password (HTTP 401); check both")]
+    PasswordRefused,
+    /// A login failed for another reason, and for longer than is worth waiting.
+    #[error("cannot log in to Metasys{}", advice(.0.status()))]
+    Login(#[source] Failure),
+    /// The server keeps refusing the stream.
+    #[error("Metasys refuses the stream with HTTP {status}{}", advice(Some(*.status)))]
+    #[non_exhaustive]
+    StreamRefused {
+        /// Its answer.
+        status: u16,
+    },
+    /// The stream cannot be opened, and trying again will not help.
+    #[error("cannot open the Metasys stream")]
+    Stream(#[source] mapier_stream::Error),
+}
+
+fn advice(status: Option<u16>) -> &'static str {
+    match status {
+        Some(401 | 403) => " (check that the account's access type is API, and its permissions)",
+        Some(404) => " (check that the site serves the API version in the base URL)",
+        _ => "",
+    }
+}
+
+/// Why one call to the API failed.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    /// The server refused the call, or one entry of a batch.
+    #[error("the server answered HTTP {status}{}{message}", if message.is_empty() { "" } else { ": " })]
+    #[non_exhaustive]
+    Status {
+        /// Its status.
+        status: u16,
+        /// Its words, shortened to one line.
+        message: String,
+        /// How long it asked to wait.
+        retry_after: Option<Duration>,
+    },
+    /// No reply came.
+    #[error(transparent)]
+    Network(#[from] TransportError),
+    /// The call could not be made from what the server had sent.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// There was no token to make the call with.
+    #[error("the client is not logged in")]
+    NoToken,
+    /// The reply is not what the API describes.
+    #[error("the server's reply is not {0}")]
+    Malformed(&'static str),
+    /// More alarms and audits were missed than are fetched.
+    #[error("too many activities were missed to fetch them all")]
+    TooMany,
+}
+
+impl Failure {
+    /// The HTTP status, if the server refused.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Status { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+
+    /// Whether the server's certificate is not trusted.
+    pub fn is_certificate(&self) -> bool {
+        matches!(self, Self::Network(error) if error.kind() == TransportErrorKind::Certificate)
+    }
+
+    pub(crate) fn from_status(status: u16, body: &str, retry_after: Option<Duration>) -> Self {
+        #[derive(Deserialize)]
+        struct Body {
+            error: Explanation,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Explanation {
+            status_name: String,
+            message: String,
+        }
+
+        let words = match serde_json::from_str(body) {
+            Ok(Body { error }) => format!("{} ({})", error.message, error.status_name),
+            Err(_) => body.to_owned(),
+        };
+        let printable = words.chars().filter(|c| !c.is_control());
+        Self::Status {
+            status,
+            message: printable.take(MAX_MESSAGE_CHARS).collect(),
+            retry_after,
+        }
+    }
+}

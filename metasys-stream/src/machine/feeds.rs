@@ -1,0 +1,341 @@
+//! Subscriptions to alarms and audits.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use mapier_stream::Moment;
+use serde::{Deserialize, Serialize};
+
+use super::calls::{Outbox, is_among};
+use super::refill::{Coverage, Refill, list_call};
+use super::{Call, Reply};
+use crate::retry::Tries;
+use crate::timeouts::subscription_patience;
+use crate::{
+    Activities, Activity, Change, Event, Failure, Heartbeat, HeartbeatScope, Subject, Subscription,
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Feeds {
+    feeds: BTreeMap<Subscription, Feed>,
+    /// The locations of the feeds that are no longer wanted, which this stream may still carry.
+    abandoned: Vec<Option<String>>,
+}
+
+#[derive(Debug)]
+struct Feed {
+    activities: Activities,
+    state: State,
+    /// `None` until the server first accepts it.
+    coverage: Option<Coverage>,
+    /// What is being fetched after a gap.
+    refill: Option<Refill>,
+    /// What was fetched and is yet to be handed out, oldest last.
+    missed: Vec<Activity>,
+    tries: Tries,
+    not_before: Moment,
+    quiet: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum State {
+    Waiting,
+    Held { location: Option<String> },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SavedFeed {
+    handle: Subscription,
+    activities: Activities,
+    state: State,
+    coverage: Option<Coverage>,
+    refilling: bool,
+}
+
+impl Feeds {
+    pub(super) fn restore(saved: Vec<SavedFeed>) -> Self {
+        let feeds = saved.into_iter().map(|saved| {
+            let feed = Feed {
+                state: saved.state,
+                refill: saved.refilling.then(Refill::default),
+                coverage: saved.coverage,
+                ..Feed::new(saved.activities)
+            };
+            (saved.handle, feed)
+        });
+        Self {
+            feeds: feeds.collect(),
+            abandoned: Vec::new(),
+        }
+    }
+
+    pub(super) fn save(&self) -> Vec<SavedFeed> {
+        let saved = self.feeds.iter().map(|(handle, feed)| SavedFeed {
+            handle: *handle,
+            activities: feed.activities.clone(),
+            state: feed.state.clone(),
+            coverage: feed.coverage.clone(),
+            refilling: feed.is_refilling(),
+        });
+        saved.collect()
+    }
+
+    /// Returns the feed's handle, which is `fresh` unless it has one.
+    pub(super) fn add(&mut self, fresh: Subscription, activities: Activities) -> Subscription {
+        if let Some((handle, _)) = self.feeds.iter().find(|(_, f)| f.activities == activities) {
+            return *handle;
+        }
+        self.feeds.insert(fresh, Feed::new(activities));
+        fresh
+    }
+
+    pub(super) fn remove(&mut self, handle: Subscription, outbox: &mut Outbox) -> bool {
+        let feed = self.feeds.remove(&handle);
+        if let Some(State::Held { location }) = feed.as_ref().map(|feed| &feed.state) {
+            self.abandon(location.clone(), outbox);
+        }
+        feed.is_some()
+    }
+
+    pub(super) fn list(&self) -> impl Iterator<Item = (Subscription, Subject)> {
+        (self.feeds.iter()).map(|(handle, feed)| (*handle, feed.activities.clone().into()))
+    }
+
+    pub(super) fn is_live(&self, handle: Subscription) -> bool {
+        let feed = self.feeds.get(&handle);
+        feed.is_some_and(|feed| feed.state != State::Waiting && !feed.is_refilling())
+    }
+
+    pub(super) fn lose_stream(&mut self) {
+        self.feeds.values_mut().for_each(Feed::start_over);
+        self.abandoned.clear();
+    }
+
+    pub(super) fn poll_call(&self, now: Moment, stream_id: &str) -> Option<(Subscription, Call)> {
+        self.feeds.iter().find_map(|(handle, feed)| {
+            feed.due().filter(|due| now >= *due)?;
+            let call = match (&feed.refill, &feed.coverage) {
+                (Some(refill), Some(coverage)) if feed.state != State::Waiting => {
+                    refill.call(&feed.activities, coverage)
+                }
+                _ => list_call(&feed.activities, &[]).subscribing(stream_id),
+            };
+            Some((*handle, call))
+        })
+    }
+
+    pub(super) fn due(&self) -> Option<Moment> {
+        self.feeds.values().filter_map(Feed::due).min()
+    }
+
+    pub(super) fn handle_reply(
+        &mut self,
+        now: Moment,
+        handle: Subscription,
+        reply: Result<Reply, Failure>,
+        outbox: &mut Outbox,
+    ) {
+        let Some(feed) = self.feeds.get_mut(&handle) else {
+            if let Some(location) = reply.ok().and_then(|reply| reply.location) {
+                self.abandon(Some(location), outbox);
+            }
+            return;
+        };
+        let Err(cause) = reply.and_then(|reply| feed.handle_reply(handle, reply, outbox)) else {
+            feed.tries = Tries::default();
+            return;
+        };
+        feed.tries.count(cause.status());
+        let notice = match (outbox.retries.after(&cause, feed.tries), &feed.coverage) {
+            (Some(retry_in), _) => {
+                feed.not_before = now + retry_in;
+                Event::Delayed {
+                    subscriptions: vec![handle],
+                    cause,
+                    retry_in,
+                }
+            }
+            (None, Some(coverage)) if feed.state != State::Waiting => {
+                let since = coverage.refill_from();
+                feed.finish_refill();
+                Event::Incomplete {
+                    subscription: handle,
+                    since,
+                    cause,
+                }
+            }
+            (None, _) => {
+                let subject = Box::new(feed.activities.clone().into());
+                self.feeds.remove(&handle);
+                Event::Refused {
+                    subscription: handle,
+                    subject,
+                    cause,
+                }
+            }
+        };
+        outbox.notices.push_back(notice);
+    }
+
+    /// Gives an activity its handles, and says whether it is wanted and no repeat.
+    pub(super) fn route(&mut self, activity: &mut Activity) -> bool {
+        let ids = &activity.subscription_ids;
+        let of_feeds = self
+            .feeds
+            .values()
+            .filter(|f| f.is_among(ids) == Some(true));
+        let of_abandoned = self.abandoned.iter().filter(|location| match location {
+            Some(location) => is_among(location, ids),
+            None => self.feeds.is_empty(),
+        });
+        let known = of_feeds.count() + of_abandoned.count();
+
+        let mut has_feed = false;
+        for (handle, feed) in &mut self.feeds {
+            let is_its_kind = feed.activities.kind.is_none_or(|k| k == activity.kind());
+            let is_named = feed.is_among(ids);
+            // An id that is not known may be one whose reply is still on its way, or was lost.
+            let is_for_it = match is_named {
+                Some(named) => named || (is_its_kind && known == 0),
+                None => is_its_kind && known < ids.len().max(1),
+            };
+            if !is_for_it {
+                continue;
+            }
+            has_feed = true;
+            if is_named != Some(false) {
+                feed.quiet = Duration::ZERO;
+            }
+            if feed.take(activity) {
+                activity.subscriptions.push(*handle);
+            }
+        }
+        !activity.subscriptions.is_empty() || (!has_feed && known == 0)
+    }
+
+    pub(super) fn poll_missed(&mut self) -> Option<Box<Activity>> {
+        for (handle, feed) in &mut self.feeds {
+            while let Some(mut activity) = feed.missed.pop() {
+                if feed.take(&activity) {
+                    activity.subscriptions.push(*handle);
+                    return Some(Box::new(activity));
+                }
+            }
+        }
+        None
+    }
+
+    pub(super) fn handle_heartbeat(&mut self, heartbeat: &Heartbeat) {
+        if heartbeat.scope != HeartbeatScope::Activities {
+            return;
+        }
+        for feed in self.feeds.values_mut() {
+            let ids = heartbeat.subscription_ids.as_deref();
+            if feed.state == State::Waiting || ids.and_then(|ids| feed.is_among(ids)) == Some(false)
+            {
+                continue;
+            }
+            feed.quiet = Duration::ZERO;
+            if let (false, Some(coverage), Some(time)) =
+                (feed.is_refilling(), &mut feed.coverage, heartbeat.time)
+            {
+                coverage.extend_to(time);
+            }
+        }
+    }
+
+    pub(super) fn handle_tick(&mut self, tick: Duration, timeout: Duration, outbox: &mut Outbox) {
+        for (handle, feed) in &mut self.feeds {
+            // While a page is being fetched, its reply must find the feed as it was.
+            let (State::Held { location }, None) = (&mut feed.state, &feed.refill) else {
+                continue;
+            };
+            feed.quiet += tick;
+            if feed.quiet >= subscription_patience(timeout) {
+                outbox.deletions.add(location.take());
+                outbox.notices.push_back(Event::Silent(vec![*handle]));
+                feed.start_over();
+            }
+        }
+    }
+
+    fn abandon(&mut self, location: Option<String>, outbox: &mut Outbox) {
+        /// A deleted subscription's events soon stop, so the latest few are enough.
+        const MAX_ABANDONED: usize = 256;
+
+        if self.abandoned.len() == MAX_ABANDONED {
+            self.abandoned.remove(0);
+        }
+        self.abandoned.push(location.clone());
+        outbox.deletions.add(location);
+    }
+}
+
+impl Feed {
+    fn new(activities: Activities) -> Self {
+        Self {
+            activities,
+            state: State::Waiting,
+            coverage: None,
+            refill: None,
+            missed: Vec::new(),
+            tries: Tries::default(),
+            not_before: Moment::ZERO,
+            quiet: Duration::ZERO,
+        }
+    }
+
+    fn start_over(&mut self) {
+        *self = Self {
+            coverage: self.coverage.take(),
+            ..Self::new(self.activities.clone())
+        };
+    }
+
+    fn due(&self) -> Option<Moment> {
+        (self.state == State::Waiting || self.refill.is_some()).then_some(self.not_before)
+    }
+
+    fn is_refilling(&self) -> bool {
+        self.refill.is_some() || !self.missed.is_empty()
+    }
+
+    /// Whether it is one of these subscriptions, if its id is known.
+    fn is_among(&self, subscription_ids: &[String]) -> Option<bool> {
+        match &self.state {
+            State::Held { location } => Some(is_among(location.as_ref()?, subscription_ids)),
+            State::Waiting => None,
+        }
+    }
+
+    /// Notes an activity, and says whether it is news.
+    fn take(&mut self, activity: &Activity) -> bool {
+        activity.change != Change::New || self.coverage.get_or_insert_default().insert(activity)
+    }
+
+    fn handle_reply(
+        &mut self,
+        handle: Subscription,
+        reply: Reply,
+        outbox: &mut Outbox,
+    ) -> Result<(), Failure> {
+        let coverage = self.coverage.get_or_insert_default();
+        if self.state == State::Waiting {
+            self.refill = coverage.begin(&reply).then(Refill::default);
+            let location = reply.location;
+            self.state = State::Held { location };
+            outbox.notices.push_back(Event::Subscribed(vec![handle]));
+        } else if let Some(refill) = &mut self.refill
+            && refill.handle_page(&reply.body, coverage, outbox)?
+        {
+            self.finish_refill();
+        }
+        Ok(())
+    }
+
+    fn finish_refill(&mut self) {
+        self.missed = self.refill.take().unwrap_or_default().into_newest_first();
+        self.tries = Tries::default();
+    }
+}

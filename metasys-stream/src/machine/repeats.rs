@@ -1,0 +1,80 @@
+//! Recognises the events that a replay sends again, in bounded memory.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::ops::RangeInclusive;
+
+use foldhash::HashSet;
+use foldhash::quality::FixedState;
+
+use crate::decode::Frame;
+
+/// Beyond this, the oldest skip in the counter is taken to stay empty.
+const MAX_RUNS: usize = 1024;
+/// Beyond this, the oldest id without a counter is forgotten, and a repeat of it is delivered.
+const MAX_OPAQUE_IDS: usize = 8192;
+
+#[derive(Debug, Default)]
+pub(super) struct Repeats {
+    /// The counters that were seen, in order.
+    runs: VecDeque<RangeInclusive<u64>>,
+    opaque: HashSet<u64>,
+    opaque_order: VecDeque<u64>,
+}
+
+impl Repeats {
+    /// Takes every event up to `last_id` as seen.
+    pub(super) fn up_to(stream_id: &str, last_id: &str) -> Self {
+        Self {
+            runs: (counter(stream_id, last_id).map(|last| 0..=last).into_iter()).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Notes a frame that has an id, and says whether it is new.
+    pub(super) fn insert(&mut self, stream_id: &str, frame: Frame<'_>) -> bool {
+        match counter(stream_id, frame.id) {
+            Some(counter) => self.insert_counter(counter),
+            // Nothing says that such an id is unique, so the whole frame must match.
+            None => self.insert_opaque((frame.id, frame.name, frame.data)),
+        }
+    }
+
+    fn insert_counter(&mut self, counter: u64) -> bool {
+        if let Some(last) = self.runs.back_mut()
+            && last.end().checked_add(1) == Some(counter)
+        {
+            *last = *last.start()..=counter;
+            return true;
+        }
+        let index = self.runs.partition_point(|run| *run.end() < counter);
+        if self.runs.get(index).is_some_and(|r| r.contains(&counter)) {
+            return false;
+        }
+        self.runs.insert(index, counter..=counter);
+        if self.runs.len() > MAX_RUNS
+            && let Some(oldest) = self.runs.pop_front()
+        {
+            self.runs[0] = *oldest.start()..=*self.runs[0].end();
+        }
+        true
+    }
+
+    fn insert_opaque(&mut self, frame: (&str, &str, &str)) -> bool {
+        let hash = FixedState::default().hash_one(frame);
+        if !self.opaque.insert(hash) {
+            return false;
+        }
+        self.opaque_order.push_back(hash);
+        if self.opaque_order.len() > MAX_OPAQUE_IDS
+            && let Some(oldest) = self.opaque_order.pop_front()
+        {
+            self.opaque.remove(&oldest);
+        }
+        true
+    }
+}
+
+fn counter(stream_id: &str, id: &str) -> Option<u64> {
+    id.strip_prefix(stream_id)?.strip_prefix(':')?.parse().ok()
+}

@@ -1,0 +1,9 @@
+//! The client against the sandbox's Metasys site, on real sockets.
+
+mod activities;
+mod decoding;
+mod login;
+mod resuming;
+mod subscribing;
+mod support;
+mod tls;
