@@ -34,8 +34,11 @@ pub(super) enum Passage {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standing {
     Newer,
-    /// It is accepted as newer, though its epoch had been left.
-    Returned,
+    /// It is accepted, though its epoch had been left.
+    Returned {
+        /// Its counter had been reached before that.
+        seen: bool,
+    },
     Current,
     Older,
     /// It was requested before the stream moved to another epoch.
@@ -95,7 +98,9 @@ impl Gate {
                 if version.names_an_epoch() {
                     retire(&mut self.former_epochs, watermark.clone());
                 }
-                returned.map_or(Standing::Newer, |_| Standing::Returned)
+                returned.map_or(Standing::Newer, |reached| Standing::Returned {
+                    seen: version.compare(&reached).is_le(),
+                })
             }
             Some(watermark) => match order.compare(version, watermark) {
                 Ordering::Greater => Standing::Newer,

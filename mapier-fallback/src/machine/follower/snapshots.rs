@@ -79,13 +79,17 @@ impl<E: Clone, T> Follower<E, T> {
         let covers_lost = covers_lost.is_none_or(|(version, lost)| {
             version.is_in_another_epoch_than(lost) || order.compare(version, lost).is_ge()
         });
-        if let (Standing::Returned, Some(version)) = (standing, version.clone()) {
+        if let (Standing::Returned { .. }, Some(version)) = (standing, version.clone()) {
             self.debt.flipped = true;
             self.report(Diagnostic::EpochFlip { version }, cx);
         }
         let delivered = match standing {
-            Standing::Newer | Standing::Returned => {
+            Standing::Newer | Standing::Returned { seen: false } => {
                 self.adopt(snapshot, version.as_ref(), Origin::Poll, cx)
+            }
+            Standing::Returned { seen: true } => {
+                self.debt.repair_owed = true;
+                self.adopt(snapshot, version.as_ref(), Origin::Repair, cx)
             }
             Standing::Current if self.pushed || self.reduced.is_suspended() => {
                 self.adopt(snapshot, version.as_ref(), Origin::Repair, cx)

@@ -1,0 +1,14 @@
+//! The rules of the fallback, one test each.
+
+mod budgets;
+#[cfg(feature = "tokio")]
+mod driver;
+mod hydration;
+mod model;
+mod polling;
+mod refusals;
+mod repair;
+mod rig;
+mod shared;
+mod stream;
+mod versions;
