@@ -3,7 +3,7 @@
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::{metasys, sandbox, watch};
+use crate::{metasys, sandbox, tail, watch};
 
 const SETTINGS: &str = "\
 Examples:
@@ -40,6 +40,8 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
+    /// Print the events of any Server-Sent Events URL or recording
+    Tail(tail::Args),
     /// Follow a route that serves both JSON and an event stream
     Watch(watch::Args),
     /// Follow a Metasys building automation server

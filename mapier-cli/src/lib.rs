@@ -8,8 +8,10 @@ mod duration;
 mod exit;
 mod metasys;
 mod output;
+mod request;
 mod sandbox;
 mod stop;
+mod tail;
 mod watch;
 
 use std::process::ExitCode;
@@ -27,7 +29,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging(cli.verbose);
     let exit = run(cli).unwrap_or_else(|error| {
-        note::error(format_args!("{error:#}"));
+        note::error(format_args!("{error:#}{}", request::remedy(&error)));
         Exit::of_error(&error)
     });
     ExitCode::from(exit as u8)
@@ -50,6 +52,7 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
 
 async fn dispatch(cli: Cli, output: &Output, stop: &Stop) -> anyhow::Result<Exit> {
     match cli.command {
+        Command::Tail(args) => stop.ends(tail::run(args, output)).await,
         Command::Watch(args) => stop.ends(watch::run(args, output)).await,
         Command::Metasys(command) => stop.ends(metasys::run(command, output)).await,
         Command::Sandbox(args) => stop.ends(sandbox::run(args, output)).await,

@@ -1,0 +1,144 @@
+//! The options that shape a request: its headers, and whom it trusts.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::builder::BoolishValueParser;
+use mapier_stream::http::{HeaderMap, HeaderName, HeaderValue};
+use mapier_stream::{ConfigError, Connector};
+
+use crate::exit::Usage;
+
+/// The most that a file of headers, a body or a certificate may hold.
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Headers {
+    /// A request header, or a file with one on each line, which keeps secrets out of `ps`
+    #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'|@FILE")]
+    headers: Vec<String>,
+}
+
+impl Headers {
+    /// No error repeats a header, which may be a secret.
+    pub(crate) fn parse(&self) -> anyhow::Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        for argument in &self.headers {
+            let text = text_or_file(argument)?;
+            if !argument.starts_with('@') && text.contains('\n') {
+                return Err(Usage("a header cannot hold a line break".to_owned()).into());
+            }
+            for line in text.lines().filter(|line| !line.trim().is_empty()) {
+                let number = headers.len() + 1;
+                let (name, value) = parse_header(line).ok_or_else(|| {
+                    Usage(format!(
+                        "header {number} is not valid; write it as 'Name: value'"
+                    ))
+                })?;
+                headers.try_append(name, value)?;
+            }
+        }
+        Ok(headers)
+    }
+}
+
+fn parse_header(line: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = line.split_once(':')?;
+    Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Security {
+    /// Also trust the certificate authorities in this PEM file
+    #[arg(long, value_name = "FILE", help_heading = "Trust", global = true)]
+    cacert: Option<PathBuf>,
+    /// Trust only a server that presents the certificate in this PEM file
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with = "cacert",
+        help_heading = "Trust",
+        global = true
+    )]
+    pin: Option<PathBuf>,
+    /// Send credentials unencrypted to hosts other than loopback
+    #[arg(
+        long,
+        env = "MAPIER_ALLOW_PLAIN_HTTP",
+        hide_env_values = true,
+        value_parser = BoolishValueParser::new(),
+        help_heading = "Trust",
+        global = true
+    )]
+    allow_plain_http: bool,
+}
+
+impl Security {
+    pub(crate) fn connector(&self) -> anyhow::Result<Connector> {
+        let mut builder = Connector::builder().allow_plain_http(self.allow_plain_http);
+        if let Some(path) = &self.cacert {
+            builder = builder.extra_ca_pem(&read(path)?).context("--cacert")?;
+        }
+        if let Some(path) = &self.pin {
+            builder = builder
+                .pinned_certificate_pem(&read(path)?)
+                .context("--pin")?;
+        }
+        Ok(builder.build())
+    }
+}
+
+/// The option that lifts a library's refusal, where the library can name only the setting.
+pub(crate) fn remedy(error: &anyhow::Error) -> &'static str {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref());
+    if causes.any(|cause| matches!(cause, ConfigError::PlainHttp { .. })) {
+        " (--allow-plain-http)"
+    } else {
+        ""
+    }
+}
+
+/// The argument itself or, as in curl, what `@FILE` or `@-` holds.
+pub(crate) fn bytes_or_file(argument: &str) -> anyhow::Result<Vec<u8>> {
+    match argument.strip_prefix('@') {
+        Some(path) => read(path.as_ref()),
+        None => Ok(argument.into()),
+    }
+}
+
+/// The same as text: UTF-8, or UTF-16 with a byte order mark, as PowerShell writes it.
+pub(crate) fn text_or_file(argument: &str) -> anyhow::Result<String> {
+    let bytes = bytes_or_file(argument)?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(
+        !is_malformed,
+        "{argument} is not valid text; save it as UTF-8"
+    );
+    Ok(text.into_owned())
+}
+
+/// Opens a file, or standard input for `-`.
+pub(crate) fn open(path: &Path) -> anyhow::Result<Box<dyn Read + Send>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(std::io::stdin()));
+    }
+    let file = std::fs::File::open(path).with_context(|| cannot_read(path))?;
+    Ok(Box::new(file))
+}
+
+pub(crate) fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+    let size = read.with_context(|| cannot_read(path))?;
+    ensure!(
+        size as u64 <= MAX_FILE_BYTES,
+        "{} is larger than the limit of 64 MiB",
+        path.display()
+    );
+    Ok(bytes)
+}

@@ -1,0 +1,174 @@
+//! `mapier tail`: the events of any SSE endpoint or recording.
+
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use mapier_stream::http::header::CONTENT_TYPE;
+use mapier_stream::http::{HeaderValue, Method};
+use mapier_stream::sse_wire::{self, DEFAULT_MAX_EVENT_SIZE, EventTooLarge, Framer};
+use mapier_stream::{Error, Event, EventSource, Request};
+use serde::de::IgnoredAny;
+
+use crate::duration;
+use crate::exit::{Exit, Usage};
+use crate::output::text::{DIM, NAME};
+use crate::output::{Line, Object, Output, Text, note};
+use crate::request::{self, Headers, Security};
+
+const EXAMPLES: &str = "\
+Examples:
+  mapier tail https://example.com/events
+  mapier tail https://example.com/v1/chat -H @headers.txt -d @request.json
+  mapier tail recording.sse | jq -r .data";
+
+const READ_SIZE: usize = 256 << 10;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// An http(s) URL, a file, or - for standard input
+    source: String,
+    /// End when the first connection closes, instead of reconnecting
+    #[arg(long)]
+    once: bool,
+    #[command(flatten)]
+    headers: Headers,
+    /// POST this body. A POST is never repeated, so it implies --once
+    #[arg(short, long, value_name = "BODY|@FILE")]
+    data: Option<String>,
+    /// The request's method [default: GET, or POST with a body]
+    #[arg(short = 'X', long = "request", value_name = "METHOD")]
+    method: Option<Method>,
+    /// Give up a connection that is silent this long [default: 60s; longer for a POST]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    idle_timeout: Option<Duration>,
+    /// Resume after the event with this id
+    #[arg(long, value_name = "ID")]
+    last_event_id: Option<String>,
+    /// Stop at an event that is larger than this
+    #[arg(long, value_name = "BYTES", default_value_t = DEFAULT_MAX_EVENT_SIZE)]
+    max_event_size: usize,
+    #[command(flatten)]
+    security: Security,
+}
+
+pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    if args.source.contains("://") {
+        follow(args.event_source()?, output).await?;
+    } else if args.data.is_some() || args.method.is_some() {
+        let needs_url = "a request needs a URL that starts with http:// or https://";
+        return Err(Usage(needs_url.to_owned()).into());
+    } else {
+        replay(args.source.as_ref(), args.max_event_size, output).await?;
+    }
+    Ok(Exit::Done)
+}
+
+impl Args {
+    fn event_source(self) -> anyhow::Result<EventSource> {
+        let usual_method = self.data.as_ref().map_or(Method::GET, |_| Method::POST);
+        let method = self.method.unwrap_or(usual_method);
+        let mut request = Request::new(method, &self.source).map_err(|e| Usage(e.to_string()))?;
+        let mut headers = self.headers.parse()?;
+        if let Some(data) = &self.data {
+            let body = request::bytes_or_file(data)?;
+            let content_type = match serde_json::from_slice::<IgnoredAny>(&body) {
+                Ok(_) => "application/json",
+                Err(_) => "application/x-www-form-urlencoded",
+            };
+            headers
+                .entry(CONTENT_TYPE)
+                .or_insert(HeaderValue::from_static(content_type));
+            request = request.body(body);
+        }
+
+        let mut builder = EventSource::builder(request.headers(headers))
+            .connector(self.security.connector()?)
+            .max_event_size(self.max_event_size);
+        if self.once {
+            builder = builder.one_shot(true);
+        }
+        if self.idle_timeout.is_some() {
+            builder = builder.idle_timeout(self.idle_timeout);
+        }
+        if let Some(id) = &self.last_event_id {
+            builder = builder.last_event_id(id);
+        }
+        Ok(builder.build()?)
+    }
+}
+
+async fn follow(mut source: EventSource, output: &Output) -> anyhow::Result<()> {
+    loop {
+        match source.next().await {
+            Ok(Some(Event::Message(event))) => output.emit(&event).await,
+            Ok(Some(Event::Disconnected { cause, retry_in })) => {
+                output.flush().await;
+                let (cause, wait) = (anyhow!(cause), duration::show(retry_in));
+                note::info(format_args!("{cause:#}; reconnecting in {wait}"));
+            }
+            Ok(Some(_)) => {}
+            Ok(None) => return Ok(()),
+            Err(Error::HalfFrame) => break warn_of_half_frame(output).await,
+            Err(Error::EventTooLarge(error)) => return Err(too_large(error)),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+async fn replay(path: &Path, max_event_size: usize, output: &Output) -> anyhow::Result<()> {
+    let mut file = request::open(path).context("the source is no http(s) URL and no file")?;
+    let mut framer = Framer::new().with_max_event_size(max_event_size);
+    let mut chunk = vec![0; READ_SIZE];
+    let mut is_empty = true;
+    loop {
+        // On another thread, so that a pipe with nothing to give holds back no line and no signal.
+        let read;
+        (read, file, chunk) =
+            tokio::task::spawn_blocking(move || (file.read(&mut chunk), file, chunk)).await?;
+        let length = read.with_context(|| request::cannot_read(path))?;
+        if length == 0 {
+            break;
+        }
+        let mut events = framer.feed(&chunk[..length]);
+        while let Some(event) = events.next_event().map_err(too_large)? {
+            is_empty = false;
+            output.emit(&event).await;
+        }
+    }
+    if framer.is_mid_frame() {
+        warn_of_half_frame(output).await;
+    } else if is_empty {
+        note::warning("it holds no event: each needs a `data:` line in UTF-8, then an empty line");
+    }
+    Ok(())
+}
+
+async fn warn_of_half_frame(output: &Output) {
+    output.flush().await;
+    note::warning(Error::HalfFrame);
+}
+
+fn too_large(error: EventTooLarge) -> anyhow::Error {
+    anyhow!("{error} (--max-event-size)")
+}
+
+impl Line for sse_wire::Event<'_> {
+    #[inline]
+    fn json(&self, object: &mut Object<'_>) {
+        object
+            .string("event", self.name())
+            .string("data", self.data())
+            .string("id", self.id());
+    }
+
+    fn text(&self, text: &mut Text<'_>) {
+        text.styled(NAME, self.name()).plain(" ").lines(self.data());
+        if let Some(id) = self.own_id() {
+            text.styled(DIM, "  id ").styled(DIM, id);
+        }
+    }
+}
