@@ -11,10 +11,10 @@ pub(crate) type Field<'a> = Option<Cow<'a, str>>;
 /// The strings of the object `json` whose names `slot_of` places. Any other kind of value reads as
 /// absent, and the last of a repeated name wins, as it does in JavaScript.
 #[inline]
-pub(crate) fn strings<'a, const N: usize>(
-    json: &'a str,
+pub(crate) fn strings<const N: usize>(
+    json: &str,
     slot_of: impl Fn(&str) -> Option<usize> + Copy,
-) -> serde_json::Result<[Field<'a>; N]> {
+) -> serde_json::Result<[Field<'_>; N]> {
     let mut fields = [const { None }; N];
     let mut deserializer = serde_json::Deserializer::from_str(json);
     deserializer.deserialize_map(Object {

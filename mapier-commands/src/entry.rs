@@ -1,0 +1,187 @@
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::rules::accounts::AccountRecord;
+use crate::rules::record::EntryRecord;
+use crate::{Reason, RetryAdvice, Settlement, Verdict};
+
+/// What the ledger knew about one command when it was read.
+#[derive(Clone)]
+pub struct Entry {
+    record: Arc<EntryRecord>,
+    account: Arc<AccountRecord>,
+}
+
+/// How far a command has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// In the ledger; no POST has left.
+    Recorded,
+    /// A POST may have left; no `202` has come.
+    Attempted,
+    /// Mapier has queued it.
+    Queued,
+    /// It has a verdict, which a late settlement can still replace.
+    Closed,
+}
+
+impl Entry {
+    pub(crate) fn new(record: Arc<EntryRecord>, account: &Arc<AccountRecord>) -> Self {
+        Self {
+            record,
+            account: Arc::clone(account),
+        }
+    }
+
+    /// The idempotency key.
+    pub fn key(&self) -> &str {
+        &self.record.key
+    }
+
+    /// The verdict, or `None` while the command is open.
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.record.closed.as_ref().map(|closed| closed.verdict)
+    }
+
+    /// How far the command has come.
+    pub fn stage(&self) -> Stage {
+        self.record.stage()
+    }
+
+    /// The id that Mapier gave it. An entry that is "not done" and has none was never queued, and
+    /// its key is free to be sent again.
+    pub fn command_id(&self) -> Option<&str> {
+        self.record
+            .queued
+            .as_ref()
+            .map(|queued| &*queued.command_id)
+    }
+
+    /// Whether Mapier had seen the key before, and answered with that earlier command.
+    ///
+    /// That is normal after a lost reply. If the key was used outside this ledger, the verdict is
+    /// about whatever was sent then.
+    pub fn adopted(&self) -> bool {
+        self.record
+            .queued
+            .as_ref()
+            .is_some_and(|queued| queued.adopted)
+    }
+
+    /// The frame that the verdict rests on.
+    pub fn settlement(&self) -> Option<Settlement<'_>> {
+        self.record.frames.settlement()
+    }
+
+    /// Why the command has its verdict, where there is no [`settlement`](Self::settlement).
+    pub fn reason(&self) -> Option<&Reason> {
+        self.record.closed.as_ref()?.reason.as_ref()
+    }
+
+    /// Whether a [`retry`](crate::Client::retry) is safe, and whether it can help.
+    pub fn retry_advice(&self) -> RetryAdvice {
+        self.record.retry_advice()
+    }
+
+    /// Counts this key's verdicts: of two, the one with the higher revision stands.
+    pub fn revision(&self) -> u32 {
+        self.record.revision
+    }
+
+    /// The command's type, such as `message.send`.
+    pub fn command_type(&self) -> &str {
+        &self.record.kind
+    }
+
+    /// The conversation that it targets. Pruning removes it.
+    pub fn conversation_id(&self) -> Option<&str> {
+        self.record.conversation.as_deref()
+    }
+
+    /// The base URL of the service that it was meant for.
+    pub fn base_url(&self) -> &str {
+        &self.account.base_url
+    }
+
+    /// Its account, as `MAPIER_ACCOUNT` would name it.
+    pub fn account(&self) -> &str {
+        self.account.label()
+    }
+
+    /// When it was recorded.
+    pub fn recorded_at(&self) -> Timestamp {
+        self.record.recorded_at.into()
+    }
+
+    /// When it got its verdict.
+    pub fn closed_at(&self) -> Option<Timestamp> {
+        self.record.closed.as_ref().map(|closed| closed.at.into())
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry")
+            .field("key", &self.key())
+            .field("stage", &self.stage())
+            .field("verdict", &self.verdict())
+            .field("command_id", &self.command_id())
+            .field("adopted", &self.adopted())
+            .field("settlement", &self.settlement())
+            .field("reason", &self.reason())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A command's verdict, with the [`Entry`] that it rests on.
+#[derive(Clone, Debug)]
+#[must_use = "the command may have failed, or its outcome may be unknown"]
+pub struct Outcome {
+    entry: Entry,
+    /// Set when the wait ended and the entry did not.
+    left_open: Option<Reason>,
+}
+
+impl Outcome {
+    pub(crate) fn new(entry: Entry, left_open: Option<Reason>) -> Self {
+        Self { entry, left_open }
+    }
+
+    /// Done, not done or unknown.
+    pub fn verdict(&self) -> Verdict {
+        self.entry.verdict().unwrap_or(Verdict::Unknown)
+    }
+
+    /// Why the command has this verdict, where there is no [`settlement`](Entry::settlement).
+    pub fn reason(&self) -> Option<&Reason> {
+        self.entry.reason().or(self.left_open.as_ref())
+    }
+}
+
+impl Deref for Outcome {
+    type Target = Entry;
+
+    fn deref(&self) -> &Entry {
+        &self.entry
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.verdict())?;
+        if let Some(settlement) = self
+            .settlement()
+            .filter(|_| self.verdict() != Verdict::Done)
+        {
+            write!(f, ": {}", settlement.status().as_str().escape_debug())?;
+            if let Some(code) = settlement.error_code() {
+                write!(f, " ({})", code.as_str().escape_debug())?;
+            }
+        }
+        self.reason()
+            .map_or(Ok(()), |reason| write!(f, ": {reason}"))
+    }
+}

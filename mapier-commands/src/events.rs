@@ -1,0 +1,125 @@
+use std::sync::Arc;
+
+use tokio::sync::broadcast::{self, error::RecvError};
+
+use crate::{Error, Frame, Gap};
+
+/// How many events a subscriber may fall behind before it misses some.
+const CAPACITY: usize = 8192;
+
+/// Something that happened on this client's response stream.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// An inbound message, a receipt, a settlement or a frame of unknown name.
+    #[non_exhaustive]
+    Frame {
+        /// The frame.
+        frame: Arc<Frame<'static>>,
+        /// Its own `id:`, if it had one.
+        id: Option<String>,
+    },
+    /// A connection has opened.
+    #[non_exhaustive]
+    LaneUp {
+        /// Which, from 0.
+        lane: usize,
+    },
+    /// A connection has closed or failed to open. That is normal, and it is replaced.
+    #[non_exhaustive]
+    LaneDown {
+        /// Which, from 0.
+        lane: usize,
+        /// Why.
+        cause: String,
+    },
+    /// Events may have been lost.
+    Gap(Gap),
+    /// A frame could not be read, and was passed over.
+    #[non_exhaustive]
+    Skipped {
+        /// Why.
+        cause: String,
+    },
+    /// This subscriber fell behind, and the oldest events were dropped for it.
+    #[non_exhaustive]
+    Lagged {
+        /// How many.
+        missed: u64,
+    },
+    /// The stream has ended for good. This is the last event.
+    Ended(Error),
+}
+
+/// Live events. They are not stored: to lose none to a restart, use a [`Queue`](crate::Queue).
+///
+/// A slow subscriber holds up nothing. Past 8,192 unread events it gets [`Event::Lagged`].
+#[derive(Debug)]
+pub struct Events(broadcast::Receiver<Event>);
+
+impl Events {
+    /// The next event, or `None` once the client has stopped.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses no event.
+    pub async fn next(&mut self) -> Option<Event> {
+        match self.0.recv().await {
+            Ok(event) => Some(event),
+            Err(RecvError::Lagged(missed)) => Some(Event::Lagged { missed }),
+            Err(RecvError::Closed) => None,
+        }
+    }
+}
+
+/// The sending side of [`Events`]. It takes no memory until somebody subscribes.
+#[derive(Debug, Default)]
+pub(crate) struct Broadcast {
+    sender: Option<broadcast::Sender<Event>>,
+    is_closed: bool,
+}
+
+impl Broadcast {
+    pub(crate) fn subscribe(&mut self) -> Events {
+        if self.is_closed {
+            return Events(broadcast::channel(1).1);
+        }
+        Events(
+            self.sender
+                .get_or_insert_with(|| broadcast::Sender::new(CAPACITY))
+                .subscribe(),
+        )
+    }
+
+    pub(crate) fn has_subscribers(&self) -> bool {
+        self.sender
+            .as_ref()
+            .is_some_and(|sender| sender.receiver_count() > 0)
+    }
+
+    pub(crate) fn send(&self, event: Event) {
+        if let Some(sender) = &self.sender {
+            sender.send(event).ok();
+        }
+    }
+
+    pub(crate) fn close(&mut self) {
+        *self = Self {
+            sender: None,
+            is_closed: true,
+        };
+    }
+}
+
+/// Those who want everything that this client hears, and those who want only the state of the lanes.
+#[derive(Debug, Default)]
+pub(crate) struct Audience {
+    pub(crate) everything: Broadcast,
+    pub(crate) lanes: Broadcast,
+}
+
+impl Audience {
+    pub(crate) fn tell_all(&self, event: Event) {
+        self.lanes.send(event.clone());
+        self.everything.send(event);
+    }
+}

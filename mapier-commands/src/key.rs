@@ -1,0 +1,89 @@
+//! Idempotency keys. How they are derived is part of the ledger's format: a change would send twice.
+
+use std::borrow::Cow;
+
+use sha2::{Digest, Sha256};
+
+use crate::Error;
+
+const MAX_KEY_BYTES: usize = 255;
+
+/// Checks that `key` can be an idempotency key: 1 to 255 bytes, with no control characters and no
+/// space at either end.
+///
+/// # Errors
+/// [`Error::InvalidKey`], which names the problem.
+pub fn validate_key(key: &str) -> Result<(), Error> {
+    let problem = if key.is_empty() {
+        "is empty"
+    } else if key.len() > MAX_KEY_BYTES {
+        "is longer than 255 bytes"
+    } else if key.contains(char::is_control) {
+        "holds a control character"
+    } else if key.trim() != key {
+        // HTTP would strip it, and two keys of the ledger would be one to Mapier.
+        "begins or ends with a space"
+    } else {
+        return Ok(());
+    };
+    Err(Error::InvalidKey { problem })
+}
+
+/// A key that no other command has. Keep it: only the same key makes a second send safe.
+pub fn fresh_key() -> String {
+    uuid::Uuid::now_v7().to_string()
+}
+
+/// The key as it goes in a header. Proxies mangle bytes beyond ASCII, so such a key goes as a hash.
+pub(crate) fn on_the_wire(key: &str) -> Cow<'_, str> {
+    if key.is_ascii() {
+        key.into()
+    } else {
+        format!("key-{}", digest(&[key])).into()
+    }
+}
+
+pub(crate) fn for_reply(message_id: &str, slot: u32) -> String {
+    format!("reply-{}-{slot}", digest(&[message_id]))
+}
+
+pub(crate) fn for_retry(key: &str) -> String {
+    let readable: String = key.chars().take(48).collect();
+    format!("{readable}.retry-{}", digest(&[key]))
+}
+
+/// 128 bits of SHA-256 over length-prefixed parts, in hexadecimal.
+pub(crate) fn digest(parts: &[&str]) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_be_bytes());
+        hasher.update(part);
+    }
+    let leading = hasher
+        .finalize()
+        .iter()
+        .take(16)
+        .fold(0, |bits, byte| bits << 8 | u128::from(*byte));
+    format!("{leading:032x}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn derived_keys_never_change() {
+        assert_eq!(
+            for_reply("m1", 2),
+            "reply-884757dafc0167627d52479d6a944538-2"
+        );
+        assert_eq!(for_retry("m1"), "m1.retry-884757dafc0167627d52479d6a944538");
+        assert_eq!(on_the_wire("é"), "key-1d9b2f68e31ef2b6730c67d7729ca6a5");
+        assert_eq!(on_the_wire("order 7/%"), "order 7/%");
+    }
+
+    #[test]
+    fn the_retry_of_the_longest_key_is_a_valid_key() {
+        assert!(validate_key(&for_retry(&"🙂".repeat(63))).is_ok());
+    }
+}

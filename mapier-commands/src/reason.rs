@@ -1,0 +1,109 @@
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Why a command has its verdict, where no settlement says.
+///
+/// A reason is not a verdict. The same refusal means "not done" after a first attempt, and
+/// "unknown" after one whose reply was lost.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// Mapier rejected the API key.
+    Unauthenticated,
+    /// Mapier refused the POST.
+    #[non_exhaustive]
+    Refused {
+        /// The HTTP status.
+        status: u16,
+        /// The start of the reply's body.
+        body: String,
+    },
+    /// No lane came up in time, so a settlement could not have been heard.
+    #[non_exhaustive]
+    NoStream {
+        /// Why the last try to open one failed.
+        cause: String,
+    },
+    /// No POST got a `202` before time ran out.
+    #[non_exhaustive]
+    NotAccepted {
+        /// What became of the last one.
+        cause: String,
+    },
+    /// It waited too long for its first attempt.
+    Stale,
+    /// It was a retry, and a late frame said that the original may have happened.
+    OriginalMayHaveHappened,
+    /// It was never queued, and its key has since been given to another command.
+    Replaced,
+    /// It was queued, and no settlement came in time.
+    #[non_exhaustive]
+    NoSettlement {
+        /// The first time since its first attempt when every lane of every worker was down.
+        gap: Option<Gap>,
+    },
+    /// The response stream ended for good.
+    #[non_exhaustive]
+    StreamEnded {
+        /// What ended it.
+        cause: String,
+    },
+    /// The client stopped first. The entry stays open for the next client on this ledger.
+    ShutDown,
+    /// The details were pruned.
+    Pruned,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unauthenticated => {
+                f.write_str("Mapier rejected the API key (HTTP 401); check MAPIER_API_KEY")
+            }
+            Self::Refused { status, body } if body.is_empty() => {
+                write!(f, "Mapier refused it (HTTP {status})")
+            }
+            Self::Refused { status, body } => {
+                write!(f, "Mapier refused it (HTTP {status}): {body}")
+            }
+            Self::NoStream { cause } => {
+                write!(f, "the response stream did not open in time: {cause}")
+            }
+            Self::NotAccepted { cause } => write!(f, "no 202 came in time: {cause}"),
+            Self::Stale => f.write_str("it waited too long for its first attempt"),
+            Self::OriginalMayHaveHappened => {
+                f.write_str("the command that it retries may have happened after all")
+            }
+            Self::Replaced => {
+                f.write_str("it was never queued, and its key now belongs to another command")
+            }
+            Self::NoSettlement { gap: None } => f.write_str("no settlement came in time"),
+            Self::NoSettlement { gap: Some(gap) } => write!(f, "no settlement came in time; {gap}"),
+            Self::StreamEnded { cause } => write!(f, "the response stream ended: {cause}"),
+            Self::ShutDown => f.write_str("the client was shut down while it was open"),
+            Self::Pruned => f.write_str("its details were pruned from the ledger"),
+        }
+    }
+}
+
+/// A time when no lane was up. Events of that time are lost: Mapier does not replay them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    /// The last sign of life before it.
+    pub from: Timestamp,
+    /// When a lane was up again, or the gap was last seen to go on.
+    pub to: Timestamp,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the stream was down from {:.3} to {:.3}",
+            self.from, self.to
+        )
+    }
+}

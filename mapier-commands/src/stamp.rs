@@ -1,0 +1,75 @@
+use std::ops::{Add, Sub};
+use std::time::{Duration, Instant, SystemTime};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// A time on the ledger's clock, in Unix milliseconds. That clock can step, either way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Stamp(pub(crate) i64);
+
+impl Stamp {
+    /// The age of this stamp. One that lies ahead of `now` shows that the clock was set back, and
+    /// counts as old as it is far: a step must not reopen a window that has closed.
+    pub(crate) fn age(self, now: Self) -> Duration {
+        Duration::from_millis(now.0.abs_diff(self.0))
+    }
+
+    /// How much is left of a `limit` that began at this stamp.
+    pub(crate) fn left_of(self, limit: Duration, now: Self) -> Duration {
+        limit.saturating_sub(self.age(now))
+    }
+
+    /// The time from `now` to this stamp; zero if it has passed.
+    pub(crate) fn ahead_of(self, now: Self) -> Duration {
+        self.max(now).age(now)
+    }
+}
+
+fn millis(duration: Duration) -> i64 {
+    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
+}
+
+impl Add<Duration> for Stamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(millis(duration)))
+    }
+}
+
+impl Sub<Duration> for Stamp {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(millis(duration)))
+    }
+}
+
+impl From<Timestamp> for Stamp {
+    fn from(time: Timestamp) -> Self {
+        Self(time.as_millisecond())
+    }
+}
+
+impl From<Stamp> for Timestamp {
+    fn from(stamp: Stamp) -> Self {
+        Self::from_millisecond(stamp.0).unwrap_or_default()
+    }
+}
+
+/// A moment on both of this machine's clocks.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading(Instant, SystemTime);
+
+impl Reading {
+    pub(crate) fn now() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    /// The longer of the two: the monotonic clock stands still while the machine sleeps, and the
+    /// wall clock can be set back.
+    pub(crate) fn elapsed(self) -> Duration {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
+    }
+}
