@@ -93,7 +93,7 @@ where
     /// Starts a subscription that has the stream to itself.
     ///
     /// # Errors
-    /// Fails if the binding is incomplete or contradicts its policy.
+    /// Fails if the binding, its policy or the transport cannot work.
     ///
     /// # Panics
     /// Panics outside a Tokio runtime.
@@ -105,7 +105,7 @@ where
     /// Starts a stream for many subscriptions, each with its own version gate and polls.
     ///
     /// # Errors
-    /// Fails if the binding [reads no keys](Binding::key), is incomplete or contradicts its policy.
+    /// Fails if the binding [reads no keys](Binding::key), or as [`subscribe`](Self::subscribe) does.
     ///
     /// # Panics
     /// Panics outside a Tokio runtime.
@@ -117,6 +117,7 @@ where
     }
 
     fn spawn(self) -> Result<SharedStream<E, T>, ConfigError> {
+        self.transport.check().map_err(ConfigError::Transport)?;
         let (commands, received) = mpsc::unbounded_channel();
         let shared = SharedStream {
             remote: Remote {

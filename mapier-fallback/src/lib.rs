@@ -5,6 +5,8 @@ mod diagnostic;
 #[cfg(feature = "tokio")]
 mod driver;
 mod event;
+#[cfg(feature = "http")]
+mod http;
 pub mod machine;
 mod policy;
 mod status;
@@ -25,6 +27,11 @@ pub use status::{Channel, Status, StopReason};
 #[cfg(feature = "tokio")]
 pub use transport::{Body, Piece, Transport};
 pub use version::{IntoVersion, InvalidVersion, Version};
+#[cfg(feature = "http")]
+pub use {
+    http::HttpTransport,
+    mapier_stream::{Connector, Request},
+};
 
 /// The error of a decoder, a reducer or a transport.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

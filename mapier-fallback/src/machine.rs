@@ -266,6 +266,6 @@ impl<S, E, T> fmt::Debug for Machine<S, E, T> {
     }
 }
 
-fn earliest<const N: usize>(deadlines: [Option<Moment>; N]) -> Option<Moment> {
+pub(crate) fn earliest<const N: usize>(deadlines: [Option<Moment>; N]) -> Option<Moment> {
     deadlines.into_iter().flatten().min()
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use mapier_stream::Exponential;
 
+use crate::BoxError;
+
 /// When to poll, when to reconnect and when to give up. `None` turns a setting off.
 ///
 /// ```
@@ -203,8 +205,8 @@ impl Default for Policy {
     }
 }
 
-/// A binding or a policy that cannot work.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+/// A binding, a policy or a transport that cannot work.
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
     /// The binding does not say how a snapshot's version is read.
@@ -228,4 +230,7 @@ pub enum ConfigError {
         /// The field of [`Policy`].
         setting: &'static str,
     },
+    /// The transport could make no request, such as one with a credential over plain HTTP.
+    #[error(transparent)]
+    Transport(BoxError),
 }

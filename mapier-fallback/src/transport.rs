@@ -15,6 +15,14 @@ use crate::machine::Head;
 /// of any status, and fails only if there is none. Timeouts are the driver's job: it cancels a
 /// request by dropping its future or its body.
 pub trait Transport: Send + Sync + 'static {
+    /// Finds a setting that would fail every request. It is called once, before any is made.
+    ///
+    /// # Errors
+    /// The error reaches the caller as [`ConfigError::Transport`](crate::ConfigError::Transport).
+    fn check(&self) -> Result<(), BoxError> {
+        Ok(())
+    }
+
     /// Fetches the snapshot of the subscription with this key, which is empty unless the stream is
     /// shared. The body is read only after a 2xx.
     fn fetch(&self, key: &str) -> impl Future<Output = Result<(Head, Bytes), BoxError>> + Send;

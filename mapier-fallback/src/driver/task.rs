@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
@@ -11,21 +10,19 @@ use std::time::Duration;
 use compact_str::CompactString;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use mapier_stream::Clock;
 use slotmap::SecondaryMap;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, Sleep};
 
 use super::Renew;
 use super::inbox::{Crowding, Inbox, Outlet};
 use super::requests::{Requests, StreamInput};
-use crate::machine::{Action, Cell, Machine, Moment, SubscriptionId};
+use crate::machine::{Action, Cell, Machine, Moment, SubscriptionId, earliest};
 use crate::{Channel, Decode, Diagnostic, Piece, Policy, StopReason, Transport};
 
 /// How long the stream is left unread for a reader whose queue is full. It lets a burst through
 /// whole, and bounds what one slow reader costs the others.
 const PAUSE_FOR_READER: Duration = Duration::from_secs(1);
-/// Later deadlines are approached in steps, because an `Instant` can overflow.
-const LONGEST_SLEEP: Duration = Duration::from_secs(86_400);
 
 pub(super) enum Command<E, T> {
     Subscribe {
@@ -66,8 +63,7 @@ pub(super) struct Task<X, S, E, T> {
     awaited: Vec<(SubscriptionId, Moment)>,
     /// The stop signal has come, so that no subscription starts any more.
     cancelled: bool,
-    origin: Instant,
-    timer: Pin<Box<Sleep>>,
+    clock: Clock,
 }
 
 impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
@@ -88,8 +84,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             renewal: None,
             awaited: Vec::new(),
             cancelled: false,
-            origin: Instant::now(),
-            timer: Box::pin(tokio::time::sleep(LONGEST_SLEEP)),
+            clock: Clock::new(),
         }
     }
 
@@ -101,7 +96,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
 
     /// Takes one input from each source, so that none starves another. `false` ends the task.
     fn turn(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        let now = Moment::new(self.origin.elapsed());
+        let now = self.clock.now();
         let mut busy = self.take_stop_signal(cx, now);
         match self.commands.poll_recv(cx) {
             Poll::Ready(Some(command)) => {
@@ -123,7 +118,13 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             self.act(now, None);
             busy = true;
         }
-        if busy || self.sleep_until(cx, now, deadline).is_ready() {
+        let pause_ends = self.awaited.first().map(|(_, until)| *until);
+        if busy
+            || self
+                .clock
+                .poll_until(cx, earliest([deadline, pause_ends]))
+                .is_ready()
+        {
             return Poll::Ready(true);
         }
         Poll::Pending
@@ -218,17 +219,6 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             self.requests.send_poll(id, key.to_owned(), slot);
         }
         true
-    }
-
-    fn sleep_until(&mut self, cx: &mut Context<'_>, now: Moment, due: Option<Moment>) -> Poll<()> {
-        let pause_ends = self.awaited.first().map(|(_, until)| *until);
-        let due = due.into_iter().chain(pause_ends);
-        let wake = self.origin + due.fold(now + LONGEST_SLEEP, Moment::min).since_origin();
-        // Each chunk puts the deadline off. Waking early is cheaper than moving the timer each time.
-        if wake < self.timer.deadline() || self.timer.is_elapsed() {
-            self.timer.as_mut().reset(wake);
-        }
-        self.timer.as_mut().poll(cx)
     }
 
     /// Does all that the machine asks for. `answered` is the subscription whose poll just ended.

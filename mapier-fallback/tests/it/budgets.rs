@@ -57,11 +57,9 @@ fn a_binding_that_cannot_work_is_refused_with_its_cause() {
     ] {
         assert!(matches!(error, ConfigError::NothingToPoll { .. }));
     }
-    assert_eq!(error(undeclared_job()), ConfigError::NoVersions);
-    assert_eq!(
-        error(job().versionless()),
-        ConfigError::VersionsAndVersionless
-    );
+    assert!(matches!(error(undeclared_job()), ConfigError::NoVersions));
+    let both = error(job().versionless());
+    assert!(matches!(both, ConfigError::VersionsAndVersionless));
     assert_eq!(
         error(job().tune(|policy| policy.deadman_delay = Duration::ZERO)).to_string(),
         "the policy's `deadman_delay` must be above zero"

@@ -250,7 +250,7 @@ async fn a_shared_stream_staggers_its_polls_and_keeps_to_the_gate() {
 
 #[tokio::test]
 async fn sharing_needs_a_key() {
-    assert_eq!(fallback(job()).0.share().unwrap_err(), ConfigError::NoKey);
+    assert!(matches!(fallback(job()).0.share(), Err(ConfigError::NoKey)));
 }
 
 #[tokio::test(start_paused = true)]

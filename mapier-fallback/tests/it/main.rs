@@ -3,6 +3,8 @@
 mod budgets;
 #[cfg(feature = "tokio")]
 mod driver;
+#[cfg(feature = "http")]
+mod http;
 mod hydration;
 mod model;
 mod polling;
