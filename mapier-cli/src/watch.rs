@@ -1,11 +1,136 @@
-//! `mapier watch`.
+//! `mapier watch`: follows a route that serves both JSON and an event stream.
 
-use crate::exit::Exit;
-use crate::output::Output;
+mod document;
+
+use std::time::Duration;
+
+use anyhow::bail;
+use mapier_fallback::{
+    Binding, Diagnostic, Event, Fallback, HttpTransport, Origin, Policy, Request, Version,
+};
+
+use self::document::{Document, Pointer};
+use crate::duration;
+use crate::exit::{Exit, Usage};
+use crate::output::text::{DIM, NAME};
+use crate::output::{Line, Object, Output, Text, note};
+use crate::request::{Headers, Security};
+
+const EXAMPLES: &str = "\
+Each line has `event` (`snapshot` for a polled one), `data` and `via` (`stream` or `poll`). A snapshot
+that repeats the last version, because something before it may have been lost, also has `repair`.
+
+Examples:
+  mapier watch http://localhost:3000/jobs/7 --version /version
+  mapier watch https://example.com/order --version /meta/revision --deadman 2s -H @headers.txt";
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Args {}
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The route, which serves JSON or an event stream as the Accept header asks
+    url: String,
+    /// The JSON Pointer of the version, in snapshots and in events whose id is no version
+    #[arg(long, value_name = "POINTER")]
+    version: Pointer,
+    /// Poll after this long without a new version [default: 10s, growing to 1m while idle]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    deadman: Option<Duration>,
+    /// Poll at least this often even while events flow [default: 5m, or --deadman if longer]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    ceiling: Option<Duration>,
+    #[command(flatten)]
+    headers: Headers,
+    #[command(flatten)]
+    security: Security,
+}
 
-pub(crate) async fn run(_args: Args, _output: &Output) -> anyhow::Result<Exit> {
-    anyhow::bail!("not built yet")
+pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    let request = Request::get(&args.url).map_err(|error| Usage(error.to_string()))?;
+    let request = request.headers(args.headers.parse()?);
+    let transport = HttpTransport::route(request).connector(args.security.connector()?);
+    let mut subscription = Fallback::new(args.binding(), transport)
+        .on_diagnostic(|_, diagnostic| report(diagnostic))
+        .subscribe()?;
+    let mut pointer_is_proven = false;
+    while let Some(event) = subscription.next().await {
+        if event.origin() != Origin::Stream && !std::mem::replace(&mut pointer_is_proven, true) {
+            args.version.check(event.data())?;
+        }
+        if event.missed() > 0 {
+            note::warning(format_args!(
+                "dropped {} events that standard output did not take; a snapshot will follow",
+                event.missed()
+            ));
+        }
+        output.emit(&Change(event)).await;
+    }
+    bail!(subscription.stopped().await)
+}
+
+impl Args {
+    fn binding(&self) -> Binding<Document> {
+        let (in_snapshots, in_events) = (self.version.clone(), self.version.clone());
+        Binding::snapshot_event("snapshot")
+            .version(move |snapshot| in_snapshots.version_in(snapshot))
+            .event_version(move |event| match event.id().and_then(Version::from_id) {
+                Some(version) => Ok(Some(version)),
+                None => in_events.version_in(event.data()),
+            })
+            .policy(self.policy())
+    }
+
+    fn policy(&self) -> Policy {
+        let mut policy = Policy::default();
+        if let Some(deadman) = self.deadman {
+            policy.deadman_delay = deadman;
+            policy.deadman_growth = 1.0;
+            policy.degraded_poll_interval = deadman;
+            policy.poll_spacing = policy.poll_spacing.min(deadman);
+        }
+        policy.poll_ceiling = self.ceiling.or(policy.poll_ceiling.max(self.deadman));
+        policy
+    }
+}
+
+fn report(diagnostic: Diagnostic) {
+    match diagnostic {
+        Diagnostic::Recovered { .. } => note::info(diagnostic),
+        // The reader says how many, once it knows.
+        Diagnostic::Lagged => {}
+        _ if diagnostic.is_routine() => tracing::debug!("{diagnostic}"),
+        _ => note::warning(format_args!("{:#}", anyhow::Error::new(diagnostic))),
+    }
+}
+
+struct Change(Event<Document>);
+
+impl Change {
+    fn via(&self) -> &'static str {
+        match self.0.origin() {
+            Origin::Stream => "stream",
+            Origin::Poll | Origin::Repair => "poll",
+        }
+    }
+}
+
+impl Line for Change {
+    fn json(&self, object: &mut Object<'_>) {
+        object
+            .string("event", self.0.name())
+            .json("data", self.0.data().text())
+            .string("via", self.via());
+        if self.0.origin() == Origin::Repair {
+            object.value("repair", &true);
+        }
+    }
+
+    fn text(&self, text: &mut Text<'_>) {
+        text.styled(NAME, self.0.name())
+            .plain(" ")
+            .lines(self.0.data().text())
+            .styled(DIM, format_args!("  via {}", self.via()));
+        if self.0.origin() == Origin::Repair {
+            text.styled(DIM, ", as a repair");
+        }
+    }
 }

@@ -231,6 +231,6 @@ pub enum ConfigError {
         setting: &'static str,
     },
     /// The transport could make no request, such as one with a credential over plain HTTP.
-    #[error(transparent)]
-    Transport(BoxError),
+    #[error("no request can be made")]
+    Transport(#[source] BoxError),
 }

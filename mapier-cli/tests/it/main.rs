@@ -2,3 +2,4 @@
 
 mod batch_files;
 mod run;
+mod watch;

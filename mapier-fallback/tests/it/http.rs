@@ -169,6 +169,7 @@ async fn a_credential_over_plain_http_is_refused_before_any_request() {
     let error = Fallback::new(resource(), transport)
         .subscribe()
         .unwrap_err();
-    assert!(matches!(error, ConfigError::Transport(_)));
-    assert!(error.to_string().contains("unencrypted"));
+    assert!(
+        matches!(error, ConfigError::Transport(cause) if cause.to_string().contains("unencrypted"))
+    );
 }

@@ -1,0 +1,107 @@
+//! JSON that is passed on as it came, and the version within it.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use anyhow::ensure;
+use mapier_fallback::{IntoVersion, InvalidVersion, Version};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// Valid JSON, kept as text so that no number is rounded and no field moves.
+#[derive(Debug, Clone, Deserialize)]
+pub(super) struct Document(Box<RawValue>);
+
+impl Document {
+    pub(super) fn text(&self) -> &str {
+        self.0.get()
+    }
+}
+
+/// A JSON Pointer. `Value::pointer` would round a version of more than 64 bits.
+#[derive(Debug, Clone)]
+pub(super) struct Pointer {
+    text: String,
+    steps: Vec<String>,
+}
+
+impl FromStr for Pointer {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if !text.is_empty() && !text.starts_with('/') {
+            let suggestion = text.trim_start_matches(['$', '.']).replace('.', "/");
+            return Err(format!(
+                "a JSON Pointer starts with a slash, as in /{suggestion}"
+            ));
+        }
+        let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
+        Ok(Self {
+            text: text.to_owned(),
+            steps: text.split('/').skip(1).map(unescape).collect(),
+        })
+    }
+}
+
+impl Pointer {
+    pub(super) fn version_in(
+        &self,
+        document: &Document,
+    ) -> Result<Option<Version>, InvalidVersion> {
+        match self.find(document).map(RawValue::get) {
+            Some(number) if number.starts_with(|c: char| c == '-' || c.is_ascii_digit()) => {
+                number.into_version()
+            }
+            other => other
+                .and_then(|json| serde_json::from_str::<Value>(json).ok())
+                .into_version(),
+        }
+    }
+
+    /// Without this, a mistyped pointer would turn the version gate off.
+    pub(super) fn check(&self, snapshot: &Document) -> anyhow::Result<()> {
+        ensure!(
+            self.find(snapshot).is_some() && self.version_in(snapshot).is_ok(),
+            "the snapshot has no version at {:?}; point --version at a number or a string that \
+             rises with each change",
+            self.text
+        );
+        Ok(())
+    }
+
+    fn find<'a>(&self, document: &'a Document) -> Option<&'a RawValue> {
+        self.steps.iter().try_fold(&*document.0, |value, step| {
+            if value.get().starts_with('[') {
+                let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
+                return items.get(step.parse::<usize>().ok()?).copied();
+            }
+            let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(value.get()).ok()?;
+            fields.remove(step)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pointer_finds_a_version_of_any_size_at_any_depth() {
+        let json = r#" {"a/b": [0, {"~": 123456789012345678901234}], "s": "7-1", "n": null}"#;
+        let document: Document = serde_json::from_str(json).unwrap();
+        let version = |pointer: &str| {
+            let version = pointer.parse::<Pointer>().unwrap().version_in(&document);
+            version.map(|version| version.map(|version| version.to_string()))
+        };
+        assert_eq!(
+            version("/a~1b/1/~0"),
+            Ok(Some("123456789012345678901234".into()))
+        );
+        assert_eq!(version("/s"), Ok(Some("7-1".into())));
+        for nothing in ["/n", "/s/0", "/a~1b/2", "/other"] {
+            assert_eq!(version(nothing), Ok(None));
+        }
+        assert!(version("").is_err());
+    }
+}

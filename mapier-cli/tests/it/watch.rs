@@ -1,0 +1,186 @@
+//! `mapier watch`, against the sandbox's dual-mode route.
+
+use std::time::{Duration, Instant};
+
+use mapier_sandbox::Listen;
+use mapier_sandbox::dual::{Delivery, DualSandbox, Faults};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use crate::run::{LIMIT, Running, User};
+
+const TICK: Duration = Duration::from_millis(20);
+
+async fn sandbox(faults: impl FnOnce(&mut Faults)) -> (DualSandbox, User) {
+    let sandbox = DualSandbox::start(Listen::default()).await.unwrap();
+    sandbox.set_faults(faults);
+    let user = User::of(sandbox.server().url());
+    (sandbox, user)
+}
+
+fn start(sandbox: &DualSandbox, user: &User, options: &[&str]) -> Running {
+    user.start(&[&["watch", &sandbox.url(), "--version", "/version"], options].concat())
+}
+
+/// Running, with the first snapshot read.
+async fn watching(sandbox: &DualSandbox, user: &User, options: &[&str]) -> Running {
+    let mut watch = start(sandbox, user, options);
+    let first = json!({ "event": "snapshot", "data": { "version": 0 }, "via": "poll" });
+    assert_eq!(watch.line().await, first);
+    watch
+}
+
+fn summary(line: &Value) -> (u64, &str) {
+    let version = line["data"]["version"].as_u64().unwrap();
+    (version, line["via"].as_str().unwrap())
+}
+
+async fn until(condition: impl Fn() -> bool) {
+    let met = async {
+        while !condition() {
+            sleep(TICK).await;
+        }
+    };
+    timeout(LIMIT, met).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_pushed_change_is_a_line_and_an_interrupt_ends_it_cleanly() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let mut watch = watching(&sandbox, &user, &[]).await;
+    sandbox.change("status", "running", Delivery::Prompt);
+    let data = json!({ "status": "running", "version": 1 });
+    assert_eq!(
+        watch.line().await,
+        json!({ "event": "update", "data": data, "via": "stream" })
+    );
+    watch.signal("INT");
+    assert!(watch.finish().await.exits(0).is_empty());
+}
+
+#[tokio::test]
+async fn a_dropped_change_is_shown_even_while_heartbeats_and_duplicates_flow() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let mut watch = watching(&sandbox, &user, &["--deadman", "500ms"]).await;
+    sandbox.change("n", 1, Delivery::Prompt);
+    assert_eq!(summary(&watch.line().await).0, 1);
+    let polls = sandbox.polls();
+    sandbox.change("n", 2, Delivery::Lost);
+    let noise = async {
+        loop {
+            sandbox.repeat_last_event();
+            sandbox.streams()[0].comment("ping");
+            sleep(TICK).await;
+        }
+    };
+    tokio::select! {
+        line = watch.line() => assert_eq!(summary(&line), (2, "poll")),
+        () = noise => {}
+    }
+    assert!(sandbox.polls() > polls);
+}
+
+#[tokio::test]
+async fn an_older_version_never_follows_a_newer_one() {
+    use Delivery::{Late, Lost, Prompt, Repeated};
+
+    for omit_ids in [false, true] {
+        let slow_polls =
+            |faults: &mut Faults| (faults.poll_delay_ms, faults.omit_ids) = (60, omit_ids);
+        let (sandbox, user) = sandbox(slow_polls).await;
+        let mut watch = watching(&sandbox, &user, &["--deadman", "30ms"]).await;
+        let mut last = 0;
+        for delivery in [Late, Prompt, Lost, Late, Repeated, Lost].repeat(8) {
+            last = sandbox.change("n", last, delivery);
+            sleep(TICK).await;
+        }
+        let mut shown = 0;
+        while shown < last {
+            let line = watch.line().await;
+            assert!(summary(&line).0 > shown, "{line} after {shown}");
+            shown = summary(&line).0;
+        }
+    }
+}
+
+#[tokio::test]
+async fn polls_follow_while_the_stream_answers_503_and_then_hand_back() {
+    let (sandbox, user) = sandbox(|faults| faults.stream_status = Some(503)).await;
+    let mut watch = watching(&sandbox, &user, &["--deadman", "500ms"]).await;
+    watch.note("HTTP 503").await;
+    for version in 1..=2 {
+        sandbox.change("n", version, Delivery::Prompt);
+        assert_eq!(summary(&watch.line().await), (version, "poll"));
+    }
+    sandbox.set_faults(|faults| faults.stream_status = None);
+    until(|| !sandbox.streams().is_empty()).await;
+    let pushed = async {
+        loop {
+            sandbox.change("n", 0, Delivery::Prompt);
+            if watch.line().await["via"] == "stream" {
+                break;
+            }
+        }
+    };
+    timeout(LIMIT, pushed).await.unwrap();
+}
+
+#[tokio::test]
+async fn retry_after_holds_back_polls() {
+    let (sandbox, user) = sandbox(|faults| {
+        (faults.poll_status, faults.retry_after) = (Some(429), Some("3".into()));
+    })
+    .await;
+    let started = Instant::now();
+    let mut watch = start(&sandbox, &user, &["--deadman", "100ms"]);
+    watch.note("no polls for 3s").await;
+    sandbox.set_faults(|faults| faults.poll_status = None);
+    assert_eq!(summary(&watch.line().await), (0, "poll"));
+    assert!(started.elapsed() >= Duration::from_secs(3));
+}
+
+#[tokio::test]
+async fn while_events_flow_it_polls_only_for_hydration_and_at_the_ceiling() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let started = Instant::now();
+    let options = ["--deadman", "1500ms", "--ceiling", "4s"];
+    let mut watch = watching(&sandbox, &user, &options).await;
+    while sandbox.polls() == 1 {
+        let version = sandbox.change("n", 0, Delivery::Prompt);
+        assert_eq!(summary(&watch.line().await).0, version);
+        assert!(started.elapsed() < LIMIT, "no poll came at the ceiling");
+        sleep(TICK).await;
+    }
+    assert!(started.elapsed() >= Duration::from_secs(4));
+}
+
+#[tokio::test]
+async fn a_frame_that_is_no_json_is_not_shown_and_is_made_up_for() {
+    let (sandbox, user) = sandbox(|faults| faults.poll_delay_ms = 100).await;
+    let mut watch = watching(&sandbox, &user, &["--deadman", "1h"]).await;
+    sandbox.change("n", 1, Delivery::Lost);
+    sandbox.change("n", 2, Delivery::Lost);
+    sandbox.streams()[0].send_raw("id: 1\ndata: {\n\nid: 2\ndata: {\"version\":2}\n\n");
+    assert_eq!(summary(&watch.line().await), (2, "stream"));
+    let line = watch.line().await;
+    assert_eq!(
+        (summary(&line), &line["repair"]),
+        ((2, "poll"), &json!(true))
+    );
+    watch.note("could not be read").await;
+}
+
+#[tokio::test]
+async fn a_mistake_ends_it_with_the_cause() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let url = sandbox.url();
+    for (url, pointer, status, words) in [
+        (&*url, "meta.version", 2, "as in /meta/version"),
+        (&*url, "/revision", 1, "no version at \"/revision\""),
+        (&*format!("{url}s"), "/version", 1, "HTTP 404"),
+        ("resource", "/version", 2, "URL is not valid"),
+    ] {
+        let finished = user.run(&["watch", url, "--version", pointer]).await;
+        assert!(finished.says(words).exits(status).is_empty());
+    }
+}
