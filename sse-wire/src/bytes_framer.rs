@@ -7,7 +7,7 @@ use bytestring::ByteString;
 
 use crate::{
     Event, EventTooLarge, Framer, Kind,
-    text::{self, Ready},
+    text::{Padded, Ready},
 };
 
 /// A [`Framer`] that keeps its chunk, and its place in it, from one call to the next.
@@ -50,7 +50,7 @@ impl BytesFramer {
     }
 
     /// Takes the next chunk, behind whatever is unread.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, mut chunk: Bytes) {
         self.release();
         let (ready, _, backlog) = self.framer.admit(&chunk);
@@ -60,11 +60,11 @@ impl BytesFramer {
                 chunk.advance(range.start);
                 match ByteString::from_utf8(chunk) {
                     Ok(text) => self.chunk = Some(text),
-                    Err(invalid) => text::push_lossy(backlog, &invalid.into_bytes()),
+                    Err(invalid) => Padded::none(&invalid.into_bytes()).push_to(backlog),
                 }
             }
-            Ready::InChunk(range) => text::push_lossy(backlog, &chunk[range]),
-            Ready::Gathered(bytes) => text::push_lossy(backlog, bytes),
+            Ready::InChunk(range) => Padded::none(&chunk[range]).push_to(backlog),
+            Ready::Gathered(bytes) => bytes.push_to(backlog),
             Ready::Nothing => {}
         }
     }
@@ -92,7 +92,7 @@ impl BytesFramer {
     }
 
     /// The event that [`advance`](Self::advance) has just found. At any other time it is meaningless.
-    #[inline]
+    #[inline(always)]
     pub fn event(&self) -> Event<'_> {
         self.framer.parser.draft.event(self.text())
     }
@@ -134,15 +134,15 @@ impl BytesFramer {
         self.chunk.as_deref().unwrap_or(&self.framer.backlog)
     }
 
-    #[inline]
+    #[inline(always)]
     fn release(&mut self) {
         let Framer {
             parser, backlog, ..
         } = &mut self.framer;
         match self.chunk.take() {
-            Some(chunk) => parser.leave(&chunk, backlog),
+            Some(chunk) => parser.release(&chunk, Some(backlog)),
             None if backlog.is_empty() => {}
-            None => parser.release(backlog),
+            None => parser.release(backlog, None),
         }
     }
 }

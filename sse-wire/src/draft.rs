@@ -1,7 +1,7 @@
 //! Lines to events: the frame that is being read, and what outlasts it.
 
 use alloc::string::String;
-use core::{mem, ops::Range, time::Duration};
+use core::{ops::Range, time::Duration};
 
 use crate::{
     Event, EventTooLarge, Kind,
@@ -16,24 +16,37 @@ pub(crate) struct Draft {
     data: Value,
     name: Value,
     id: Value,
-    /// Which of those this frame has set.
-    has: Present,
-    /// The same for the frame that ended last.
-    had: Present,
+    has: Marks,
+    /// The marks of the frame that ended last.
+    had: Marks,
     limit: usize,
     /// What is left of the limit.
     room: usize,
-    is_oversized: bool,
     pub(crate) last_id: Value,
     pub(crate) comment: Value,
     pub(crate) retry: Option<Duration>,
 }
 
+/// What a frame has held so far, in one byte.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Present {
-    data: bool,
-    name: bool,
-    id: bool,
+struct Marks(u8);
+
+impl Marks {
+    const DATA: u8 = 1;
+    const NAME: u8 = 1 << 1;
+    const ID: u8 = 1 << 2;
+    const IGNORED: u8 = 1 << 3;
+    const TOO_MUCH: u8 = 1 << 4;
+
+    #[inline(always)]
+    fn any(self, marks: u8) -> bool {
+        self.0 & marks != 0
+    }
+
+    #[inline(always)]
+    fn add(&mut self, mark: u8) {
+        self.0 |= mark;
+    }
 }
 
 impl Draft {
@@ -43,7 +56,7 @@ impl Draft {
     }
 
     pub(crate) fn set_limit(&mut self, limit: usize) {
-        if !self.is_oversized {
+        if !self.has.any(Marks::TOO_MUCH) {
             self.room = limit.saturating_sub(self.limit - self.room);
         }
         self.limit = limit;
@@ -61,18 +74,30 @@ impl Draft {
         if len > self.room {
             return self.push_long_line(text, line);
         }
-        let (field, offset) = fields::split(&text.as_bytes()[line.clone()]);
-        if field.is_part_of_event() {
-            self.room -= len;
-        }
-        self.set(field, text, line.start + offset..line.end, may_hold_nul);
-        Ok(field == Field::Comment)
+        Ok(fields::split(
+            &text.as_bytes()[line.clone()],
+            #[inline(always)]
+            |field, offset| {
+                if field.is_part_of_event() {
+                    self.room -= len;
+                }
+                self.set(field, text, line.start + offset..line.end, may_hold_nul);
+                field == Field::Comment
+            },
+        ))
+    }
+
+    /// Takes a line that starts with a colon.
+    #[inline(always)]
+    pub(crate) fn push_comment(&mut self, text: &str, line: Range<usize>) {
+        let offset = fields::separator_len(&text.as_bytes()[line.clone()]);
+        self.comment.point_at(line.start + offset..line.end);
     }
 
     /// An oversized event keeps its id, so that a client that skips it does not get it again.
     #[cold]
     fn push_long_line(&mut self, text: &str, line: Range<usize>) -> Result<bool, EventTooLarge> {
-        let (field, offset) = fields::split(&text.as_bytes()[line.clone()]);
+        let (field, offset) = fields::split_at_colon(&text.as_bytes()[line.clone()]);
         let fits_alone = line.len() <= self.limit;
         if fits_alone && field != Field::Data {
             self.set(field, text, line.start + offset..line.end, true);
@@ -86,54 +111,64 @@ impl Draft {
     #[inline(always)]
     fn set(&mut self, field: Field, text: &str, value: Range<usize>, may_hold_nul: bool) {
         match field {
-            Field::Data if self.has.data => self.data.push_line(text, &text[value]),
+            Field::Data if self.has.any(Marks::DATA) => self.data.push_line(text, value),
             Field::Data => {
                 self.data.point_at(value);
-                self.has.data = true;
+                self.has.add(Marks::DATA);
             }
             Field::Name => {
                 self.name.point_at(value);
-                self.has.name = true;
+                self.has.add(Marks::NAME);
             }
-            Field::Id if may_hold_nul && text[value.clone()].contains('\0') => {}
+            Field::Id if may_hold_nul && text[value.clone()].contains('\0') => {
+                self.has.add(Marks::IGNORED)
+            }
             Field::Id => {
                 self.id.point_at(value);
-                self.has.id = true;
+                self.has.add(Marks::ID);
             }
             Field::Retry => self.retry = fields::retry(&text[value]).or(self.retry),
             Field::Comment => self.comment.point_at(value),
-            Field::Unknown => {}
+            Field::Unknown => self.has.add(Marks::IGNORED),
         }
     }
 
     /// Drops the data of this frame, and fails unless that has been done already.
     pub(crate) fn give_up(&mut self) -> Result<(), EventTooLarge> {
-        (self.room, self.has.data) = (0, false);
-        if mem::replace(&mut self.is_oversized, true) {
+        if self.has.any(Marks::TOO_MUCH) {
             return Ok(());
         }
+        (self.room, self.has) = (0, Marks(self.has.0 & !Marks::DATA | Marks::TOO_MUCH));
         Err(EventTooLarge { limit: self.limit })
     }
 
     /// Takes a blank line, and says whether it completed an event.
     #[inline(always)]
     pub(crate) fn finish(&mut self) -> Option<Kind> {
-        let had = self.has;
-        if had.id {
+        if !self.is_started() {
+            return None;
+        }
+        self.had = self.has;
+        self.discard();
+        if self.had.any(Marks::ID) {
             self.last_id.take_from(&mut self.id);
         }
-        self.had = had;
-        self.discard();
-        had.data.then_some(Kind::Event)
+        self.had.any(Marks::DATA).then_some(Kind::Event)
     }
 
     #[inline(always)]
     pub(crate) fn discard(&mut self) {
-        (self.has, self.room, self.is_oversized) = (Present::default(), self.limit, false);
+        (self.has, self.room) = (Marks::default(), self.limit);
     }
 
+    #[inline(always)]
     pub(crate) fn is_started(&self) -> bool {
-        self.has != Present::default() || self.is_oversized
+        self.has != Marks::default()
+    }
+
+    #[inline(always)]
+    pub(crate) fn may_point_into_text(&self) -> bool {
+        self.is_started() || self.last_id.is_in_text()
     }
 
     /// The event that [`finish`](Self::finish) has just completed.
@@ -143,9 +178,9 @@ impl Draft {
             name: Event::DEFAULT_NAME,
             id: self.last_id.get(text),
             data: self.data.get(text),
-            has_own_id: self.had.id,
+            has_own_id: self.had.any(Marks::ID),
         };
-        if self.had.name {
+        if self.had.any(Marks::NAME) {
             event.with_name(self.name.get(text))
         } else {
             event
@@ -153,16 +188,16 @@ impl Draft {
     }
 
     /// Stops depending on `text`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn copy_out_of(&mut self, text: &str) {
         self.last_id.copy_out_of(text);
-        if self.has.data {
+        if self.has.any(Marks::DATA) {
             self.data.copy_out_of(text);
         }
-        if self.has.name {
+        if self.has.any(Marks::NAME) {
             self.name.copy_out_of(text);
         }
-        if self.has.id {
+        if self.has.any(Marks::ID) {
             self.id.copy_out_of(text);
         }
     }
@@ -170,7 +205,7 @@ impl Draft {
     /// Stops depending on `line`, which was the whole text. Data, which can be large, is not copied.
     #[inline]
     pub(crate) fn move_out_of(&mut self, line: &mut String) {
-        if self.has.data {
+        if self.has.any(Marks::DATA) {
             self.data.move_out_of(line);
         }
         self.copy_out_of(line);

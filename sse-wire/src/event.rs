@@ -81,16 +81,23 @@ impl<'a> Event<'a> {
     }
 
     /// Copies the event, in one allocation.
-    #[inline]
+    #[inline(always)]
     pub fn into_owned(self) -> OwnedEvent {
-        let mut text = String::with_capacity(self.data.len() + self.name.len() + self.id.len());
+        let name = if self.name == Self::DEFAULT_NAME {
+            ""
+        } else {
+            self.name
+        };
+        let mut text = String::with_capacity(self.data.len() + name.len() + self.id.len());
         text.push_str(self.data);
-        text.push_str(self.name);
-        text.push_str(self.id);
+        if name.len() + self.id.len() > 0 {
+            text.push_str(name);
+            text.push_str(self.id);
+        }
         OwnedEvent {
             text,
             name_start: self.data.len(),
-            id_start: self.data.len() + self.name.len(),
+            id_start: self.data.len() + name.len(),
             has_own_id: self.has_own_id,
         }
     }
@@ -104,7 +111,7 @@ impl<'a> Event<'a> {
 /// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct OwnedEvent {
-    /// The data, the name and the id, end to end.
+    /// The data, the name unless it is the default, and the id, end to end.
     text: String,
     name_start: usize,
     id_start: usize,
@@ -126,7 +133,9 @@ impl OwnedEvent {
     /// See [`Event::name`].
     #[inline]
     pub fn name(&self) -> &str {
-        &self.text[self.name_start..self.id_start]
+        Event::new("")
+            .with_name(&self.text[self.name_start..self.id_start])
+            .name
     }
 
     /// See [`Event::id`].

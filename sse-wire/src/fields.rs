@@ -20,24 +20,24 @@ impl Field {
     }
 }
 
-/// The field of a line that is not blank, and where in the line its value starts.
+/// Calls `then` with the field of a line that is not blank, and where in the line its value starts.
+///
+/// The usual spellings need no search for the colon, and each gets its own copy of `then`.
 #[inline(always)]
-pub(crate) fn split(line: &[u8]) -> (Field, usize) {
-    // The usual spellings need no search for the colon.
+pub(crate) fn split<T>(line: &[u8], mut then: impl FnMut(Field, usize) -> T) -> T {
     if line.starts_with(b"data: ") {
-        (Field::Data, 6)
-    } else if line.starts_with(b": ") {
-        (Field::Comment, 2)
+        then(Field::Data, 6)
     } else if line.starts_with(b"event: ") {
-        (Field::Name, 7)
+        then(Field::Name, 7)
     } else if line.starts_with(b"id: ") {
-        (Field::Id, 4)
+        then(Field::Id, 4)
     } else {
-        split_at_colon(line)
+        let (field, offset) = split_at_colon(line);
+        then(field, offset)
     }
 }
 
-fn split_at_colon(line: &[u8]) -> (Field, usize) {
+pub(crate) fn split_at_colon(line: &[u8]) -> (Field, usize) {
     let colon = line.iter().position(|&byte| byte == b':');
     let (name, rest) = line.split_at(colon.unwrap_or(line.len()));
     let field = match name {
@@ -48,12 +48,17 @@ fn split_at_colon(line: &[u8]) -> (Field, usize) {
         b"" => Field::Comment,
         _ => Field::Unknown,
     };
-    let separator = match rest {
+    (field, name.len() + separator_len(rest))
+}
+
+/// The length of the colon that starts `rest`, if any, with one space after it.
+#[inline(always)]
+pub(crate) fn separator_len(rest: &[u8]) -> usize {
+    match rest {
         [] => 0,
         [_, b' ', ..] => 2,
         _ => 1,
-    };
-    (field, name.len() + separator)
+    }
 }
 
 /// The delay in a `retry` field, which counts only if it is all digits.

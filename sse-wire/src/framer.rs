@@ -6,7 +6,7 @@ use core::{fmt, mem, time::Duration};
 use crate::{
     Event, EventTooLarge, Kind,
     parser::Parser,
-    text::{self, Decoder, Ready},
+    text::{Decoder, Padded, Ready},
 };
 
 /// The size limit of a new framer: 16 MiB, which holds a large image in base64.
@@ -41,7 +41,7 @@ impl Framer {
     /// A framer at the start of a stream.
     pub fn new() -> Self {
         Self {
-            decoder: Decoder::default(),
+            decoder: Decoder::new(),
             parser: Parser::new(),
             backlog: String::new(),
         }
@@ -69,35 +69,47 @@ impl Framer {
     ///
     /// Whatever is unread when the result is dropped is copied, and comes first in the next call,
     /// whose chunk may be empty. The size limit does not cover that copy: read what you feed.
-    #[inline]
+    #[inline(always)]
     pub fn feed<'a>(&'a mut self, chunk: &'a [u8]) -> Events<'a> {
+        if self.is_lone_heartbeat(chunk) {
+            let Self {
+                parser, backlog, ..
+            } = self;
+            return Events {
+                parser,
+                text: "",
+                keep_in: Some(backlog),
+                heartbeat: chunk,
+            };
+        }
         let (ready, parser, backlog) = self.admit(chunk);
         let bytes = match ready {
-            Ready::InChunk(range) => &chunk[range],
+            Ready::InChunk(range) => Padded::none(&chunk[range]),
             Ready::Gathered(bytes) => bytes,
-            Ready::Nothing => {
-                return Events {
-                    parser,
-                    text: backlog,
-                    keep_in: None,
-                };
-            }
+            Ready::Nothing => return Events::in_backlog(parser, backlog),
         };
         if backlog.is_empty()
-            && let Some(text) = text::validate(bytes)
+            && let Some(text) = bytes.validate()
         {
             return Events {
                 parser,
                 text,
                 keep_in: Some(backlog),
+                heartbeat: &[],
             };
         }
-        text::push_lossy(backlog, bytes);
-        Events {
-            parser,
-            text: backlog,
-            keep_in: None,
-        }
+        bytes.push_to(backlog);
+        Events::in_backlog(parser, backlog)
+    }
+
+    /// Whether the chunk is one short comment between frames, which changes no state.
+    #[inline(always)]
+    fn is_lone_heartbeat(&self, chunk: &[u8]) -> bool {
+        matches!(chunk, [b':', .., b'\n', b'\n'])
+            && self.parser.heartbeat_len(chunk) == Some(chunk.len() - 2)
+            && self.backlog.is_empty()
+            && self.decoder.held().is_empty()
+            && self.parser.is_between_frames()
     }
 
     /// Passes a chunk to the decoder. What it returns must go behind the backlog, if there is any.
@@ -178,41 +190,69 @@ pub struct Events<'a> {
     text: &'a str,
     /// Where unread text must go, unless it is in the backlog already.
     keep_in: Option<&'a mut String>,
+    /// A chunk that is one comment. Most callers skip it, so it is decoded only on demand.
+    heartbeat: &'a [u8],
 }
 
-impl Events<'_> {
+impl<'a> Events<'a> {
+    #[inline(always)]
+    fn in_backlog(parser: &'a mut Parser, backlog: &'a str) -> Self {
+        Self {
+            parser,
+            text: backlog,
+            keep_in: None,
+            heartbeat: &[],
+        }
+    }
+
     /// The next event, or `None` when more input is needed.
     ///
     /// # Errors
     /// Fails once for each event over the size limit. The next call goes on after that event.
-    #[inline]
+    #[inline(always)]
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>, EventTooLarge> {
+        self.heartbeat = &[];
         let found = self.parser.advance::<false>(self.text)?;
-        Ok(found.map(|_| self.parser.draft.event(self.text)))
+        Ok(match found {
+            Some(_) => Some(self.parser.draft.event(self.text)),
+            None => None,
+        })
     }
 
     /// The next event or comment, or `None` when more input is needed.
     ///
     /// # Errors
     /// As for [`next_event`](Self::next_event).
-    #[inline]
+    #[inline(always)]
     pub fn next_item(&mut self) -> Result<Option<Item<'_>>, EventTooLarge> {
+        if !self.heartbeat.is_empty() {
+            self.queue_heartbeat();
+        }
         let found = self.parser.advance::<true>(self.text)?;
-        Ok(found.map(|kind| match kind {
-            Kind::Event => Item::Event(self.parser.draft.event(self.text)),
-            Kind::Comment => Item::Comment(self.parser.draft.comment.get(self.text)),
-        }))
+        Ok(match found {
+            Some(Kind::Event) => Some(Item::Event(self.parser.draft.event(self.text))),
+            Some(Kind::Comment) => Some(Item::Comment(self.parser.draft.comment.get(self.text))),
+            None => None,
+        })
+    }
+
+    /// Makes the heartbeat ordinary text.
+    #[cold]
+    fn queue_heartbeat(&mut self) {
+        if let Some(backlog) = self.keep_in.take() {
+            Padded::none(mem::take(&mut self.heartbeat)).push_to(backlog);
+            self.text = backlog;
+        }
     }
 }
 
 impl Drop for Events<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        match &mut self.keep_in {
-            Some(backlog) => self.parser.leave(self.text, backlog),
-            None if self.text.is_empty() => {}
-            None => self.parser.release(self.text),
+        if !self.heartbeat.is_empty() {
+            self.queue_heartbeat();
         }
+        self.parser.release(self.text, self.keep_in.take());
     }
 }
 

@@ -17,6 +17,7 @@ mod error;
 mod event;
 mod fields;
 mod framer;
+mod gather;
 mod parser;
 #[cfg(feature = "io")]
 mod reader;

@@ -82,6 +82,15 @@ impl Parser {
                 if let Some(kind) = self.draft.finish() {
                     return Ok(Some(kind));
                 }
+            } else if first == b':'
+                && let Some(len) = self.heartbeat_len(&bytes[start..])
+            {
+                let line = start..start + len;
+                start = self.pass_line_end(bytes, line.end);
+                if COMMENTS {
+                    self.draft.push_comment(text, line);
+                    return Ok(Some(Kind::Comment));
+                }
             } else if let Some(end) = self.scanner.line_end(bytes, start) {
                 let line = start..end;
                 start = self.pass_line_end(bytes, end);
@@ -98,6 +107,15 @@ impl Parser {
             }
         }
         Ok(None)
+    }
+
+    /// The length of the line at the start of `rest`, if it is short. A server's heartbeats are all
+    /// alike, so the CPU learns this loop's branches and need not wait for an index.
+    #[inline(always)]
+    pub(crate) fn heartbeat_len(&self, rest: &[u8]) -> Option<usize> {
+        let short = &rest[..rest.len().min(16)];
+        let len = short.iter().position(|&byte| byte <= b'\r')?;
+        (matches!(short[len], b'\n' | b'\r') && len <= self.draft.limit()).then_some(len)
     }
 
     /// Moves past the CR, LF or CRLF at `end`. A CR that ends the text does not wait for its LF.
@@ -186,21 +204,31 @@ impl Parser {
         is_comment
     }
 
-    /// Stops depending on `text`. The position stays, for a text that will be read further.
-    #[inline]
-    pub(crate) fn release(&mut self, text: &str) {
-        self.draft.copy_out_of(text);
+    /// Stops depending on `text`. Its unread part is copied to `backlog`, which must be empty.
+    /// Without one, `text` is the backlog, and the position in it stays.
+    #[inline(always)]
+    pub(crate) fn release(&mut self, text: &str, backlog: Option<&mut String>) {
         self.scanner.forget();
+        let mut position = text.len();
+        if backlog.is_some() {
+            position = mem::take(&mut self.position);
+        }
+        if position < text.len() || self.draft.may_point_into_text() {
+            self.copy_out_of(text, position, backlog);
+        }
     }
 
-    /// Releases a text that is about to go, and copies its unread part to the empty `backlog`.
-    #[inline]
-    pub(crate) fn leave(&mut self, text: &str, backlog: &mut String) {
-        self.release(text);
-        let position = mem::take(&mut self.position);
-        if position < text.len() {
-            backlog.push_str(&text[position..]);
+    #[inline(never)]
+    fn copy_out_of(&mut self, text: &str, unread: usize, backlog: Option<&mut String>) {
+        self.draft.copy_out_of(text);
+        if let Some(backlog) = backlog.filter(|_| unread < text.len()) {
+            backlog.push_str(&text[unread..]);
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_between_frames(&self) -> bool {
+        self.seam == Seam::Plain && self.line.is_empty() && !self.draft.is_started()
     }
 
     /// Whether a frame is unfinished, counting the `held` bytes that are yet to be decoded.

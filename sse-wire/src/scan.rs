@@ -4,12 +4,20 @@
 //! would take two, and it turns up the NUL that voids an id for nothing. The others, such as a
 //! tab, are rare, and are stepped over.
 
+use core::{hint::select_unpredictable, ops::RangeInclusive};
+
 use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64};
 
 /// The bytes that one bitmask covers.
 pub(crate) const BLOCK: usize = 64;
 /// The blocks that are indexed at once: as many as one more bitmask can sum up.
 const WINDOW: usize = 64;
+const CONTROLS: RangeInclusive<u8> = 0..=b'\r';
+
+/// The widest vector instructions that this CPU is known to have.
+pub(crate) fn best_level() -> Level {
+    Level::try_detect().unwrap_or(Level::baseline())
+}
 
 /// An index of the controls in a window of the text.
 ///
@@ -30,7 +38,7 @@ pub(crate) struct Scanner {
 impl Scanner {
     pub(crate) fn new() -> Self {
         Self {
-            level: Level::try_detect().unwrap_or(Level::baseline()),
+            level: best_level(),
             start: 0,
             len: 0,
             blocks: [0; WINDOW],
@@ -71,13 +79,16 @@ impl Scanner {
             if offset < self.len {
                 let block = offset / BLOCK % WINDOW;
                 let in_block = self.blocks[block] >> (offset % BLOCK);
-                if in_block != 0 {
-                    return Some(from + lowest(in_block));
-                }
                 let later = self.occupied & (!1 << block);
-                if later != 0 {
-                    let block = lowest(later);
-                    return Some(self.start + block * BLOCK + lowest(self.blocks[block]));
+                if in_block | later != 0 {
+                    // Which of the two it is depends on the line's length: no branch could guess.
+                    let next = lowest(later) % WINDOW;
+                    let in_next = self.start + next * BLOCK + lowest(self.blocks[next]);
+                    return Some(select_unpredictable(
+                        in_block != 0,
+                        from + lowest(in_block),
+                        in_next,
+                    ));
                 }
                 from = self.start + self.len;
             }
@@ -88,77 +99,75 @@ impl Scanner {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn index(&mut self, text: &[u8], start: usize) {
         let window = &text[start..text.len().min(start + WINDOW * BLOCK)];
         (self.start, self.len) = (start, window.len());
-        if window.len() <= BLOCK {
-            (self.blocks[0], self.occupied) = (short_controls(window), 0);
-        } else {
-            self.index_blocks(window);
-        }
-    }
-
-    #[inline(never)]
-    fn index_blocks(&mut self, window: &[u8]) {
         let blocks = &mut self.blocks;
-        self.occupied = dispatch!(self.level, simd => index_blocks(simd, window, blocks));
+        self.occupied = dispatch!(self.level, simd => index_window(simd, window, blocks));
     }
 }
 
-/// Fills `masks` for a window of at least one block, and returns which of them are not zero.
+/// Fills `masks` for a window, and returns which of them are not zero.
 #[inline(always)]
-fn index_blocks<S: Simd>(simd: S, window: &[u8], masks: &mut [u64; WINDOW]) -> u64 {
-    let (blocks, rest) = window.as_chunks::<BLOCK>();
+fn index_window<S: Simd>(simd: S, window: &[u8], masks: &mut [u64; WINDOW]) -> u64 {
+    let Some(last) = window.last_chunk() else {
+        masks[0] = short_mask(simd, window, CONTROLS);
+        return 0;
+    };
+    // Every block but the last is whole. That one is covered by a load that overlaps the one before.
+    let (whole, cut) = (
+        (window.len() - 1) / BLOCK,
+        window.len().wrapping_neg() % BLOCK,
+    );
     let mut occupied = 0;
-    for (index, (block, mask)) in blocks.iter().zip(&mut *masks).enumerate() {
-        *mask = block_controls(simd, block);
-        occupied |= u64::from(*mask != 0) << index;
+    let mut record = |index: usize, mask: u64| {
+        masks[index % WINDOW] = mask;
+        occupied |= u64::from(mask != 0) << index;
+    };
+    for (index, block) in window.as_chunks().0[..whole].iter().enumerate() {
+        record(index, block_mask(simd, block, CONTROLS));
     }
-    if let (1.., Some(last)) = (rest.len(), window.last_chunk()) {
-        let mask = block_controls(simd, last) >> (BLOCK - rest.len());
-        masks[blocks.len() % WINDOW] = mask;
-        occupied |= u64::from(mask != 0) << blocks.len();
-    }
+    record(whole, block_mask(simd, last, CONTROLS) >> cut);
     occupied
 }
 
-/// The place just after the last control in at most one block.
-#[inline]
-pub(crate) fn after_last_control(bytes: &[u8]) -> Option<usize> {
-    short_controls(bytes)
-        .checked_ilog2()
-        .map(|bit| bit as usize + 1)
-}
-
-/// The controls in at most one block: too little work to pay for picking instructions at run time.
+/// A bit for each byte that is `wanted`, in at most one block. Loads overlap, since none may read
+/// past the end.
 #[inline(always)]
-fn short_controls(bytes: &[u8]) -> u64 {
-    dispatch!(Level::baseline(), simd => overlapping_controls(simd, bytes))
-}
-
-/// Covers `bytes` with loads that overlap, since none may read past the end.
-#[inline(always)]
-fn overlapping_controls<S: Simd>(simd: S, bytes: &[u8]) -> u64 {
-    let lane_controls = |lane: &[u8]| u8x16::from_slice(simd, lane).simd_le(b'\r').to_bitmask();
+pub(crate) fn short_mask<S: Simd>(simd: S, bytes: &[u8], wanted: RangeInclusive<u8>) -> u64 {
     if let Some(block) = bytes.first_chunk() {
-        block_controls(simd, block)
+        block_mask(simd, block, wanted)
     } else if let Some(last) = bytes.len().checked_sub(16) {
-        let at = |start: usize| lane_controls(&bytes[start..start + 16]) << start;
-        at(0) | at(last.min(16)) | at(last.min(32)) | at(last)
+        let mut found = 0;
+        for start in [0, last.min(16), last.min(32), last] {
+            found |= lane_mask(simd, &bytes[start..start + 16], &wanted) << start;
+        }
+        found
     } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk::<8>(), bytes.last_chunk()) {
-        let both = lane_controls([head, tail].as_flattened());
+        let both = lane_mask(simd, [head, tail].as_flattened(), &wanted);
         both & 0xFF | both >> 8 << (bytes.len() - 8)
     } else {
-        bytes
-            .iter()
-            .rfold(0, |mask, &byte| mask << 1 | u64::from(byte <= b'\r'))
+        bytes.iter().rfold(0, |found, byte| {
+            found << 1 | u64::from(wanted.contains(byte))
+        })
     }
 }
 
 #[inline(always)]
-fn block_controls<S: Simd>(simd: S, block: &[u8; BLOCK]) -> u64 {
-    u8x64::from_slice(simd, block).simd_le(b'\r').to_bitmask()
+fn block_mask<S: Simd>(simd: S, block: &[u8; BLOCK], wanted: RangeInclusive<u8>) -> u64 {
+    let (low, span) = (*wanted.start(), wanted.end() - wanted.start());
+    (u8x64::from_slice(simd, block) - low)
+        .simd_le(span)
+        .to_bitmask()
+}
+
+#[inline(always)]
+fn lane_mask<S: Simd>(simd: S, lane: &[u8], wanted: &RangeInclusive<u8>) -> u64 {
+    let (low, span) = (*wanted.start(), wanted.end() - wanted.start());
+    (u8x16::from_slice(simd, lane) - low)
+        .simd_le(span)
+        .to_bitmask()
 }
 
 #[inline]

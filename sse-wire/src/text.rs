@@ -1,86 +1,162 @@
 //! Bytes to text: whole characters out of chunks that are cut anywhere.
 
-use alloc::{string::String, vec::Vec};
-use core::ops::Range;
+use alloc::{string::String, vec, vec::Vec};
+use core::{mem, ops::Range};
 
-use crate::scan;
+use fearless_simd::{Level, Simd, dispatch};
+
+use crate::{
+    gather::Gate,
+    scan::{self, BLOCK},
+};
 
 pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// The most that is gathered from small chunks. It keeps the buffer in the nearest cache.
 const MAX_GATHERED: usize = 4096;
 
-/// Holds back the bytes that are not worth decoding yet: a character that a chunk has cut, or a
-/// line that comes in small pieces. They never include a line end, so nothing is delayed.
-#[derive(Clone, Debug, Default)]
+/// Holds back the bytes that cannot be decoded yet, or need not be: a character that a chunk has
+/// cut, and small chunks with nothing [due](Gate) in them.
+#[derive(Clone, Debug)]
 pub(crate) struct Decoder {
+    /// At least a block that has been handed out or is padding, then what is held.
     buffer: Vec<u8>,
-    /// How much of `buffer` has been handed out.
-    taken: usize,
+    held_from: usize,
+    gate: Gate,
+    level: Level,
 }
 
 /// Bytes that start and end between characters.
 pub(crate) enum Ready<'a> {
     /// This part of the chunk.
     InChunk(Range<usize>),
-    /// Small chunks, joined.
-    Gathered(&'a [u8]),
+    /// Chunks that were joined.
+    Gathered(Padded<'a>),
     /// None yet.
     Nothing,
 }
 
-impl Decoder {
-    /// Takes a chunk. Text that comes before the result and is not joined to it goes to `lead`.
-    /// Less than `max_held` bytes of a line are held back.
+/// Bytes with spaces in front that fill them up to whole blocks, which validate much faster.
+#[derive(Clone, Copy)]
+pub(crate) struct Padded<'a> {
+    blocks: &'a [u8],
+    padding: usize,
+}
+
+impl<'a> Padded<'a> {
     #[inline(always)]
-    pub(crate) fn push(&mut self, chunk: &[u8], max_held: usize, lead: &mut String) -> Ready<'_> {
-        let is_holding = self.taken < self.buffer.len();
-        if !is_holding && chunk.last() == Some(&b'\n') {
-            Ready::InChunk(0..chunk.len())
-        } else if chunk.len() <= scan::BLOCK {
-            self.gather(chunk, max_held)
-        } else {
-            let start = if is_holding {
-                self.flush(chunk, lead)
-            } else {
-                0
-            };
-            let end = whole_characters(chunk);
-            if end < chunk.len() {
-                self.hold(&chunk[end..]);
-            }
-            Ready::InChunk(start..end)
+    pub(crate) fn none(blocks: &'a [u8]) -> Self {
+        Self { blocks, padding: 0 }
+    }
+
+    /// The bytes as text, if they are valid.
+    #[inline(always)]
+    pub(crate) fn validate(self) -> Option<&'a str> {
+        simdutf8::basic::from_utf8(self.blocks)
+            .ok()?
+            .get(self.padding..)
+    }
+
+    /// Appends the bytes to `text`, with U+FFFD for each invalid sequence.
+    #[inline(always)]
+    pub(crate) fn push_to(self, text: &mut String) {
+        match self.validate() {
+            Some(valid) => text.push_str(valid),
+            None => text.push_str(&String::from_utf8_lossy(&self.blocks[self.padding..])),
+        }
+    }
+}
+
+impl Decoder {
+    pub(crate) fn new() -> Self {
+        Self {
+            buffer: vec![b' '; BLOCK],
+            held_from: BLOCK,
+            gate: Gate::UNKNOWN,
+            level: scan::best_level(),
         }
     }
 
+    /// Takes a chunk, and holds back less than `max_held` bytes, or a cut character. A character
+    /// that comes before the result and is not joined to it goes to `lead`.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, chunk: &[u8], max_held: usize, lead: &mut String) -> Ready<'_> {
+        let is_holding = self.held_from < self.buffer.len();
+        if !is_holding {
+            if chunk.last() == Some(&b'\n') {
+                return Ready::InChunk(0..chunk.len());
+            }
+            self.gate = Gate::UNKNOWN;
+        }
+        if chunk.len() <= BLOCK {
+            return self.gather(chunk, max_held);
+        }
+        self.push_large(chunk, lead)
+    }
+
     /// The bytes that are held back.
+    #[inline(always)]
     pub(crate) fn held(&self) -> &[u8] {
-        &self.buffer[self.taken..]
+        &self.buffer[self.held_from..]
     }
 
     pub(crate) fn clear(&mut self) {
-        self.buffer.clear();
-        self.taken = 0;
+        self.buffer.truncate(BLOCK);
+        self.held_from = BLOCK;
     }
 
-    /// Validation has a fixed cost that a small chunk cannot repay, so it waits for the line's end.
     #[inline(always)]
     fn gather(&mut self, chunk: &[u8], max_held: usize) -> Ready<'_> {
-        self.hold(chunk);
-        let start = self.taken;
-        self.taken = match scan::after_last_control(chunk) {
-            Some(end) => self.buffer.len() - chunk.len() + end,
-            None if self.buffer.len() - start < max_held.min(MAX_GATHERED) => {
-                return Ready::Nothing;
+        match dispatch!(self.level, simd => self.hold_small(simd, chunk)) {
+            Some(end) => Ready::Gathered(self.take(self.buffer.len() - chunk.len() + end)),
+            None if self.buffer.len() - self.held_from < max_held.min(MAX_GATHERED) => {
+                Ready::Nothing
             }
-            None => start + whole_characters(self.held()),
-        };
-        Ready::Gathered(&self.buffer[start..self.taken])
+            None => Ready::Gathered(self.take_all()),
+        }
+    }
+
+    /// Holds a chunk of at most a block, and returns how much of it is due.
+    #[inline(always)]
+    fn hold_small<S: Simd>(&mut self, simd: S, chunk: &[u8]) -> Option<usize> {
+        // The same twice, but a whole block is copied and scanned with no branch and no call.
+        if let Some(block) = chunk.first_chunk::<BLOCK>() {
+            self.hold(block);
+            self.gate.due(simd, block)
+        } else if chunk.is_empty() {
+            None
+        } else {
+            self.hold(chunk);
+            self.gate.due(simd, chunk)
+        }
+    }
+
+    #[inline]
+    fn push_large(&mut self, chunk: &[u8], lead: &mut String) -> Ready<'_> {
+        let mut start = 0;
+        if whole_characters(self.held()) > 0 {
+            self.hold(chunk);
+            return Ready::Gathered(self.take_all());
+        } else if !self.held().is_empty() {
+            start = chunk[..3]
+                .iter()
+                .take_while(|byte| matches!(byte, 0x80..=0xBF))
+                .count();
+            self.hold(&chunk[..start]);
+            lead.push_str(&String::from_utf8_lossy(self.held()));
+            self.clear();
+        }
+        let end = whole_characters(chunk);
+        if end < chunk.len() {
+            self.hold(&chunk[end..]);
+            self.gate = Gate::UNKNOWN;
+        }
+        Ready::InChunk(start..end)
     }
 
     #[inline(always)]
     fn hold(&mut self, bytes: &[u8]) {
-        if self.taken >= MAX_GATHERED {
+        if self.held_from >= MAX_GATHERED {
             self.compact();
         }
         self.buffer.extend_from_slice(bytes);
@@ -88,36 +164,24 @@ impl Decoder {
 
     #[cold]
     fn compact(&mut self) {
-        self.buffer.drain(..self.taken);
-        self.taken = 0;
+        self.buffer.drain(BLOCK..self.held_from);
+        self.held_from = BLOCK;
     }
 
-    /// Decodes what is held, with the bytes of `chunk` that finish its last character. Returns
-    /// how many those are.
-    fn flush(&mut self, chunk: &[u8], lead: &mut String) -> usize {
-        let rest = chunk
-            .iter()
-            .take(3)
-            .take_while(|&&byte| is_continuation(byte))
-            .count();
-        self.buffer.extend_from_slice(&chunk[..rest]);
-        push_lossy(lead, self.held());
-        self.clear();
-        rest
+    #[inline(always)]
+    fn take(&mut self, end: usize) -> Padded<'_> {
+        let start = mem::replace(&mut self.held_from, end);
+        let padding = start.wrapping_sub(end) % BLOCK;
+        self.buffer[start - BLOCK..start].fill(b' ');
+        Padded {
+            blocks: &self.buffer[start - padding..end],
+            padding,
+        }
     }
-}
 
-/// The bytes as text, if they are valid.
-#[inline]
-pub(crate) fn validate(bytes: &[u8]) -> Option<&str> {
-    simdutf8::basic::from_utf8(bytes).ok()
-}
-
-/// Appends the bytes to `text`, with U+FFFD for each invalid sequence.
-pub(crate) fn push_lossy(text: &mut String, bytes: &[u8]) {
-    match validate(bytes) {
-        Some(valid) => text.push_str(valid),
-        None => text.push_str(&String::from_utf8_lossy(bytes)),
+    fn take_all(&mut self) -> Padded<'_> {
+        self.gate = Gate::UNKNOWN;
+        self.take(self.held_from + whole_characters(self.held()))
     }
 }
 
@@ -131,8 +195,4 @@ fn whole_characters(bytes: &[u8]) -> usize {
         _ => 0,
     };
     bytes.len() - cut
-}
-
-fn is_continuation(byte: u8) -> bool {
-    matches!(byte, 0x80..=0xBF)
 }

@@ -3,6 +3,9 @@
 use alloc::string::String;
 use core::{mem, ops::Range};
 
+/// The bytes that are copied for any value up to this long.
+const SHORT_COPY: usize = 128;
+
 /// A range of the text that is being parsed or, once that text must go, of a copy.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Value {
@@ -16,6 +19,11 @@ impl Value {
     pub(crate) fn get<'a>(&'a self, text: &'a str) -> &'a str {
         let source = if self.is_in_text { text } else { &self.copy };
         source.get(self.range.clone()).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_in_text(&self) -> bool {
+        self.is_in_text
     }
 
     #[inline(always)]
@@ -39,20 +47,41 @@ impl Value {
         }
     }
 
-    /// Appends a line feed and `line`.
-    #[inline]
-    pub(crate) fn push_line(&mut self, text: &str, line: &str) {
+    /// Appends a line feed and that range of `text`.
+    #[inline(always)]
+    pub(crate) fn push_line(&mut self, text: &str, line: Range<usize>) {
         self.copy_out_of(text);
         self.copy.push('\n');
-        self.copy.push_str(line);
-        self.range.end = self.copy.len();
+        self.append(text, line);
     }
 
     /// Stops depending on `text`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn copy_out_of(&mut self, text: &str) {
         if self.is_in_text {
-            self.set(text.get(self.range.clone()).unwrap_or_default());
+            self.copy_from(text);
+        }
+    }
+
+    #[inline(never)]
+    fn copy_from(&mut self, text: &str) {
+        self.is_in_text = false;
+        self.copy.clear();
+        let range = mem::take(&mut self.range);
+        self.append(text, range);
+    }
+
+    /// Copying too much and cutting it off is cheaper than the branches that a varying length takes.
+    #[inline(always)]
+    fn append(&mut self, text: &str, range: Range<usize>) {
+        let len = range.end - range.start;
+        self.range.end = self.copy.len() + len;
+        match text.get(range.start..range.start + SHORT_COPY) {
+            Some(more) if len <= SHORT_COPY => {
+                self.copy.push_str(more);
+                self.copy.truncate(self.range.end);
+            }
+            _ => self.copy.push_str(&text[range]),
         }
     }
 

@@ -94,6 +94,19 @@ fn a_comment_is_given_as_soon_as_its_line_ends() {
 }
 
 #[test]
+fn a_heartbeat_in_a_chunk_of_its_own_is_given_even_after_a_drop() {
+    let mut framer = Framer::new();
+    read(&mut framer, ["data: x\n\n"]);
+    assert_eq!(
+        framer.feed(b": one\n\n").next_item(),
+        Ok(Some(Item::Comment("one")))
+    );
+    read(&mut framer, [""]);
+    drop(framer.feed(b": two\n\n"));
+    assert_eq!(framer.feed(b"").next_item(), Ok(Some(Item::Comment("two"))));
+}
+
+#[test]
 fn dropping_the_events_early_loses_none() {
     let mut framer = Framer::new();
     let mut events = framer.feed(b"data: 1\n\ndata: 2\n\ndata: 3");

@@ -47,11 +47,13 @@ pub(crate) fn check_framers(connections: &[Connection], limit: usize) {
     let mut bytes_framer = BytesFramer::new().with_max_event_size(limit);
     let mut last_id = String::new();
     for connection in connections {
-        let (mut expected, ends_in_long_line) = naive(&connection.body, last_id, limit);
+        let (mut expected, ends_oversized) = naive(&connection.body, last_id, limit);
         let check = |mut actual: Outcome, expected: &Outcome| {
-            // A line that never ends may have been refused already, or may still be held back.
-            if ends_in_long_line && actual.seen.len() > expected.seen.len() {
+            // How soon a frame that never ends is refused depends on the cuts.
+            if ends_oversized && actual.seen.len() > expected.seen.len() {
                 assert_eq!(actual.seen.pop(), Some(Seen::TooLarge));
+            } else if ends_oversized && actual.seen.len() < expected.seen.len() {
+                actual.seen.push(Seen::TooLarge);
             }
             assert_eq!(&actual, expected);
         };
@@ -65,7 +67,7 @@ pub(crate) fn check_framers(connections: &[Connection], limit: usize) {
     }
 }
 
-/// What `body` holds, and whether its unfinished last line is over the limit.
+/// What `body` holds, and whether it ends inside a frame that is over the limit.
 fn naive(body: &[u8], last_id: String, limit: usize) -> (Outcome, bool) {
     #[derive(Default)]
     struct Pending<'a> {
@@ -74,6 +76,7 @@ fn naive(body: &[u8], last_id: String, limit: usize) -> (Outcome, bool) {
         data: Vec<&'a str>,
         size: usize,
         is_oversized: bool,
+        is_started: bool,
     }
 
     let text = String::from_utf8_lossy(body)
@@ -109,6 +112,7 @@ fn naive(body: &[u8], last_id: String, limit: usize) -> (Outcome, bool) {
         if ["data", "event", "id"].contains(&field) {
             frame.size += line.len();
         }
+        frame.is_started |= !["", "retry"].contains(&field);
         if frame.size.max(line.len()) > limit && !frame.is_oversized {
             frame.is_oversized = true;
             outcome.seen.push(Seen::TooLarge);
@@ -125,11 +129,8 @@ fn naive(body: &[u8], last_id: String, limit: usize) -> (Outcome, bool) {
             _ => {}
         }
     }
-    outcome.is_mid_frame = !unfinished.is_empty()
-        || frame.is_oversized
-        || !frame.data.is_empty()
-        || frame.name.or(frame.id).is_some();
-    (outcome, unfinished.len() > limit && !frame.is_oversized)
+    outcome.is_mid_frame = !unfinished.is_empty() || frame.is_oversized || frame.is_started;
+    (outcome, frame.is_oversized || unfinished.len() > limit)
 }
 
 fn feed(framer: &mut Framer, connection: &Connection, with_comments: bool) -> Outcome {

@@ -45,6 +45,27 @@ fn body() -> impl Strategy<Value = Vec<u8>> {
     vec(piece, 0..80).prop_map(|pieces| pieces.concat())
 }
 
+/// A body with a chunk for each write, as servers send it.
+fn flushed() -> impl Strategy<Value = Connection> {
+    const FRAMES: &[&str] = &[
+        ": hi\n\n",
+        ":\n\n",
+        ":\ra\n\n",
+        "data: a\n\n",
+        "id: 1\n",
+        "da",
+        "\r",
+    ];
+    let items = prop_oneof![4 => Just(usize::MAX), 1 => 0..2_usize];
+    vec((select(FRAMES), items), 0..12).prop_map(|frames| Connection {
+        body: frames.iter().flat_map(|(frame, _)| frame.bytes()).collect(),
+        reads: frames
+            .iter()
+            .map(|(frame, items)| (frame.len(), *items))
+            .collect(),
+    })
+}
+
 fn connection() -> impl Strategy<Value = Connection> {
     let read = (
         prop_oneof![0..5_usize, 0..70_usize, 60..300_usize],
@@ -65,7 +86,7 @@ proptest! {
 
     #[test]
     fn any_bytes_cut_anywhere_frame_as_the_standard_says(
-        connections in vec(connection(), 1..3),
+        connections in vec(prop_oneof![4 => connection(), 1 => flushed()], 1..3),
         limit in prop_oneof![Just(usize::MAX), 0..40_usize, 40..400_usize],
     ) {
         model::check_framers(&connections, limit);
