@@ -1,6 +1,7 @@
 //! Turns a frame into typed events. No shape depends on the version: each is accepted on all.
 
 pub(crate) mod activities;
+mod element;
 mod json;
 pub(crate) mod values;
 

@@ -76,6 +76,14 @@ impl Machine {
     pub(crate) fn new(timeouts: Timeouts, checkpoint: Checkpoint, jitter_seed: u64) -> Self {
         let points = Points::restore(checkpoint.points, timeouts);
         let feeds = Feeds::restore(checkpoint.feeds);
+        // A stored checkpoint may have been edited, and no handle may be given twice.
+        let handles = points
+            .list()
+            .chain(feeds.list())
+            .map(|(handle, _)| handle.0);
+        let next_handle = handles.fold(checkpoint.next_handle, |next, taken| {
+            next.max(taken.saturating_add(1))
+        });
         Self {
             timeouts,
             place: Place::restore(checkpoint.place),
@@ -83,7 +91,7 @@ impl Machine {
             feeds,
             outbox: Outbox::new(Deletions::restore(checkpoint.deletions), jitter_seed),
             refusals: Refusals::default(),
-            next_handle: checkpoint.next_handle,
+            next_handle,
             decoded: VecDeque::new(),
             connection: None,
             asked: None,

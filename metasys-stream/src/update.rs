@@ -25,7 +25,7 @@ use crate::Subscription;
 /// ```
 #[derive(Clone)]
 pub struct Update {
-    /// Every piece of text, end to end.
+    /// Holds every piece of text.
     pub(crate) text: String,
     pub(crate) event_id: Span,
     pub(crate) json: Span,

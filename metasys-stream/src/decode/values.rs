@@ -7,39 +7,16 @@ use serde::de::{Error as _, IgnoredAny};
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
-use super::json::{Loose, Members, string, text};
+use super::element::{Condition, Element, ITEM_REFERENCE};
+use super::json::{string, text};
 use super::{Frame, unknown};
 use crate::subject::ATTRIBUTE_PREFIX;
 use crate::update::{Slot, Span, Stored};
 use crate::{Event, Update, Value};
 
-const ID: &str = "id";
-const ITEM_REFERENCE: &str = "itemReference";
+const ABSENT: Stored = Stored::Scalar(Value::Absent);
 /// Spans are 32 bits wide, and an update's text is a small multiple of its JSON.
 const MAX_JSON: usize = 1 << 28;
-
-#[derive(Deserialize)]
-struct Element<'a> {
-    #[serde(borrow)]
-    item: Members<'a, &'a RawValue, 3>,
-    #[serde(borrow)]
-    condition: Option<Members<'a, Option<Condition<'a>>, 1>>,
-    /// In a notification alone.
-    #[serde(borrow)]
-    attribute: Loose<'a>,
-}
-
-#[derive(Deserialize, Clone, Copy, Default)]
-struct Condition<'a> {
-    #[serde(borrow)]
-    reliability: Loose<'a>,
-    #[serde(borrow)]
-    priority: Loose<'a>,
-    #[serde(borrow)]
-    status: Loose<'a>,
-    #[serde(borrow)]
-    error: Loose<'a>,
-}
 
 /// Decodes one object, or an array of them.
 ///
@@ -53,15 +30,15 @@ pub(super) fn decode(frame: Frame<'_>, wrap: fn(Update) -> Event, events: &mut V
         return;
     }
     loop {
-        let (element, json) = match first::<Element<'_>>(rest) {
-            Ok((element, json)) => (Ok(element), json),
+        let (update, json) = match first::<Element<'_>>(rest) {
+            Ok((ref element, json)) => (element.to_update(frame.id, json, None), json),
             // Step over an element of the wrong shape, to reach the others.
             Err(problem) => match first::<IgnoredAny>(rest) {
                 Ok((_, json)) => (Err(problem), json),
                 Err(_) => return events.push_back(keep(rest, problem)),
             },
         };
-        match element.and_then(|element| element.to_update(frame.id, json, None)) {
+        match update {
             Ok(update) => events.push_back(wrap(update)),
             Err(problem) => events.push_back(keep(json, problem)),
         }
@@ -99,14 +76,14 @@ impl Element<'_> {
         if json.len().max(event_id.len()) > MAX_JSON {
             return Err(serde_json::Error::custom("too large"));
         }
-        let object_id = (self.item.get(ID).and_then(|id| string(id)))
-            .or(known_object.map(Into::into))
-            .ok_or_else(|| serde_json::Error::missing_field(ID))?;
-        let mut pieces = Pieces(String::with_capacity(event_id.len() + 2 * json.len()));
+        let object_id = (self.item.id.as_deref().or(known_object))
+            .ok_or_else(|| serde_json::Error::missing_field("id"))?;
+        let mut pieces = Pieces::new(json, event_id.len());
 
         let mut slots = SmallVec::new();
-        for name in self.item.keys().filter(|&k| k != ID && k != ITEM_REFERENCE) {
-            slots.push(self.slot(name, &mut pieces));
+        for (name, value) in &self.item.values {
+            let value = pieces.add_value(value);
+            slots.push(self.slot(name, value, &mut pieces));
         }
         if slots.is_empty() {
             self.slots_without_values(&mut slots, &mut pieces);
@@ -114,65 +91,75 @@ impl Element<'_> {
         Ok(Update {
             event_id: pieces.add(event_id),
             json: pieces.add(json),
-            object_id: pieces.add(&object_id),
-            item_reference: pieces.add_loose(self.item.get(ITEM_REFERENCE).copied()),
+            object_id: pieces.add(object_id),
+            item_reference: pieces.add_optional(self.item.reference.as_deref()),
             slots,
-            text: pieces.0,
+            text: pieces.text,
         })
     }
 
     /// Finds the attribute elsewhere when `item` holds only the object's id and reference.
     #[cold]
-    fn slots_without_values(&self, slots: &mut SmallVec<[Slot; 1]>, pieces: &mut Pieces) {
+    fn slots_without_values(&self, slots: &mut SmallVec<[Slot; 1]>, pieces: &mut Pieces<'_>) {
         if let Some(name) = self.attribute.map(text) {
             let name = name.strip_prefix(ATTRIBUTE_PREFIX).unwrap_or(&name);
-            return slots.push(self.slot(name, pieces));
+            return slots.push(self.slot(name, ABSENT, pieces));
         }
-        let names = self.condition.iter().flat_map(Members::keys);
-        slots.extend(names.map(|name| self.slot(name, pieces)));
+        let names = self.conditions.0.iter().map(|(name, _)| name);
+        let names = names.filter(|name| *name != ITEM_REFERENCE);
+        slots.extend(names.map(|name| self.slot(name, ABSENT, pieces)));
         if slots.is_empty() {
             // The reference is an attribute too, and can be subscribed to.
-            slots.push(self.slot(ITEM_REFERENCE, pieces));
+            let reference = self.item.reference.as_deref();
+            let value = reference.map_or(ABSENT, |text| Stored::Text(pieces.add(text)));
+            slots.push(self.slot(ITEM_REFERENCE, value, pieces));
         }
     }
 
     #[inline]
-    fn slot(&self, name: &str, pieces: &mut Pieces) -> Slot {
-        let condition = self.condition.as_ref().and_then(|c| *c.get(name)?);
-        let condition = condition.unwrap_or_default();
+    fn slot(&self, name: &str, value: Stored, pieces: &mut Pieces<'_>) -> Slot {
+        let condition = self.conditions.0.iter().find(|(key, _)| key == name);
+        let none = Condition::default();
+        let condition = condition.map_or(&none, |(_, condition)| condition);
         Slot {
             subscription: None,
             attribute: pieces.add(name),
-            value: match self.item.get(name) {
-                Some(json) => pieces.add_value(json),
-                None => Stored::Scalar(Value::Absent),
-            },
-            reliability: pieces.add_loose(condition.reliability),
-            priority: pieces.add_loose(condition.priority),
-            status: pieces.add_loose(condition.status),
-            error: pieces.add_loose(condition.error),
+            value,
+            reliability: pieces.add_optional(condition.reliability.as_deref()),
+            priority: pieces.add_optional(condition.priority.as_deref()),
+            status: pieces.add_optional(condition.status.map(text).as_deref()),
+            error: pieces.add_optional(condition.error.map(text).as_deref()),
         }
     }
 }
 
-/// Builds [`Update::text`].
-struct Pieces(String);
+/// Builds [`Update::text`]: a copy of the JSON, then whatever is not a part of it.
+struct Pieces<'a> {
+    json: &'a str,
+    text: String,
+}
 
-impl Pieces {
-    #[inline]
-    #[expect(clippy::cast_possible_truncation, reason = "bounded by MAX_JSON")]
-    fn add(&mut self, piece: &str) -> Span {
-        let start = self.0.len();
-        self.0.push_str(piece);
-        start as u32..self.0.len() as u32
+impl<'a> Pieces<'a> {
+    fn new(json: &'a str, room: usize) -> Self {
+        let mut text = String::with_capacity(json.len() + room);
+        text.push_str(json);
+        Self { json, text }
     }
 
     #[inline]
-    fn add_loose(&mut self, field: Loose<'_>) -> Span {
-        match field {
-            Some(json) if json.get() != "null" => self.add(&text(json)),
-            _ => 0..0,
+    #[expect(clippy::cast_possible_truncation, reason = "bounded by MAX_JSON")]
+    fn add(&mut self, piece: &str) -> Span {
+        let mut start = (piece.as_ptr().addr()).wrapping_sub(self.json.as_ptr().addr());
+        if piece.is_empty() || start.saturating_add(piece.len()) > self.json.len() {
+            start = self.text.len();
+            self.text.push_str(piece);
         }
+        start as u32..(start + piece.len()) as u32
+    }
+
+    #[inline]
+    fn add_optional(&mut self, piece: Option<&str>) -> Span {
+        piece.map_or(0..0, |piece| self.add(piece))
     }
 
     fn add_value(&mut self, json: &RawValue) -> Stored {

@@ -80,6 +80,18 @@ fn each_attribute_of_an_update_has_its_own_condition() {
 }
 
 #[test]
+fn a_condition_of_an_odd_shape_does_not_cost_the_value() {
+    for odd in ["16", "-1.5", "true", "[1]", r#"{"id":"x"}"#] {
+        let condition = format!(r#"{{"a":{{"priority":{odd},"new":{odd}}},"b":null}}"#);
+        let update = update(&format!(
+            r#"{{"item":{{"id":"z","a":1}},"condition":{condition}}}"#
+        ));
+        let reading = update.readings().next().unwrap();
+        assert_eq!((reading.value, reading.priority), (Value::Integer(1), None));
+    }
+}
+
+#[test]
 fn a_notification_or_a_bare_condition_names_its_attribute() {
     let data = r#"[{"item":{"id":"z"},"attribute":"attributeEnumSet.priorityArray"}]"#;
     let [Event::Notification(notified)] = &decode("object.values.notification", "", data)[..]

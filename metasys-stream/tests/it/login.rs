@@ -44,10 +44,12 @@ async fn on_v4_and_v5_a_keepalive_follows_each_refresh_and_its_failure_is_ignore
 
 #[tokio::test]
 async fn a_tokens_life_is_judged_by_the_servers_clock() {
-    tokio::join!(
-        outlive_a_token_unread(v6().clock_offset(3600)),
-        outlive_a_token_unread(v6().clock_offset(-3600)),
-    );
+    let first_refresh = async |offset| {
+        let rig = Rig::live(v6().token_lifetime(SHORT).clock_offset(offset), 1).await;
+        until(|| rig.site.count(Route::Refresh) > 0).await;
+        assert!(rig.site.requests().iter().all(|r| r.status < 300));
+    };
+    tokio::join!(first_refresh(3600), first_refresh(-3600));
 }
 
 #[tokio::test]
@@ -180,7 +182,8 @@ async fn dropping_the_stream_ends_its_tasks() {
     let before = tasks();
     let mut stream = builder(&site).connect().await.unwrap();
     stream.subscribe(crate::support::point(0));
-    while !matches!(stream.next().await.unwrap(), Event::Update(_)) {}
-    drop(stream);
+    // This also shows that the stream and its futures can move between threads.
+    let reading = async move { while !matches!(stream.next().await.unwrap(), Event::Update(_)) {} };
+    tokio::spawn(reading).await.unwrap();
     until(|| tasks() == before).await;
 }

@@ -121,6 +121,17 @@ async fn after_a_204_1500_points_are_live_in_at_most_10_requests_and_the_gap_is_
 }
 
 #[tokio::test]
+async fn an_outage_that_outlasts_the_buffer_is_a_gap() {
+    let mut rig = Rig::live(v6().buffer_time(Duration::from_millis(100)), 3).await;
+    rig.site.script(Route::Stream, [Fault::Status(503); 100]);
+    rig.site.drop_connections();
+    rig.until(|rig| rig.site.subscriptions() == 0).await;
+    rig.site.script(Route::Stream, []);
+    rig.assert_flowing().await;
+    assert_eq!(rig.gaps(), 1);
+}
+
+#[tokio::test]
 async fn a_hello_with_another_id_is_taken_as_a_204() {
     let mut rig = Rig::live(v6().quirk(Quirk::NewStreamInsteadOf204), 3).await;
     rig.site.forget_streams();
@@ -160,6 +171,25 @@ async fn a_silent_connection_is_replaced_and_loses_nothing() {
     rig.site.stall_connections();
     rig.assert_flowing().await;
     assert_eq!((rig.subscription_calls(), rig.gaps()), (1, 0));
+}
+
+#[tokio::test]
+async fn heartbeats_alone_keep_a_connection_and_its_subscriptions() {
+    let (period, mut timeouts) = (Duration::from_millis(100), Timeouts::default());
+    timeouts.values = 20 * period;
+    let mut rig = Rig::new(
+        Metasys::builder(Version::V4).heartbeats(period, period),
+        timeouts,
+    )
+    .await;
+    rig.subscribe(3);
+    for _ in 0..30 {
+        rig.until_event(|e| matches!(e, Event::Heartbeat(_))).await;
+    }
+    assert_eq!(
+        (rig.site.count(Route::Stream), rig.subscription_calls()),
+        (1, 1)
+    );
 }
 
 #[tokio::test]
