@@ -3,7 +3,8 @@
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::{metasys, sandbox, tail, watch};
+use crate::settings::LedgerPlace;
+use crate::{doctor, ledger, listen, metasys, sandbox, send, tail, watch};
 
 const SETTINGS: &str = "\
 Examples:
@@ -29,6 +30,9 @@ pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
 
+    #[command(flatten)]
+    pub(crate) ledger: LedgerPlace,
+
     /// Print JSON lines on a terminal too
     #[arg(long, global = true, help_heading = "Global options")]
     pub(crate) json: bool,
@@ -40,6 +44,18 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
+    /// See it work on a sandbox that drops connections; needs no account
+    #[command(after_help = "Example:\n  mapier demo")]
+    Demo,
+    /// Send a message, another command or a batch, and wait for the verdict
+    Send(send::Args),
+    /// Print the account's events, and forward them as webhooks
+    Listen(listen::Args),
+    /// Read the record of what was sent, or finish what is open
+    #[command(subcommand)]
+    Ledger(ledger::Command),
+    /// Check the settings, the network, the key and the ledger
+    Doctor(doctor::Args),
     /// Print the events of any Server-Sent Events URL or recording
     Tail(tail::Args),
     /// Follow a route that serves both JSON and an event stream

@@ -4,14 +4,22 @@
 pub mod batch;
 
 mod args;
+mod demo;
+mod doctor;
 mod duration;
 mod exit;
+mod ledger;
+mod listen;
 mod metasys;
 mod output;
 mod request;
 mod sandbox;
+mod send;
+mod sending;
+mod settings;
 mod stop;
 mod tail;
+mod verdicts;
 mod watch;
 
 use std::process::ExitCode;
@@ -51,7 +59,13 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
 }
 
 async fn dispatch(cli: Cli, output: &Output, stop: &Stop) -> anyhow::Result<Exit> {
+    let ledger = &cli.ledger;
     match cli.command {
+        Command::Demo => stop.breaks(demo::run(output)).await,
+        Command::Send(args) => send::run(args, ledger, output, stop).await,
+        Command::Listen(args) => listen::run(args, ledger, output, stop).await,
+        Command::Ledger(command) => ledger::run(command, ledger, output, stop).await,
+        Command::Doctor(args) => stop.breaks(doctor::run(args, ledger, output)).await,
         Command::Tail(args) => stop.ends(tail::run(args, output)).await,
         Command::Watch(args) => stop.ends(watch::run(args, output)).await,
         Command::Metasys(command) => stop.ends(metasys::run(command, output)).await,

@@ -1,5 +1,7 @@
 //! `mapier sandbox`: the three stand-in servers.
 
+mod trigger;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -25,8 +27,10 @@ Examples:
 const TICK: Duration = Duration::from_secs(1);
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
 pub(crate) struct Args {
+    #[command(subcommand)]
+    order: Option<Order>,
     /// Mapier's port; the route for `watch` and Metasys take the next two [default: free ones]
     #[arg(long, value_parser = clap::value_parser!(u16).range(..=65533))]
     port: Option<u16>,
@@ -43,6 +47,12 @@ pub(crate) struct Args {
     streams: StreamFaults,
     #[command(flatten)]
     commands: CommandFaults,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Order {
+    /// Make an inbound message in a sandbox that is running
+    Trigger(trigger::Args),
 }
 
 #[derive(Debug, clap::Args)]
@@ -100,6 +110,9 @@ fn ids() -> impl TypedValueParser<Value = Ids> {
 }
 
 pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
+    if let Some(Order::Trigger(args)) = args.order {
+        return trigger::run(args, output).await;
+    }
     let first_port = args.port.filter(|port| *port != 0);
     let listen = |offset| Listen::default().port(first_port.map_or(0, |port| port + offset));
     let cannot_listen = "cannot listen; choose a --port that is free, with the two after it";

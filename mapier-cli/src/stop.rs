@@ -65,4 +65,12 @@ impl Stop {
     ) -> anyhow::Result<Exit> {
         self.or(command).await.unwrap_or(Ok(Exit::Done))
     }
+
+    /// Runs a command whose success means that it ran to its end.
+    pub(crate) async fn breaks(
+        &self,
+        command: impl Future<Output = anyhow::Result<Exit>>,
+    ) -> anyhow::Result<Exit> {
+        self.or(command).await.unwrap_or(Ok(Exit::Error))
+    }
 }

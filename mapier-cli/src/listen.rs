@@ -1,0 +1,121 @@
+//! `mapier listen`: the account's events, merged from its lanes.
+
+mod forward;
+mod signature;
+
+use std::fmt::Display;
+
+use mapier_stream::{Account, ResponseEvent, ResponseStream};
+
+use crate::exit::Exit;
+use crate::output::{EventLine, Output, note};
+use crate::request::Security;
+use crate::settings::{self, LedgerPlace};
+use crate::stop::Stop;
+
+const EXAMPLES: &str = "\
+Examples:
+  mapier listen --events message | jq .data
+
+  export MAPIER_WEBHOOK_SECRET=whsec_$(openssl rand -base64 32)
+  mapier listen --forward-to localhost:3000/hook";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// How many connections to hold. With one, every reconnect loses events
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=8))]
+    lanes: u8,
+    /// Only the events with these names, such as message,command,receipt
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = event_name)]
+    events: Vec<String>,
+    #[command(flatten)]
+    forward: forward::Args,
+    #[command(flatten)]
+    security: Security,
+}
+
+fn event_name(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("a name cannot be empty"),
+        name => Ok(name.to_owned()),
+    }
+}
+
+pub(crate) async fn run(
+    args: Args,
+    ledger: &LedgerPlace,
+    output: &Output,
+    stop: &Stop,
+) -> anyhow::Result<Exit> {
+    let account = settings::account(&args.security)?;
+    let printer = Printer {
+        output,
+        events: args.events,
+        base_url: account.base_url().to_owned(),
+        lanes: args.lanes.into(),
+        most_lanes_up: 0,
+    };
+    match args.forward.receiver(account.connector())? {
+        Some(receiver) => forward::run(account, ledger, &receiver, printer, stop).await,
+        None => stop.ends(listen(&account, printer)).await,
+    }
+}
+
+async fn listen(account: &Account, mut printer: Printer<'_>) -> anyhow::Result<Exit> {
+    let mut stream = ResponseStream::builder(account)
+        .lanes(printer.lanes)
+        .start()?;
+    loop {
+        match stream.next().await? {
+            ResponseEvent::Frame(frame) => {
+                printer.frame(frame.name(), frame.id(), frame.data()).await;
+            }
+            ResponseEvent::LaneUp { lanes_up, .. } => printer.lane_up(lanes_up),
+            ResponseEvent::LaneDown(down) => printer.lane_down(down.was_up, down.lanes_up, &down),
+            ResponseEvent::Gap(gap) => note::warning(gap),
+            ResponseEvent::Skipped(cause) => skipped(cause),
+            _ => {}
+        }
+    }
+}
+
+fn skipped(cause: impl Display) {
+    note::warning(format_args!("an event was skipped: {cause}"));
+}
+
+/// Prints the events, and says what a listener needs to know of the lanes.
+struct Printer<'a> {
+    output: &'a Output,
+    events: Vec<String>,
+    base_url: String,
+    lanes: usize,
+    /// The number of lanes that the user last heard of.
+    most_lanes_up: usize,
+}
+
+impl Printer<'_> {
+    async fn frame(&self, event: &str, id: Option<&str>, data: &str) {
+        if self.events.is_empty() || self.events.iter().any(|name| name == event) {
+            let id = id.unwrap_or_default();
+            self.output.emit(&EventLine { event, id, data }).await;
+        }
+    }
+
+    fn lane_up(&mut self, lanes_up: usize) {
+        match self.most_lanes_up {
+            0 => note::info(format_args!("Ready: listening to {}", self.base_url)),
+            known if known < lanes_up => note::info(format_args!("{lanes_up} lanes are up")),
+            _ => return,
+        }
+        self.most_lanes_up = lanes_up;
+    }
+
+    fn lane_down(&mut self, was_up: bool, lanes_up: usize, cause: impl Display) {
+        // A drop that another lane covers is routine.
+        if !was_up || lanes_up == 0 {
+            note::warning(cause);
+            self.most_lanes_up = lanes_up;
+        }
+    }
+}

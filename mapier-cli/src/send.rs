@@ -1,0 +1,141 @@
+//! `mapier send`: one command, or a batch.
+
+mod batch;
+mod dry_run;
+
+use std::path::PathBuf;
+
+use clap::ArgGroup;
+use mapier_commands::{Command, Error, Reason, fresh_key, validate_key};
+
+use crate::exit::{Exit, Usage};
+use crate::output::{Output, note};
+use crate::request::{self, Security};
+use crate::sending::Sending;
+use crate::settings::{self, LedgerPlace};
+use crate::stop::Stop;
+use crate::verdicts::{self, VerdictLine};
+
+const USAGE: &str = "\
+mapier send [OPTIONS] --conversation <ID> <TEXT>
+       mapier send [OPTIONS] --batch <FILE>
+       mapier send [OPTIONS] --type <TYPE> --body <JSON|@FILE>";
+
+const EXAMPLES: &str = "\
+Examples:
+  mapier send --conversation ID --key order-2481 'Your order is on its way.'
+  mapier send --batch reminders.csv --dry-run
+  mapier send --type reaction.tapback --body @tapback.json
+
+Exit status: 0 done, 3 not done, 4 unknown; for a batch, the highest of its rows.
+An unknown command may have been sent. Under the same key, it is never sent again.";
+
+#[derive(Debug, clap::Args)]
+#[command(override_usage = USAGE, after_help = EXAMPLES)]
+#[command(group = ArgGroup::new("what").required(true).args(["conversation", "batch", "kind"]))]
+pub(crate) struct Args {
+    /// What to say; put -- before a text that starts with a dash
+    #[arg(conflicts_with_all = ["batch", "kind"])]
+    text: Option<String>,
+    /// The conversation to send to
+    #[arg(long, value_name = "ID", requires = "text", value_parser = conversation)]
+    conversation: Option<String>,
+    /// The idempotency key: a rerun with it sends nothing twice [default: a new one]
+    #[arg(long, conflicts_with = "batch", value_parser = key)]
+    key: Option<String>,
+    /// Send each row of a CSV or JSON Lines file, or - for standard input: key, conversation, text
+    #[arg(long, value_name = "FILE")]
+    batch: Option<PathBuf>,
+    /// Send another type of command, such as reaction.tapback
+    #[arg(long = "type", value_name = "TYPE", requires = "body")]
+    kind: Option<String>,
+    /// That command's whole body, with its target and payload
+    #[arg(long, value_name = "JSON|@FILE", conflicts_with_all = ["batch", "conversation"])]
+    body: Option<String>,
+    /// Try again a --key that Mapier queued and did not carry out; refused if that could send twice
+    #[arg(long, requires = "key", conflicts_with_all = ["batch", "dry_run"])]
+    retry: bool,
+    /// Check everything and show what would be sent, but send nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    sending: Sending,
+    #[command(flatten)]
+    security: Security,
+}
+
+fn key(text: &str) -> Result<String, Error> {
+    validate_key(text).map(|()| text.to_owned())
+}
+
+fn conversation(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("it is empty"),
+        id => Ok(id.to_owned()),
+    }
+}
+
+pub(crate) async fn run(
+    args: Args,
+    ledger: &LedgerPlace,
+    output: &Output,
+    stop: &Stop,
+) -> anyhow::Result<Exit> {
+    if let Some(path) = &args.batch {
+        return batch::run(path, &args, ledger, output, stop).await;
+    }
+    let command = args.command()?;
+    let key = args.key.clone().unwrap_or_else(fresh_key);
+    if args.dry_run {
+        let checker = dry_run::Checker::for_dry_run(ledger).await?;
+        checker.show(&[(key, command)], output).await?;
+        return Ok(Exit::Done);
+    }
+
+    let account = settings::account(&args.security)?;
+    let ledger = ledger.open().await?;
+    if args.key.is_none() {
+        note::info(format_args!("Sending with --key {key}"));
+    }
+    let send = async |client: &mapier_commands::Client| {
+        let handle = if args.retry {
+            client.retry(&key, command).await?
+        } else {
+            client.send(&key, command).await?
+        };
+        let outcome = match handle.settled().await {
+            Ok(outcome) => outcome,
+            // It is recorded, so it may have left: status 1 would pass for "not sent".
+            Err(error) => {
+                note::error(format_args!("the verdict is unknown, because {error}"));
+                return Ok(Exit::Unknown);
+            }
+        };
+        output.emit(&VerdictLine::from(&outcome)).await;
+        output.flush().await;
+        if outcome.reason() == Some(&Reason::Unauthenticated) {
+            note::error(Error::Unauthenticated);
+        } else if verdicts::is_left_open(&outcome) {
+            note::info(format_args!(
+                "To finish it, send it again with --key {}",
+                handle.key()
+            ));
+        }
+        Ok(verdicts::exit(&outcome))
+    };
+    args.sending.with_client(account, ledger, stop, send).await
+}
+
+impl Args {
+    fn command(&self) -> anyhow::Result<Command> {
+        if let Some((kind, body)) = self.kind.as_ref().zip(self.body.as_ref()) {
+            let command = Command::from_json(kind, &request::text_or_file(body)?);
+            return Ok(command.map_err(|error| Usage(error.to_string()))?);
+        }
+        let (conversation, text) = (self.conversation.as_deref(), self.text.as_deref());
+        Ok(Command::text(
+            conversation.unwrap_or_default(),
+            text.unwrap_or_default(),
+        ))
+    }
+}

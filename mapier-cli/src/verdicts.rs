@@ -1,0 +1,126 @@
+//! Verdicts as lines, as a tally and as an exit status.
+
+use std::fmt;
+
+use anstyle::Style;
+use mapier_commands::{Entry, Outcome, Reason, Stage, Verdict};
+
+use crate::exit::Exit;
+use crate::output::text::{BAD, DIM, DOUBT, GOOD};
+use crate::output::{Line, Object, Text};
+
+/// `{"key","commandId","verdict","adopted","settlement"}`, and a `reason` where no frame tells.
+pub(crate) struct VerdictLine<'a> {
+    entry: &'a Entry,
+    verdict: Option<Verdict>,
+    reason: Option<&'a Reason>,
+}
+
+impl<'a> From<&'a Outcome> for VerdictLine<'a> {
+    fn from(outcome: &'a Outcome) -> Self {
+        Self {
+            entry: outcome,
+            verdict: Some(outcome.verdict()),
+            reason: outcome.reason(),
+        }
+    }
+}
+
+impl<'a> From<&'a Entry> for VerdictLine<'a> {
+    fn from(entry: &'a Entry) -> Self {
+        Self {
+            entry,
+            verdict: entry.verdict(),
+            reason: entry.reason(),
+        }
+    }
+}
+
+impl Line for VerdictLine<'_> {
+    fn json(&self, object: &mut Object<'_>) {
+        object
+            .string("key", self.entry.key())
+            .value("commandId", &self.entry.command_id())
+            .value("verdict", &self.verdict)
+            .value("adopted", &self.entry.adopted());
+        match self.entry.settlement() {
+            Some(settlement) => object.json("settlement", settlement.json()),
+            None => object.value("settlement", &()),
+        };
+        if let Some(reason) = self.reason {
+            object.string("reason", &reason.to_string());
+        }
+    }
+
+    fn text(&self, text: &mut Text<'_>) {
+        match self.verdict {
+            Some(verdict) => text.styled(style(verdict), format_args!("{verdict:8}")),
+            None => text.styled(DIM, "open    "),
+        };
+        text.plain("  ").plain(self.entry.key());
+        let settlement = self.entry.settlement();
+        if let Some(settlement) = settlement.filter(|_| self.verdict != Some(Verdict::Done)) {
+            text.plain("  ").plain(settlement.status().as_str());
+            if let Some(code) = settlement.error_code() {
+                text.plain(format_args!(" ({})", code.as_str()));
+            }
+        }
+        if let Some(reason) = self.reason {
+            text.plain("  ").plain(reason);
+        }
+        if self.entry.adopted() {
+            text.styled(DIM, "  Mapier knew this key, and sent nothing new");
+        }
+    }
+}
+
+pub(crate) fn style(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Done => GOOD,
+        Verdict::NotDone => BAD,
+        Verdict::Unknown => DOUBT,
+    }
+}
+
+/// Whether the client stopped before the command had its verdict.
+pub(crate) fn is_left_open(outcome: &Outcome) -> bool {
+    outcome.stage() != Stage::Closed
+}
+
+pub(crate) fn exit(outcome: &Outcome) -> Exit {
+    match outcome.verdict() {
+        Verdict::Done => Exit::Done,
+        Verdict::NotDone if outcome.reason() == Some(&Reason::Unauthenticated) => Exit::Error,
+        Verdict::NotDone => Exit::NotDone,
+        Verdict::Unknown => Exit::Unknown,
+    }
+}
+
+/// How many commands got each verdict.
+#[derive(Debug, Default, Clone, Copy)]
+pub(crate) struct Tally {
+    pub(crate) done: u64,
+    pub(crate) not_done: u64,
+    pub(crate) unknown: u64,
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, verdict: Verdict) {
+        match verdict {
+            Verdict::Done => self.done += 1,
+            Verdict::NotDone => self.not_done += 1,
+            Verdict::Unknown => self.unknown += 1,
+        }
+    }
+
+    pub(crate) fn total(&self) -> u64 {
+        self.done + self.not_done + self.unknown
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (done, not_done, unknown) = (self.done, self.not_done, self.unknown);
+        write!(f, "{done} done, {not_done} not done, {unknown} unknown")
+    }
+}
