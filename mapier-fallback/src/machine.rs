@@ -5,11 +5,11 @@
 mod agenda;
 mod auth;
 mod follower;
+mod frames;
 mod gate;
 mod io;
 mod link;
 mod polls;
-mod reader;
 mod reduced;
 mod refusals;
 mod roster;
@@ -22,9 +22,9 @@ use std::sync::Arc;
 pub use mapier_stream::Moment;
 
 use self::auth::Auth;
+use self::frames::Cursor;
 pub use self::io::{Action, Head, SubscriptionId};
 use self::link::{Connection, Link, LinkView, News};
-use self::reader::Cursor;
 pub(crate) use self::reduced::Cell;
 use self::roster::Roster;
 use crate::{Binding, ConfigError, Decode, Policy, Status, StopReason};

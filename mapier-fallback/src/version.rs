@@ -95,6 +95,13 @@ impl Version {
         }
     }
 
+    /// By how much this is ahead within one epoch, where that is quick to tell.
+    #[inline]
+    pub(crate) fn lead_over(&self, earlier: &Self) -> Option<u64> {
+        let (to, from) = (self.short()?, earlier.short()?);
+        (to.0 == from.0 && to.1 > from.1).then(|| to.1 - from.1)
+    }
+
     /// `None` unless both versions are integers or have an epoch and a counter.
     #[inline]
     pub(crate) fn step_from(&self, earlier: &Self) -> Option<Step> {

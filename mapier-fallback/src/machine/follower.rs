@@ -342,7 +342,6 @@ impl<E: Clone, T> Follower<E, T> {
     }
 
     /// Hands an event to the subscriber, and stops if it is terminal.
-    #[inline]
     fn deliver<S>(&mut self, event: Event<E>, cx: &mut Context<'_, S, E, T>) {
         let is_terminal = cx.binding.is_terminal(event.name());
         cx.agenda.push(Action::Event(self.id, event));

@@ -52,6 +52,19 @@ impl Gate {
 
     #[inline]
     pub(super) fn admit_event(&mut self, version: &Version, order: &Order) -> Passage {
+        if let Some(watermark) = &mut self.watermark
+            && order.custom.is_none()
+            && version
+                .lead_over(watermark)
+                .is_some_and(|lead| lead == 1 || !order.dense)
+        {
+            watermark.clone_from(version);
+            return Passage::Next;
+        }
+        self.admit_unusual_event(version, order)
+    }
+
+    fn admit_unusual_event(&mut self, version: &Version, order: &Order) -> Passage {
         let Some(watermark) = &mut self.watermark else {
             self.watermark = Some(version.clone());
             return Passage::First;

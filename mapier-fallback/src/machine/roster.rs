@@ -103,26 +103,19 @@ impl<S, E: Clone, T> Roster<S, E, T> {
         }
     }
 
+    /// Gives an event to those it is for. The caller must queue it for the one returned.
     #[inline]
-    pub(super) fn route(&mut self, now: Moment, event: Event<E>) {
+    pub(super) fn route(&mut self, now: Moment, event: &Event<E>) -> Option<SubscriptionId> {
         let recipients = match &self.binding.rules.key {
-            Some(read_key) => self.by_key.get(&*read_key(&event)),
-            None => Some(&self.unkeyed),
+            Some(read_key) => self.by_key.get(&*read_key(event))?,
+            None => &self.unkeyed,
         };
-        let Some((&last, others)) = recipients.and_then(|ids| ids.split_last()) else {
-            return;
-        };
+        let (&last, others) = recipients.split_last()?;
         let cx = context!(self, now);
-        let mut give = |id, event| {
-            let follower: &mut Follower<E, T> = &mut self.followers[id];
-            if !follower.is_stopped() {
-                follower.handle_event(event, cx);
-            }
-        };
         for &id in others {
-            give(id, event.clone());
+            self.followers[id].handle_event(event, cx);
         }
-        give(last, event);
+        self.followers[last].screen(event, cx).then_some(last)
     }
 
     pub(super) fn handle_timeout(&mut self, now: Moment) {
@@ -142,13 +135,12 @@ impl<S, E: Clone, T> Roster<S, E, T> {
 
     #[inline]
     pub(super) fn poll_action(&mut self) -> Option<Action<E>> {
-        if let Some(Action::Stopped(id, _)) = self.agenda.actions.front() {
-            self.remove(*id);
+        match self.agenda.actions.front() {
+            None => return self.next_changed_state().map(Action::StateChanged),
+            Some(&Action::Stopped(id, _)) => self.remove(id),
+            Some(_) => {}
         }
-        self.agenda
-            .actions
-            .pop_front()
-            .or_else(|| self.next_changed_state().map(Action::StateChanged))
+        self.agenda.actions.pop_front()
     }
 
     fn next_changed_state(&mut self) -> Option<SubscriptionId> {

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::auth::Requester;
+use super::frames::{lose_frame, take_frame};
 use super::link::News;
-use super::reader::{self, Cursor};
-use super::roster::Roster;
 use super::{Action, Head, Machine, Moment};
-use crate::{BoxError, Decode, Diagnostic, Failure, Version};
+use crate::{BoxError, Decode, Failure};
 
 /// Inputs from the stream. Any that does not fit the state of the connection is ignored.
 impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
@@ -95,44 +94,5 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
             self.spread(now, News::Improved);
         }
         true
-    }
-}
-
-#[inline]
-fn take_frame<S, E: Decode + Clone, T>(
-    now: Moment,
-    frame: sse_wire::Event<'_>,
-    cursor: &mut Cursor,
-    roster: &mut Roster<S, E, T>,
-) {
-    match reader::read(frame, &roster.binding, &mut roster.agenda) {
-        Ok(Some(event)) => roster.route(now, event),
-        Ok(None) => {}
-        Err(error) => {
-            // On a shared stream, nobody knows whose version it is.
-            let version = reader::version_in_id(frame, &roster.binding);
-            let version = version.filter(|_| !roster.is_keyed());
-            lose_frame(now, error, version.as_ref(), cursor, roster);
-        }
-    }
-    if let Some(id) = frame.own_id() {
-        cursor.move_to(id);
-    }
-}
-
-#[cold]
-fn lose_frame<S, E: Clone, T>(
-    now: Moment,
-    error: BoxError,
-    version: Option<&Version>,
-    cursor: &mut Cursor,
-    roster: &mut Roster<S, E, T>,
-) {
-    roster.agenda.report(None, Diagnostic::BadFrame(error));
-    if roster.agenda.cursor_holders == 0 {
-        cursor.mark_loss();
-    }
-    if roster.binding.can_poll() {
-        roster.tell_all(now, |follower, cx| follower.handle_bad_frame(version, cx));
     }
 }

@@ -7,26 +7,47 @@ use crate::machine::schedule::Wish;
 use crate::{BoxError, Diagnostic, Event, Gap, GapKind, Status};
 
 impl<E: Clone, T> Follower<E, T> {
-    /// Unlike the other inputs it settles by itself, and only when it must: this is the hot path.
-    #[inline]
     pub(in crate::machine) fn handle_event<S>(
         &mut self,
-        event: Event<E>,
+        event: &Event<E>,
         cx: &mut Context<'_, S, E, T>,
     ) {
-        match &mut self.hydration {
-            Hydration::Holding { held, .. } => {
-                held.push(event);
-                if held.len() > self.policy.buffer_limit {
-                    let discarded = std::mem::take(held);
-                    self.handle_overflow(&discarded, cx);
-                }
+        if self.screen(event, cx) {
+            self.deliver(event.clone(), cx);
+        }
+    }
+
+    /// Does all that an event calls for, and settles. In the usual case it returns `true` and leaves
+    /// the last step, queueing the event, to its owner: moving it here would cost as much as the rest.
+    #[inline]
+    pub(in crate::machine) fn screen<S>(
+        &mut self,
+        event: &Event<E>,
+        cx: &mut Context<'_, S, E, T>,
+    ) -> bool {
+        if self.is_stopped() {
+            return false;
+        }
+        let had_wish = self.schedule.has_wish();
+        if let Hydration::Holding { held, .. } = &mut self.hydration {
+            held.push(event.clone());
+            if held.len() > self.policy.buffer_limit {
+                let discarded = std::mem::take(held);
+                self.handle_overflow(&discarded, cx);
             }
-            Hydration::Awaited | Hydration::Over => self.admit(event, cx),
+        } else if self.admit(event, cx) {
+            // An event without a version, such as a named heartbeat, proves nothing about others.
+            let is_progress = event.version().is_some() || cx.binding.rules.settings.versionless;
+            let deadman_comes_forward =
+                is_progress && !self.reduced.is_suspended() && self.restart_deadman(cx);
+            let keeps_schedule = !deadman_comes_forward && self.schedule.has_wish() == had_wish;
+            if keeps_schedule && !cx.binding.is_terminal(event.name()) {
+                return true;
+            }
+            self.deliver(event.clone(), cx);
         }
-        if self.schedule.has_wish() {
-            self.settle(cx);
-        }
+        self.settle(cx);
+        false
     }
 
     #[cold]
@@ -69,15 +90,14 @@ impl<E: Clone, T> Follower<E, T> {
         for version in held.iter().filter_map(Event::version) {
             self.gate.retire_if_lower(version);
         }
-        for event in held {
-            if !self.is_stopped() {
-                self.admit(event, cx);
-            }
+        for event in &held {
+            self.handle_event(event, cx);
         }
     }
 
+    /// Passes an event through the gate and the reducer. Returns whether to deliver it.
     #[inline]
-    fn admit<S>(&mut self, event: Event<E>, cx: &mut Context<'_, S, E, T>) {
+    fn admit<S>(&mut self, event: &Event<E>, cx: &mut Context<'_, S, E, T>) -> bool {
         let settings = &cx.binding.rules.settings;
         if let Some(version) = event.version() {
             match self.gate.admit_event(version, &settings.order) {
@@ -86,24 +106,21 @@ impl<E: Clone, T> Follower<E, T> {
                 Passage::AfterGap(gap) => self.handle_gap(*gap, cx),
                 Passage::Duplicate => {
                     let (name, version) = (event.name().to_owned(), version.clone());
-                    return self.report(Diagnostic::Duplicate { name, version }, cx);
+                    self.report(Diagnostic::Duplicate { name, version }, cx);
+                    return false;
                 }
                 Passage::FormerEpoch => {
                     self.debt.flipped = true;
                     self.schedule.wish(Wish::Paced);
                     let version = version.clone();
-                    return self.report(Diagnostic::EpochFlip { version }, cx);
+                    self.report(Diagnostic::EpochFlip { version }, cx);
+                    return false;
                 }
             }
         }
         (self.pushed, self.since_sent.event) = (true, true);
-        self.reduce(&event, cx);
-        // An event without a version, such as a named heartbeat, proves nothing about the others.
-        let is_progress = event.version().is_some() || settings.versionless;
-        self.deliver(event, cx);
-        if is_progress && !self.reduced.is_suspended() && self.restart_deadman(cx) {
-            self.settle(cx);
-        }
+        self.reduce(event, cx);
+        true
     }
 
     #[cold]
