@@ -8,8 +8,9 @@
 //!
 //! For time: 40,000 seeded events of about 400 B, each for a subscription picked at random, in
 //! chunks of 16 KiB. The core is timed alone, and under the driver on one thread with a reading task
-//! for each subscription. The sizes take turns, and each one's fastest round counts. The work is the
-//! same at every size; what remains is that 10,000 subscriptions do not fit in the CPU's cache.
+//! for each subscription. The sizes take turns, and each one's fastest round counts. The core runs
+//! the same steps at every size, but 10,000 subscriptions do not fit in the CPU's cache. Under the
+//! driver, one reader is woken once for a whole chunk, and one of many for nearly every event.
 
 mod common;
 

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use crate::{BoxError, InvalidVersion, Origin, Version};
 
-/// Something worth a log line or a metric. It holds no URL or header, and a payload only as far as
-/// the error of a decoder or a reducer quotes it.
+/// Something worth a log line or a metric. It holds no header, and a payload only as far as the
+/// error of a decoder or a reducer quotes it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Diagnostic {
     /// A pushed event showed that something before it is missing.
-    #[error("the stream jumped from version {} to {}; polling", .0.from, .0.to)]
+    #[error("the stream jumped from version {} to {}", .0.from, .0.to)]
     Gap(Gap),
     /// A pushed event was dropped, because its version had been passed.
     #[error("dropped an event at version {version}, which was already passed")]
@@ -23,6 +23,17 @@ pub enum Diagnostic {
     /// A snapshot gave no events, because it held nothing new or an event had overtaken it.
     #[error("a snapshot held nothing new")]
     StaleSnapshot,
+    /// A snapshot was older than a version delivered before it was even requested.
+    #[error(
+        "the server answered with version {version}, though {watermark} was seen; it reads from a \
+         replica that lags, or its versions began again without a new epoch"
+    )]
+    SnapshotBehind {
+        /// The snapshot's version.
+        version: Version,
+        /// The version last delivered.
+        watermark: Version,
+    },
     /// An event or a snapshot came from an epoch that had been left.
     #[error(
         "version {version} is from an earlier epoch; if this recurs, check that snapshots and \

@@ -1,5 +1,6 @@
 //! Versions: how they are read and how they compare.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
@@ -91,7 +92,7 @@ impl Version {
     pub fn compare(&self, other: &Self) -> Ordering {
         match (self.short(), other.short()) {
             (Some(ours), Some(theirs)) => ours.cmp(&theirs),
-            _ => compare_text(&self.to_string(), &other.to_string()),
+            _ => compare_text(&self.text(), &other.text()),
         }
     }
 
@@ -107,7 +108,7 @@ impl Version {
     pub(crate) fn step_from(&self, earlier: &Self) -> Option<Step> {
         let (epochs, leaps) = match (self.short(), earlier.short()) {
             (Some(to), Some(from)) => (to.0.cmp(&from.0), to.1.saturating_sub(from.1) > 1),
-            _ => step_in_text(&self.to_string(), &earlier.to_string())?,
+            _ => step_in_text(&self.text(), &earlier.text())?,
         };
         Some(match epochs {
             Ordering::Equal if leaps => Step::Leap,
@@ -121,7 +122,14 @@ impl Version {
     }
 
     pub(crate) fn names_an_epoch(&self) -> bool {
-        split(&self.to_string()).is_some_and(|(epoch, _)| !epoch.is_empty())
+        split(&self.text()).is_some_and(|(epoch, _)| !epoch.is_empty())
+    }
+
+    fn text(&self) -> Cow<'_, str> {
+        match &self.0 {
+            Repr::Short { .. } => self.to_string().into(),
+            Repr::Text(text) => Cow::Borrowed(text),
+        }
     }
 
     #[inline]

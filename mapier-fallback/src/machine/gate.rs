@@ -125,6 +125,10 @@ impl Gate {
         standing
     }
 
+    pub(super) fn forget_former_epochs(&mut self) {
+        self.former_epochs.clear();
+    }
+
     /// Takes the epoch of an event that was held back for a former one, if it is lower than that of
     /// the snapshot that overtook it. Nothing else says which of the two came first.
     pub(super) fn retire_if_lower(&mut self, held: &Version) {

@@ -107,6 +107,7 @@ impl Link {
         self.pause.is_none() && matches!(self.reconnector.phase(), Phase::Connecting { .. })
     }
 
+    #[inline]
     pub(super) fn is_open(&self) -> bool {
         matches!(self.reconnector.phase(), Phase::Open { .. })
     }
@@ -120,11 +121,14 @@ impl Link {
         self.was_live
     }
 
+    #[inline]
     pub(super) fn deadline(&self) -> Option<Moment> {
         let reconnector = self.reconnector.poll_timeout();
-        let reminder = self.degraded.as_ref().and_then(|d| d.next_report);
         let reconnector = reconnector.filter(|_| self.pause.is_none());
-        super::earliest([reconnector, reminder, self.recovery_due()])
+        let Some(degraded) = &self.degraded else {
+            return reconnector;
+        };
+        super::earliest([reconnector, degraded.next_report, self.recovery_due()])
     }
 
     /// Runs every timer but the one that starts an attempt.
@@ -152,6 +156,7 @@ impl Link {
     }
 
     /// Whether an attempt starts now.
+    #[inline]
     pub(super) fn start_attempt(&mut self, now: Moment) -> bool {
         if self.pause.is_some() || !matches!(self.reconnector.phase(), Phase::Waiting { .. }) {
             return false;

@@ -1,6 +1,6 @@
 //! The version gate.
 
-use mapier_fallback::{Diagnostic, Origin, Status, StopReason};
+use mapier_fallback::{Binding, Diagnostic, Origin, Status, StopReason};
 use serde_json::json;
 
 use crate::rig::*;
@@ -154,4 +154,24 @@ fn integer_snapshots_beside_ids_with_an_epoch_are_reported_and_slowed_down() {
     assert_eq!(rig.events.len(), 1200);
     assert!(rig.polls.len() < 25, "{:?}", rig.polls);
     assert!(reports!(rig, Diagnostic::EpochFlip { .. }) > 0);
+}
+
+#[test]
+fn with_nothing_to_poll_the_stream_may_return_to_an_epoch() {
+    let mut rig = Rig::accepted(Binding::push_only());
+    for id in ["2-1", "1-9", "2-2"] {
+        rig.push(id);
+    }
+    assert_eq!((rig.events.len(), rig.gaps().len()), (3, 2));
+}
+
+#[test]
+fn versions_that_begin_again_without_an_epoch_are_reported() {
+    let mut rig = Rig::hydrated_with(job(), pending(9));
+    rig.at(1000).push(10);
+    rig.answer(pending(9));
+    assert_eq!(reports!(rig, Diagnostic::SnapshotBehind { .. }), 0);
+    rig.at(2000).answer(holding(1, ""));
+    assert_eq!(reports!(rig, Diagnostic::SnapshotBehind { .. }), 1);
+    assert_eq!(rig.delivered(), ["progress@10"]);
 }

@@ -128,6 +128,10 @@ impl<E: Clone, T> Follower<E, T> {
         if gap.kind == GapKind::EpochChange {
             self.since_sent.new_epoch = true;
             self.reduced.forget(Some(&gap.to));
+            // With no snapshot to rule on a return to that epoch, the stream must be believed.
+            if !cx.binding.can_poll() {
+                self.gate.forget_former_epochs();
+            }
         }
         self.report(Diagnostic::Gap(gap), cx);
         self.owe_repair();

@@ -97,7 +97,10 @@ impl<E: Clone, T> Follower<E, T> {
             Standing::Current | Standing::Older | Standing::Outdated => {
                 self.report(Diagnostic::StaleSnapshot, cx);
                 match (standing, &version) {
-                    (Standing::Older, Some(version)) => self.replay_on(&snapshot, version, cx),
+                    (Standing::Older, Some(version)) => {
+                        self.report_if_behind(version, cx);
+                        self.replay_on(&snapshot, version, cx);
+                    }
                     (Standing::Outdated, _) => self.schedule.wish(Wish::Paced),
                     _ => {}
                 }
@@ -118,6 +121,13 @@ impl<E: Clone, T> Follower<E, T> {
             .and_then(|version| version.ok_or_else(InvalidVersion::missing))
             .map_err(|error| self.report(Diagnostic::InvalidVersion { origin, error }, cx))
             .ok()
+    }
+
+    fn report_if_behind<S>(&self, version: &Version, cx: &mut Context<'_, S, E, T>) {
+        if let Some(watermark) = self.gate.watermark().filter(|_| !self.since_sent.event) {
+            let (version, watermark) = (version.clone(), watermark.clone());
+            self.report(Diagnostic::SnapshotBehind { version, watermark }, cx);
+        }
     }
 
     fn should_refetch<S>(&mut self, cx: &Context<'_, S, E, T>) -> bool {
