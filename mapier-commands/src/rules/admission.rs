@@ -102,13 +102,12 @@ impl Offer {
             Standing::Free(earlier) => earlier,
         };
         let retry_of = retry_of.or_else(|| earlier.as_ref()?.retry_of.clone());
-        if self.intent == Intent::Retry {
-            if let Some((key, advice)) =
+        if self.intent == Intent::Retry
+            && let Some((key, advice)) =
                 progress::forbidding_original(txn, account, retry_of.as_deref())?
             {
                 return Err(Error::RetryRefused { key, advice });
             }
-        }
         let record = EntryRecord {
             account: account.to_owned(),
             key,

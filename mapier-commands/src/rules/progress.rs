@@ -132,12 +132,12 @@ pub(crate) fn forbidding_original(
     retry_of: Option<&str>,
 ) -> Result<Option<(String, RetryAdvice)>, LedgerError> {
     let mut next = retry_of.map(str::to_owned);
-    while let Some(key) = next {
+    while let Some(key) = next.take() {
         let original = load(txn, &row_key(account, &key))?;
         if let advice @ (RetryAdvice::Never | RetryAdvice::Futile) = original.retry_advice() {
             return Ok(Some((key, advice)));
         }
-        next = original.retry_of.clone();
+        next.clone_from(&original.retry_of);
     }
     Ok(None)
 }

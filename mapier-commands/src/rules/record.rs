@@ -192,7 +192,7 @@ impl EntryRecord {
             }
             Reply::Doubtful { .. } if is_awaited => self.in_doubt = true,
             Reply::Refused(reason) if is_awaited && self.queued.is_none() => {
-                self.give_up(reason.clone(), now)
+                self.give_up(reason.clone(), now);
             }
             _ => {}
         }

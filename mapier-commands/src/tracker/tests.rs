@@ -179,7 +179,7 @@ fn without_a_lane_a_first_attempt_is_given_up_but_a_resend_goes_out() {
     run.step();
     run.post(&lost());
     run.conditions.outage = Some(Outage::default());
-    run.finish(&queued());
+    assert_eq!(run.finish(&queued()).0, Verdict::Unknown);
     assert_eq!(run.posts, [Duration::ZERO, MINUTE / 2]);
 }
 
@@ -187,7 +187,7 @@ fn without_a_lane_a_first_attempt_is_given_up_but_a_resend_goes_out() {
 fn a_pause_is_kept_and_one_longer_than_the_window_ends_the_wait_at_once() {
     let mut run = Run::new(Limits::default());
     run.conditions.hold_until = Moment::ZERO + MINUTE;
-    run.finish(&queued());
+    assert_eq!(run.finish(&queued()).0, Verdict::Unknown);
     assert_eq!(run.posts, [MINUTE]);
 
     let mut run = Run::new(Limits::default());

@@ -129,7 +129,7 @@ impl Listener {
             ResponseEvent::LaneDown(down) => {
                 let cause = down.to_string();
                 worker.report_change(|presence| {
-                    presence.handle_lane_down(down.lane, up_until(&down), &cause)
+                    presence.handle_lane_down(down.lane, up_until(&down), &cause);
                 });
                 lock(&worker.audience).tell_all(Event::LaneDown {
                     lane: down.lane,
@@ -138,7 +138,7 @@ impl Listener {
             }
             ResponseEvent::Gap(gap) => {
                 worker.report_change(|presence| {
-                    presence.handle_gap(instant_of(gap.start), instant_of(gap.end))
+                    presence.handle_gap(instant_of(gap.start), instant_of(gap.end));
                 });
                 lock(&worker.audience).everything.send(Event::Gap(Gap {
                     from: gap.start,

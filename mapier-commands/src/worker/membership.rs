@@ -37,7 +37,7 @@ impl Worker {
 
     pub(crate) async fn unsubscribe(self: &Arc<Self>, topic: &Topic) -> Result<(), LedgerError> {
         self.report(Kind::Write, true, |presence| {
-            presence.topics.retain(|held| held != topic)
+            presence.topics.retain(|held| held != topic);
         })
         .await?;
         let (account, queue) = (self.account.id.clone(), topic.queue.clone());
@@ -120,7 +120,7 @@ impl Worker {
     fn apply(&self, presence: &mut Presence) {
         let outage = presence.outage(self.id, self.now());
         self.change_conditions(|conditions| {
-            (conditions.outage, conditions.workers) = (outage, presence.crew.workers())
+            (conditions.outage, conditions.workers) = (outage, presence.crew.workers());
         });
         // Live subscribers hear only this worker's lanes, so no other can stand in for them.
         let shares_lanes = presence.crew.stands_in_for_second_lane(self.id)

@@ -69,7 +69,7 @@ impl Worker {
         if let Some(pause) = pause {
             let until = self.now() + pause;
             self.change_conditions(|conditions| {
-                conditions.hold_until = conditions.hold_until.max(until)
+                conditions.hold_until = conditions.hold_until.max(until);
             });
         }
         classify(&refusal)

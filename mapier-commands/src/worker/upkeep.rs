@@ -37,7 +37,7 @@ impl Worker {
         let listen = async {
             let reason = Listener::new(Arc::clone(&self)).run(stream).await;
             self.advance(Phase::Stopped(reason));
-            std::future::pending().await
+            std::future::pending::<()>().await;
         };
         let live = async {
             tokio::select! {

@@ -43,7 +43,7 @@ impl Address {
                 Some(("sslmode", "disable")) => mode = Some(SslMode::Disable),
                 Some(("sslmode", "allow" | "prefer")) => mode = Some(SslMode::Prefer),
                 Some(("sslmode", "require" | "verify-ca" | "verify-full")) => {
-                    mode = Some(SslMode::Require)
+                    mode = Some(SslMode::Require);
                 }
                 Some(("sslrootcert", "system")) => root_certificates = None,
                 Some(("sslrootcert", path)) => {
@@ -52,7 +52,7 @@ impl Address {
                             .decode_utf8_lossy()
                             .into_owned()
                             .into(),
-                    )
+                    );
                 }
                 _ => kept.push(parameter),
             }

@@ -1,0 +1,219 @@
+//! A fault before and after each write.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use mapier_commands::{Client, Command, Error, LedgerErrorKind, Stage, Subscription, Verdict};
+use mapier_sandbox::{CONVERSATION, Plan, Refusal};
+
+use crate::support::{
+    Backend, Fault, LONG, SHORT, When, World, closed, ready, settle, text, until,
+};
+
+on_every_store!(
+    an_error_before_any_commit_changes_no_verdict,
+    an_error_after_any_commit_changes_no_verdict,
+    a_death_before_any_commit_sends_nothing_twice_and_leaves_nothing_false_or_open,
+    a_death_after_any_commit_sends_nothing_twice_and_leaves_nothing_false_or_open,
+    a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements,
+);
+
+async fn an_error_before_any_commit_changes_no_verdict(world: World) {
+    strike_each_commit(world.backend, When::BeforeCommit, Fault::Error).await;
+}
+
+async fn an_error_after_any_commit_changes_no_verdict(world: World) {
+    strike_each_commit(world.backend, When::AfterCommit, Fault::Error).await;
+}
+
+async fn a_death_before_any_commit_sends_nothing_twice_and_leaves_nothing_false_or_open(
+    world: World,
+) {
+    strike_each_commit(world.backend, When::BeforeCommit, Fault::Death).await;
+}
+
+async fn a_death_after_any_commit_sends_nothing_twice_and_leaves_nothing_false_or_open(
+    world: World,
+) {
+    strike_each_commit(world.backend, When::AfterCommit, Fault::Death).await;
+}
+
+/// Runs the story once for each of its commits, until one run has too few to be struck.
+async fn strike_each_commit(backend: Backend, when: When, fault: Fault) {
+    const TOGETHER: usize = 12;
+    for first in (0..).step_by(TOGETHER) {
+        let struck =
+            join_all((first..first + TOGETHER).map(|commit| strike(backend, commit, when, fault)))
+                .await;
+        if struck.contains(&false) {
+            return assert!(first > TOGETHER, "the story has over two dozen commits");
+        }
+    }
+}
+
+const KEYS: [&str; 5] = [
+    "refused",
+    "early",
+    "lost then refused",
+    "lost then adopted",
+    "expired",
+];
+
+/// Goes through every kind of write, and returns the verdicts.
+async fn story(world: &World, client: &Client) -> Result<Vec<Verdict>, Error> {
+    let mut verdicts = Vec::new();
+    for key in KEYS {
+        verdicts.push(
+            client
+                .send(key, text(key))
+                .await?
+                .settled()
+                .await?
+                .verdict(),
+        );
+    }
+    let mut inbox = client.inbox().await?;
+    client.ready().await?;
+    world.sandbox.inbound(CONVERSATION, "hello");
+    let message = inbox.next().await?;
+    let wording = Command::text(CONVERSATION, format!("reply {}", message.tries()));
+    verdicts.push(message.reply(wording).await?.settled().await?.verdict());
+    message.ack().await?;
+    Ok(verdicts)
+}
+
+/// Returns whether the fault struck.
+async fn strike(backend: Backend, commit: usize, when: When, fault: Fault) -> bool {
+    use Verdict::{Done, NotDone, Unknown};
+    let world = World::new(backend).await;
+    let (refuse, lose) = (
+        Plan::refuse(Refusal::new(422)),
+        Plan::succeed().lose_reply(),
+    );
+    world.sandbox.script([
+        refuse.clone(),
+        Plan::succeed().before_reply(),
+        lose.clone(),
+        refuse,
+        lose,
+        Plan::succeed(),
+        Plan::settle("expired"),
+    ]);
+    let (ledger, rig) = world.rigged_ledger().await;
+    rig.arm(commit, "", when, fault);
+    let connecting = Client::builder(world.account(), ledger.clone())
+        .subscribe(&Subscription::verdicts())
+        .connect();
+    let told = tokio::select! {
+        told = async { let client = connecting.await?; Ok::<_, Error>((story(&world, &client).await?, client)) } => Some(told.unwrap()),
+        () = until(|| rig.struck() == Some(Fault::Death)) => None,
+    };
+    let was_struck = rig.struck().is_some();
+    rig.arm(usize::MAX, "", when, fault);
+
+    let client =
+        if let (Some((verdicts, client)), false) = (told, rig.struck() == Some(Fault::Death)) {
+            assert_eq!(
+                verdicts,
+                [NotDone, Done, Unknown, Done, NotDone, Done],
+                "commit {commit}"
+            );
+            assert_eq!(world.sandbox.stats().posts, 8, "commit {commit}");
+            client
+        } else {
+            ledger.set_patience(Duration::ZERO);
+            ledger.probe().await.unwrap_err();
+            let heir = ready(
+                world
+                    .builder()
+                    .await
+                    .timeout(5 * SHORT)
+                    .subscribe(&Subscription::verdicts()),
+            )
+            .await;
+            story(&world, &heir).await.unwrap();
+            heir
+        };
+    assert_nothing_is_false_doubled_or_open(&world, &client).await;
+    was_struck
+}
+
+async fn assert_nothing_is_false_doubled_or_open(world: &World, client: &Client) {
+    let entries = world.ledger().await.list(None, 100).await.unwrap().entries;
+    let (mut feed, mut delivered) = (client.verdicts().await.unwrap(), Vec::new());
+    for key in entries.iter().map(mapier_commands::Entry::key) {
+        let verdict = closed(client, key).await.verdict();
+        let sent = world.sandbox.sent_with_key(key);
+        assert!(
+            matches!(
+                (verdict, sent),
+                (Some(Verdict::Done), 1)
+                    | (Some(Verdict::NotDone), 0)
+                    | (Some(Verdict::Unknown), 0 | 1)
+            ),
+            "{key}"
+        );
+        while !delivered.iter().any(
+            |entry: &mapier_commands::Delivery<mapier_commands::Entry>| {
+                entry.key() == key && entry.verdict() == verdict
+            },
+        ) {
+            delivered.extend(feed.next_batch(100).await.unwrap());
+        }
+    }
+    assert!(
+        world
+            .sandbox
+            .commands()
+            .iter()
+            .all(|command| entries.iter().any(|entry| entry.key() == command.key)),
+        "sent unrecorded"
+    );
+}
+
+async fn a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements(world: World) {
+    let worker = world.mortal(|builder| builder).await;
+    world.sandbox.script([Plan::succeed().hold()]);
+    let handle = worker.client.send("before", text("before")).await.unwrap();
+    handle.accepted().await.unwrap();
+    worker.ledger.set_patience(SHORT);
+    worker.rig.set_full(true);
+    world.sandbox.settle("before", &Plan::succeed());
+
+    let Err(Error::Ledger(error)) = worker.client.send("during", text("during")).await else {
+        panic!("it cannot be recorded")
+    };
+    assert_eq!(
+        error.to_string(),
+        "the ledger at the rig has no room left (an injected fault); free some space, then try again"
+    );
+    assert_eq!(
+        handle.settled().await.unwrap_err().kind(),
+        LedgerErrorKind::Full
+    );
+    assert_eq!(
+        worker
+            .client
+            .entry("before")
+            .await
+            .unwrap()
+            .unwrap()
+            .stage(),
+        Stage::Queued,
+        "it can still be read"
+    );
+
+    worker.ledger.set_patience(LONG);
+    worker.rig.set_full(false);
+    assert_eq!(
+        settle(&worker.client, "after").await.verdict(),
+        Verdict::Done
+    );
+    assert_eq!(
+        (
+            handle.settled().await.unwrap().verdict(),
+            world.sandbox.stats().posts
+        ),
+        (Verdict::Done, 2)
+    );
+}

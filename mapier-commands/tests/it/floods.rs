@@ -1,0 +1,102 @@
+//! Floods of frames that concern no command of this client.
+
+use std::time::Duration;
+
+use mapier_commands::store::{self, Access, IfMissing, Table};
+use mapier_commands::{Client, Cursor, Event, Ledger, Verdict};
+use mapier_sandbox::Plan;
+
+use crate::support::{Backend, DAY, World, in_time, ready, settle, text};
+
+fn rows(world: &World, table: Table) -> usize {
+    let mut store = store::open(&world.location, IfMissing::Fail).unwrap();
+    store.begin(Access::Read).unwrap();
+    store
+        .scan(table, None, Cursor::START, usize::MAX)
+        .unwrap()
+        .len()
+}
+
+async fn flood_with_settlements(world: &World, numbers: std::ops::Range<usize>) {
+    for number in numbers {
+        world.sandbox.emit(
+            "command",
+            &format!(r#"{{"commandId":"stranger {number}","status":"succeeded"}}"#),
+        );
+        if number % 256 == 0 {
+            world.sandbox.readers_ready().await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn unmatched_settlements_are_bounded_but_none_is_evicted_from_under_a_post() {
+    in_time(async {
+        let world = World::new(Backend::Sqlite).await;
+        let client = ready(world.builder().await.lanes(1).request_timeout(DAY)).await;
+        world.sandbox.script([Plan::succeed().stall_reply()]);
+        client.send("early", text("early")).await.unwrap();
+        world.sandbox.wait_until(|stats| stats.settled == 1).await;
+        flood_with_settlements(&world, 0..12_000).await;
+        let behind = client
+            .send(
+                "behind the flood",
+                mapier_commands::Command::text("other", "hello"),
+            )
+            .await
+            .unwrap();
+        assert_eq!(behind.settled().await.unwrap().verdict(), Verdict::Done);
+
+        // The stalled POST ends, and its resend is adopted.
+        client.interrupt(Duration::ZERO).await.unwrap();
+        let client = world.client().await;
+        assert_eq!(settle(&client, "early").await.verdict(), Verdict::Done);
+
+        flood_with_settlements(&world, 12_000..13_000).await;
+        assert_eq!(settle(&client, "last").await.verdict(), Verdict::Done);
+        assert!((10_000..10_510).contains(&rows(&world, Table::Commands)));
+
+        world.let_pass(DAY);
+        let _tidier = world.client().await;
+        crate::support::until(|| rows(&world, Table::Commands) == 3).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_client_that_only_sends_is_not_disturbed_by_100_000_inbound_messages() {
+    in_time(async {
+        let world = World::new(Backend::Sqlite).await;
+        let client = ready(world.builder().await.lanes(1)).await;
+        world.sandbox.script([Plan::succeed().hold()]);
+        let handle = client.send("k", text("k")).await.unwrap();
+        handle.accepted().await.unwrap();
+        world.sandbox.inbound_burst(100_000).await;
+        world.sandbox.settle("k", &Plan::succeed());
+        assert_eq!(handle.settled().await.unwrap().verdict(), Verdict::Done);
+        assert_eq!(
+            (
+                rows(&world, Table::Items),
+                world.sandbox.stats().streams_opened
+            ),
+            (0, 1)
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_subscriber_that_never_reads_holds_up_no_verdict_and_is_told_what_it_missed() {
+    in_time(async {
+        let world = World::new(Backend::Memory).await;
+        let client = ready(Client::builder(world.account(), Ledger::memory()).lanes(1)).await;
+        let mut events = client.events();
+        world.sandbox.inbound_burst(10_000).await;
+        assert_eq!(settle(&client, "k").await.verdict(), Verdict::Done);
+        assert!(matches!(
+            events.next().await,
+            Some(Event::Lagged { missed: 1809, .. })
+        ));
+    })
+    .await;
+}

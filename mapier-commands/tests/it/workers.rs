@@ -1,0 +1,158 @@
+//! Several workers on one ledger.
+
+use futures_util::StreamExt;
+use mapier_commands::{Client, Command, Event, Verdict};
+use mapier_sandbox::{Plan, Refusal};
+
+use crate::support::{LONG, World, closed, ready, text};
+
+on_every_store!(
+    two_workers_on_one_batch_both_report_every_verdict_and_post_once,
+    opposite_orders_in_one_conversation_do_not_wait_for_each_other,
+    a_waiter_wakes_when_another_worker_hears_its_settlement,
+    a_worker_holds_one_lane_beside_another_and_two_alone,
+    a_gap_is_a_time_when_no_worker_had_a_lane,
+    a_rolling_restart_under_a_cap_of_three_connections_loses_no_verdict,
+);
+
+async fn run_batch(client: &Client, rows: impl Iterator<Item = (String, Command)>) -> usize {
+    let is_done = |(_, outcome): &(_, Result<mapier_commands::Outcome, _>)| {
+        outcome.as_ref().unwrap().verdict() == Verdict::Done
+    };
+    client
+        .send_all(rows)
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .filter(is_done)
+        .count()
+}
+
+async fn two_workers_on_one_batch_both_report_every_verdict_and_post_once(world: World) {
+    let (first, second) = (world.client().await, world.client().await);
+    let rows = || {
+        (0..300).map(|number| {
+            (
+                number.to_string(),
+                Command::text((number % 30).to_string(), "hello"),
+            )
+        })
+    };
+    assert_eq!(
+        tokio::join!(run_batch(&first, rows()), run_batch(&second, rows())),
+        (300, 300)
+    );
+    assert_eq!(world.sandbox.stats().posts, 300);
+}
+
+async fn opposite_orders_in_one_conversation_do_not_wait_for_each_other(world: World) {
+    let (first, second) = (world.client().await, world.client().await);
+    let rows = || (0..40).map(|number| (number.to_string(), text("hello")));
+    assert_eq!(
+        tokio::join!(run_batch(&first, rows()), run_batch(&second, rows().rev())),
+        (40, 40)
+    );
+    assert_eq!(world.sandbox.stats().posts, 40);
+}
+
+async fn a_waiter_wakes_when_another_worker_hears_its_settlement(world: World) {
+    let _listener = ready(world.builder().await.lanes(1)).await;
+    world
+        .sandbox
+        .configure(|settings| settings.refuse_streams = Some(Refusal::new(429)));
+    let deaf = world.client().await;
+    assert_eq!(
+        crate::support::settle(&deaf, "k").await.verdict(),
+        Verdict::Done
+    );
+    assert_eq!(world.sandbox.stats().streams_opened, 1);
+}
+
+async fn a_worker_holds_one_lane_beside_another_and_two_alone(world: World) {
+    let first = world.client().await;
+    let mut events = first.lane_events();
+    world
+        .sandbox
+        .wait_until(|stats| stats.streams_open == 2)
+        .await;
+    let second = ready(world.builder().await.lanes(1)).await;
+    while !matches!(events.next().await.unwrap(), Event::LaneDown { .. }) {}
+    world
+        .sandbox
+        .wait_until(|stats| stats.streams_open == 2)
+        .await;
+    second.shutdown(LONG).await.unwrap();
+    world
+        .sandbox
+        .wait_until(|stats| stats.streams_open == 2 && stats.streams_opened == 4)
+        .await;
+}
+
+async fn a_gap_is_a_time_when_no_worker_had_a_lane(world: World) {
+    let first = ready(world.builder().await.lanes(1)).await;
+    let _second = ready(world.builder().await.lanes(1)).await;
+    assert_eq!(
+        crate::support::settle(&first, "a sign of life on both lanes")
+            .await
+            .verdict(),
+        Verdict::Done
+    );
+    let mut events = first.lane_events();
+    world.sandbox.drop_stream();
+    while !matches!(events.next().await.unwrap(), Event::LaneUp { .. }) {}
+    assert_eq!(
+        crate::support::settle(&first, "another").await.verdict(),
+        Verdict::Done
+    );
+
+    let cut_at = mapier_commands::Timestamp::now();
+    world.sandbox.drop_streams();
+    let gap = loop {
+        if let Event::Gap(gap) = events.next().await.unwrap() {
+            break gap;
+        }
+    };
+    assert!(
+        gap.to.as_millisecond() >= cut_at.as_millisecond() - 5,
+        "the first drop made no gap: {gap}"
+    );
+}
+
+async fn a_rolling_restart_under_a_cap_of_three_connections_loses_no_verdict(world: World) {
+    world.sandbox.configure(|settings| {
+        settings.max_streams = Some(3);
+        settings.mix = vec![(1, Plan::succeed().after(crate::support::SHORT))];
+    });
+    let mut workers = std::collections::VecDeque::from([
+        world.client().await,
+        world.client().await,
+        world.client().await,
+    ]);
+    let mut keys = Vec::new();
+    for _ in 0..3 {
+        world
+            .sandbox
+            .wait_until(|stats| stats.streams_open == 3)
+            .await;
+        for worker in workers.iter().cycle().take(60) {
+            keys.push(keys.len().to_string());
+            let key = keys.last().unwrap();
+            worker.send(key, Command::text(key, key)).await.unwrap();
+        }
+        workers
+            .pop_front()
+            .unwrap()
+            .shutdown(std::time::Duration::ZERO)
+            .await
+            .unwrap();
+        workers.push_back(world.client().await);
+    }
+    for key in &keys {
+        assert_eq!(
+            closed(&workers[0], key).await.verdict(),
+            Some(Verdict::Done),
+            "{key}"
+        );
+    }
+    assert_eq!(world.sandbox.stats().sent, keys.len());
+}
