@@ -121,7 +121,7 @@ impl Draft {
                 self.has.add(Marks::NAME);
             }
             Field::Id if may_hold_nul && text[value.clone()].contains('\0') => {
-                self.has.add(Marks::IGNORED)
+                self.has.add(Marks::IGNORED);
             }
             Field::Id => {
                 self.id.point_at(value);

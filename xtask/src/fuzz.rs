@@ -61,7 +61,13 @@ fn fuzz(target: &str, seconds: u32) -> Result<()> {
         command.arg(seeds);
     }
     command
-        .args(["--", "-verbosity=0", "-print_final_stats=1", "-timeout=30"])
+        .args([
+            "--",
+            "-verbosity=0",
+            "-print_funcs=0",
+            "-print_final_stats=1",
+            "-timeout=30",
+        ])
         .args([
             "-dict=fuzz/dictionary.txt",
             &format!("-max_total_time={seconds}"),
