@@ -1,11 +1,15 @@
-//! A reconnecting event source for any SSE endpoint, and Mapier's response stream.
+#![cfg_attr(feature = "mapier", doc = include_str!("../README.md"))]
+#![cfg_attr(
+    not(feature = "mapier"),
+    doc = "A reconnecting event source for any SSE endpoint, and the machines beneath it."
+)]
 
 mod backoff;
 mod moment;
 mod policy;
 mod reconnect;
 
-#[cfg(feature = "http")]
+#[cfg(feature = "tokio")]
 mod clock;
 #[cfg(feature = "http")]
 mod counters;
@@ -19,12 +23,13 @@ mod response;
 mod source;
 
 pub use backoff::{Backoff, Exponential};
+#[cfg(feature = "tokio")]
+pub use clock::Clock;
 pub use moment::Moment;
 pub use policy::Policy;
 pub use reconnect::{Action, Ending, Phase, Reconnector, Timeout};
 #[cfg(feature = "http")]
 pub use {
-    clock::Clock,
     http,
     net::{
         BoxError, Cause, Client, ConfigError, Connector, ConnectorBuilder, Refusal, Request,

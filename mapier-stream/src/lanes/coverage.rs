@@ -4,13 +4,9 @@
 //! covered another lane's reconnect is known only when it speaks again, or ends.
 
 use std::ops::Range;
-use std::time::Duration;
 
-use super::Serial;
+use super::{IN_FLIGHT, Serial};
 use crate::Moment;
-
-/// How far behind the server a connection is taken to be, at most, when it breaks.
-const IN_FLIGHT: Duration = Duration::from_secs(2);
 
 /// With more connections than this waiting on a silent one, that one loses the benefit of the doubt.
 const MAX_SPANS: usize = 64;
@@ -66,8 +62,11 @@ impl Coverage {
         }
     }
 
+    /// An orderly end vouches as a byte does, but a gap is still dated from the last real one.
     pub(super) fn handle_orderly_end(&mut self, now: Moment, serial: Serial) {
-        self.update(serial, |span| span.proven = now);
+        self.update(serial, |span| {
+            span.proven = span.proven.max(now - IN_FLIGHT);
+        });
     }
 
     pub(super) fn handle_closed(&mut self, serial: Serial) {

@@ -21,6 +21,12 @@ use crate::{Action, Ending, Moment, Policy, Timeout};
 /// The most lanes that can be held.
 pub const MAX_LANES: usize = 8;
 
+/// How far behind the server a connection is taken to be, at most.
+///
+/// A gap is told in the times at which bytes arrive, so an event that it hides may have left the
+/// server up to this long before its start.
+pub const IN_FLIGHT: Duration = Duration::from_secs(2);
+
 /// Numbers the connections of all lanes in the order of their dialling.
 type Serial = u64;
 
@@ -108,7 +114,7 @@ impl Lanes {
         self.schedule.lane_mut(lane).set_retry_hint(Some(hint));
     }
 
-    /// The server has just ended the lane's stream in good order, so nothing was lost in flight.
+    /// The server has just ended the lane's stream in good order, which shows that it was alive.
     pub fn handle_ended(&mut self, now: Moment, lane: usize) {
         self.coverage.handle_orderly_end(now, self.serials[lane]);
         self.handle_closed(now, lane, Ending::Dropped);

@@ -17,7 +17,9 @@ use tower_service::Service;
 
 use super::connector::{HTTP2_PING, Transport};
 use super::error::find_cause;
-use super::{BoxFuture, Connector, Request, TransportError, TransportErrorKind as Kind};
+use super::{
+    BoxFuture, Cause, Connector, Request, TransportError, TransportErrorKind as Kind, redirect,
+};
 
 const DEFAULT_BODY_LIMIT: usize = 16 * 1024 * 1024;
 /// Below the 60 s after which many load balancers close an idle connection.
@@ -25,7 +27,7 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 
 /// Sends plain requests over pooled connections. Clones share the pool.
 ///
-/// It follows no redirect and repeats no request that may have arrived.
+/// It repeats no request that may have arrived.
 ///
 /// ```no_run
 /// # use {mapier_stream::{Client, Connector, Request}, std::time::Duration};
@@ -65,7 +67,25 @@ impl Client {
         Self { body_limit, ..self }
     }
 
-    /// Sends the request and reads the whole reply, of any status, within `timeout`.
+    /// As [`send`](Self::send), but follows redirects as a stream does, all within `timeout`.
+    ///
+    /// # Errors
+    /// Fails if no whole reply came, or a redirect cannot be followed safely.
+    pub async fn fetch(
+        &self,
+        request: &Request,
+        timeout: Duration,
+    ) -> Result<Response<Bytes>, Cause> {
+        let start = tokio::time::Instant::now();
+        let send = |hop: Request| async move {
+            self.send(&hop, timeout.saturating_sub(start.elapsed()))
+                .await
+        };
+        redirect::follow_all(request, send).await
+    }
+
+    /// Sends the request and reads the whole reply within `timeout`. Any status is a reply, a
+    /// redirect too.
     ///
     /// # Errors
     /// Fails if no whole reply came. Unless [`TransportError::is_unsent`], the server may have acted.

@@ -10,6 +10,7 @@ mod error;
 mod link;
 mod open;
 mod proxy;
+mod redirect;
 mod refusal;
 mod request;
 mod retry_after;

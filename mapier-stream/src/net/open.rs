@@ -1,20 +1,13 @@
-//! One attempt at a stream: the request, its redirects, and the checks on the response's head.
+//! One attempt at a stream: the request, and the checks on the response's head.
 
-use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use http::{Method, Response, StatusCode};
+use http::{Method, Response};
 
 use super::body::exchange;
-use super::endpoint::is_https;
-use super::{Cause, Connector, Refusal, Request, StreamBody, TransportError};
+use super::{Cause, Connector, Refusal, Request, StreamBody, TransportError, redirect};
 
-const MAX_REDIRECTS: usize = 10;
 const EVENT_STREAM: &str = "text/event-stream";
 pub(crate) const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
-
-/// Marks a response that came after a redirect had turned the request into a `GET`.
-#[derive(Clone, Copy)]
-pub(super) struct Acted;
 
 impl Connector {
     /// Asks for an event stream on a new connection, follows redirects, and returns the response,
@@ -28,35 +21,8 @@ impl Connector {
         request: &Request,
         last_event_id: &str,
     ) -> Result<Response<StreamBody>, Cause> {
-        let mut hop = request.clone();
-        for _ in 0..=MAX_REDIRECTS {
-            let acted = hop.method != request.method;
-            let mut response = self.open_hop(&hop, last_event_id).await.map_err(|error| {
-                let unsent = error.is_unsent() && !acted;
-                error.unsent(unsent)
-            })?;
-            let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
-            if let Some(location) = response
-                .headers()
-                .get(header::LOCATION)
-                .filter(|_| is_redirect)
-            {
-                hop =
-                    follow(hop, response.status(), location).map_err(|reason| Cause::Redirect {
-                        url: request.shown_url(),
-                        reason,
-                    })?;
-                continue;
-            }
-            if acted {
-                response.extensions_mut().insert(Acted);
-            }
-            return Ok(response);
-        }
-        Err(Cause::Redirect {
-            url: request.shown_url(),
-            reason: "more than 10 times",
-        })
+        let send = |hop: Request| async move { self.open_hop(&hop, last_event_id).await };
+        redirect::follow_all(request, send).await
     }
 
     async fn open_hop(
@@ -85,38 +51,6 @@ impl Connector {
             .await
             .map_err(|error| TransportError::interrupted(endpoint, error))
     }
-}
-
-/// The request that follows a redirect, or why there is none.
-fn follow(
-    mut request: Request,
-    status: StatusCode,
-    location: &HeaderValue,
-) -> Result<Request, &'static str> {
-    let target = request
-        .endpoint
-        .join(&String::from_utf8_lossy(location.as_bytes()));
-    let target = target.map_err(|_| "to something that is not an HTTP URL")?;
-    if is_https(request.endpoint.uri()) && !is_https(target.uri()) {
-        return Err("from HTTPS to plain HTTP");
-    }
-    let becomes_get = match status.as_u16() {
-        301 | 302 => request.method == Method::POST,
-        status => status == 303,
-    };
-    if becomes_get {
-        (request.method, request.body) = (Method::GET, Bytes::new());
-        request.headers.remove(header::CONTENT_TYPE);
-        request.headers.remove(header::CONTENT_LENGTH);
-    }
-    if target.url().origin() != request.endpoint.url().origin() {
-        if !request.body.is_empty() {
-            return Err("to another origin, where the request's body may not follow");
-        }
-        request.headers.clear();
-    }
-    request.endpoint = target;
-    Ok(request)
 }
 
 /// Passes a response that is an event stream, and describes any other.

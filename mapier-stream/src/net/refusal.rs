@@ -5,7 +5,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
 use http_body_util::BodyExt;
 
-use super::open::Acted;
+use super::redirect::Acted;
 use super::{Request, StreamBody, retry_after};
 
 const BODY_LIMIT: usize = 16 * 1024;

@@ -83,7 +83,8 @@ impl fmt::Debug for Delivery<'_> {
 /// its idle timeout shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gap {
-    /// When the last byte before it came.
+    /// When the last byte before it came. What was [in flight](crate::lanes::IN_FLIGHT) then may be
+    /// lost too.
     pub start: Timestamp,
     /// When a lane was up again.
     pub end: Timestamp,

@@ -1,0 +1,39 @@
+//! The crate's tests, through its public interface.
+
+mod reconnector;
+
+#[cfg(feature = "http")]
+#[path = "."]
+mod over_http {
+    pub(crate) mod peer;
+
+    mod client;
+    mod language_model;
+    mod liveness;
+    mod one_shot;
+    mod proxies;
+    mod redirects;
+    mod responses;
+    mod resuming;
+    mod secrets;
+    mod tls;
+}
+
+#[cfg(feature = "mapier")]
+#[path = "."]
+mod mapier {
+    mod merge;
+    mod response_stream;
+    mod simulation;
+}
+
+#[cfg(feature = "http")]
+use over_http::peer;
+
+fn secs(seconds: u64) -> std::time::Duration {
+    std::time::Duration::from_secs(seconds)
+}
+
+fn millis(milliseconds: u64) -> std::time::Duration {
+    std::time::Duration::from_millis(milliseconds)
+}

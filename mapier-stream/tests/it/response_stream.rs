@@ -1,0 +1,393 @@
+//! Mapier's response stream, against the sandbox and against a server played by hand.
+
+use std::collections::HashSet;
+
+use mapier_sandbox::{API_KEY, CONVERSATION, Ids, Listen, Sandbox, Settings};
+use mapier_stream::mapier_types::Frame;
+use mapier_stream::{
+    Account, ConfigError, Connector, Gap, LaneDown, ResponseError, ResponseEvent, ResponseStream,
+};
+use tokio::time::{Instant, sleep};
+
+use crate::peer::{Call, Peer};
+use crate::secs;
+
+fn start(peer: &Peer) -> ResponseStream {
+    ResponseStream::start(&account(peer)).unwrap()
+}
+
+fn account(peer: &Peer) -> Account {
+    Account::new(&peer.url, "the-key")
+        .unwrap()
+        .with_connector(peer.connector.clone())
+}
+
+/// Reads on until `pick` finds what it wants.
+async fn find<T>(stream: &mut ResponseStream, pick: impl Fn(ResponseEvent<'_>) -> Option<T>) -> T {
+    loop {
+        if let Some(found) = pick(stream.next().await.unwrap()) {
+            return found;
+        }
+    }
+}
+
+async fn data(stream: &mut ResponseStream) -> String {
+    find(stream, |event| match event {
+        ResponseEvent::Frame(frame) => Some(frame.data().to_owned()),
+        ResponseEvent::Gap(gap) => panic!("{gap}"),
+        _ => None,
+    })
+    .await
+}
+
+async fn lane_down(stream: &mut ResponseStream) -> LaneDown {
+    find(stream, |event| {
+        if let ResponseEvent::LaneDown(down) = event {
+            Some(*down)
+        } else {
+            None
+        }
+    })
+    .await
+}
+
+async fn gap(stream: &mut ResponseStream) -> Gap {
+    find(stream, |event| {
+        if let ResponseEvent::Gap(gap) = event {
+            Some(gap)
+        } else {
+            None
+        }
+    })
+    .await
+}
+
+async fn both_up(stream: &mut ResponseStream) {
+    find(stream, |event| {
+        matches!(event, ResponseEvent::LaneUp { lanes_up: 2, .. }).then_some(())
+    })
+    .await;
+}
+
+async fn error(stream: &mut ResponseStream) -> ResponseError {
+    loop {
+        if let Err(error) = stream.next().await {
+            return error;
+        }
+    }
+}
+
+async fn two_lanes(peer: &mut Peer) -> [Call; 2] {
+    let lanes = [peer.stream().await, peer.stream().await];
+    sleep(secs(6)).await;
+    lanes
+}
+
+#[tokio::test]
+async fn the_lanes_use_two_tcp_connections_under_http2_and_a_cut_loses_nothing() {
+    let mut settings = Settings::default();
+    settings.ids = Ids::Some;
+    let sandbox = Sandbox::start_with(Listen::default().tls(true), settings)
+        .await
+        .unwrap();
+    let connector = Connector::builder()
+        .extra_ca_pem(sandbox.server().ca_pem().unwrap().as_bytes())
+        .unwrap()
+        .build();
+    let account = Account::new(&sandbox.url(), API_KEY)
+        .unwrap()
+        .with_connector(connector.clone());
+    let probe = connector
+        .open(&account.request("GET".parse().unwrap(), "/").unwrap(), "")
+        .await
+        .unwrap();
+    assert_eq!(probe.version(), mapier_stream::http::Version::HTTP_2);
+
+    let mut stream = ResponseStream::start(&account).unwrap();
+    both_up(&mut stream).await;
+    let sockets: HashSet<_> = sandbox
+        .stream_requests()
+        .iter()
+        .map(|request| request.socket)
+        .collect();
+    assert_eq!(sockets.len(), 2);
+
+    let mut sent = sandbox.inbound_burst(2000).await;
+    sandbox.drop_stream();
+    sent.extend(sandbox.inbound_burst(2000).await);
+    sent.push(sandbox.inbound(CONVERSATION, "last"));
+    for id in sent {
+        let json = data(&mut stream).await;
+        assert!(
+            matches!(Frame::decode("message", &json), Ok(Frame::Message(message)) if message.external_id() == Some(&id))
+        );
+    }
+    drop(stream);
+    sandbox.wait_until(|stats| stats.streams_open == 0).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn bad_unknown_and_oversized_frames_do_not_end_a_lane() {
+    let mut peer = Peer::memory();
+    let mut stream = ResponseStream::builder(&account(&peer))
+        .max_event_size(100)
+        .start()
+        .unwrap();
+    let mut lanes = two_lanes(&mut peer).await;
+    assert!(lanes[0].head.starts_with("GET /v1/response_stream "));
+    assert_eq!(lanes[0].header("authorization"), Some("Bearer the-key"));
+    for lane in &mut lanes {
+        lane.send(format!(
+            "event: command\ndata: {{\n\ndata: {}\n\nevent: new\ndata: 1\n\n",
+            "x".repeat(200)
+        ))
+        .await;
+    }
+    lanes[1].send("data: last\n\n").await;
+    both_up(&mut stream).await;
+    assert!(
+        matches!(stream.next().await, Ok(ResponseEvent::Frame(frame)) if frame.decode().is_err())
+    );
+    assert!(matches!(stream.next().await, Ok(ResponseEvent::Skipped(_))));
+    assert!(
+        matches!(stream.next().await, Ok(ResponseEvent::Frame(frame)) if frame.name() == "new")
+    );
+    assert!(
+        matches!(stream.next().await, Ok(ResponseEvent::Frame(frame)) if frame.data() == "last")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_of_both_lanes_is_a_gap_and_they_come_back_out_of_step() {
+    let mut peer = Peer::memory();
+    let mut stream = start(&peer);
+    let mut lanes = two_lanes(&mut peer).await;
+    lanes[0].send(": ping\n\n").await;
+    let last_byte = Instant::now();
+    sleep(secs(10)).await;
+    drop(lanes);
+    peer.accept().await.reply(503, "", "").await;
+    let _first = peer.stream().await;
+    let reopened = Instant::now();
+    assert_eq!(gap(&mut stream).await.duration(), reopened - last_byte);
+    peer.accept().await;
+    assert!((secs(2)..=secs(5)).contains(&reopened.elapsed()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_after_on_one_lane_holds_back_both() {
+    for status in [429, 503] {
+        let mut peer = Peer::memory();
+        let mut stream = start(&peer);
+        let first = peer.stream().await;
+        peer.accept()
+            .await
+            .reply(status, "Retry-After: 50\r\n", "")
+            .await;
+        let refused = Instant::now();
+        assert!(
+            lane_down(&mut stream)
+                .await
+                .to_string()
+                .contains("running on one lane")
+        );
+        sleep(secs(10)).await;
+        drop(first);
+        peer.accept().await;
+        assert_eq!(refused.elapsed().as_secs(), 50);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_404_says_that_the_connector_is_away_and_keeps_trying() {
+    let mut peer = Peer::memory();
+    let mut stream = start(&peer);
+    for _ in 0..20 {
+        peer.accept()
+            .await
+            .reply(404, "", r#"{"code":"no_connector"}"#)
+            .await;
+        assert!(
+            lane_down(&mut stream)
+                .await
+                .to_string()
+                .contains("connector is away")
+        );
+    }
+    let mut call = peer.stream().await;
+    call.send("data: back\n\n").await;
+    assert_eq!(data(&mut stream).await, "back");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_401_ends_the_stream_after_what_it_had_and_names_the_remedy() {
+    let mut peer = Peer::memory();
+    let mut stream = start(&peer);
+    let mut first = peer.stream().await;
+    first.send("data: a\n\n").await;
+    peer.accept().await.reply(401, "", "").await;
+    first.closed().await;
+    assert_eq!(data(&mut stream).await, "a");
+    for _ in 0..2 {
+        let error = error(&mut stream).await;
+        assert!(
+            matches!(error, ResponseError::Unauthenticated)
+                && error.to_string().contains("MAPIER_API_KEY")
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_lasting_refusal_ends_the_stream_only_if_no_lane_is_up() {
+    for status in [204, 403, 405] {
+        let mut peer = Peer::memory();
+        let mut stream = start(&peer);
+        let mut first = peer.stream().await;
+        peer.accept().await.reply(status, "", "").await;
+        lane_down(&mut stream).await;
+        first.send("data: a\n\n").await;
+        assert_eq!(data(&mut stream).await, "a");
+        drop(first);
+        peer.accept().await.reply(status, "", "").await;
+        assert!(
+            matches!(error(&mut stream).await, ResponseError::Failed(cause) if cause.status().unwrap() == status)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_lanes_reconnect_and_resume_while_the_caller_is_busy() {
+    let mut peer = Peer::memory();
+    let mut stream = start(&peer);
+    let [first, _second] = two_lanes(&mut peer).await;
+    first.finish("id: 7\ndata: a\n\n").await;
+    let mut again = peer.stream().await;
+    assert_eq!(again.header("last-event-id"), Some("7"));
+    again.send("data: b\n\n").await;
+    assert_eq!(
+        [data(&mut stream).await, data(&mut stream).await],
+        ["a", "b"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_takes_nothing_pauses_the_reading_and_loses_nothing() {
+    let mut peer = Peer::memory();
+    let mut stream = ResponseStream::builder(&account(&peer))
+        .lanes(1)
+        .start()
+        .unwrap();
+    let mut call = peer.stream().await;
+    let server = tokio::spawn(async move {
+        for number in 0..40 {
+            call.send(format!("data: {number} {}\n\n", "x".repeat(1 << 20)))
+                .await;
+        }
+        call
+    });
+    sleep(secs(3600)).await;
+    assert!(!server.is_finished());
+    for number in 0..40 {
+        assert!(data(&mut stream).await.starts_with(&format!("{number} ")));
+    }
+    assert!(peer.has_no_caller());
+}
+
+#[tokio::test(start_paused = true)]
+async fn fewer_lanes_close_the_oldest_and_more_dial_again() {
+    let mut peer = Peer::memory();
+    let stream = start(&peer);
+    let [oldest, _kept] = two_lanes(&mut peer).await;
+    stream.set_lanes(1);
+    oldest.closed().await;
+    sleep(secs(30)).await;
+    assert!(peer.has_no_caller());
+    stream.set_lanes(2);
+    let asked = Instant::now();
+    peer.accept().await;
+    assert!(asked.elapsed() < secs(1));
+}
+
+#[test]
+fn a_stream_whose_runtime_is_gone_says_so_instead_of_hanging() {
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+    };
+    let peer = Peer::memory();
+    let mut stream = runtime().block_on(async { start(&peer) });
+    assert!(matches!(
+        runtime().block_on(error(&mut stream)),
+        ResponseError::RuntimeGone
+    ));
+}
+
+#[test]
+fn an_account_has_one_spelling_and_refuses_what_could_leak_or_mislead() {
+    for url in [
+        "HTTPS://Host.test:443/",
+        " https://host.test\n",
+        "https://host.test//",
+    ] {
+        assert_eq!(
+            Account::new(url, " key\n").unwrap().base_url(),
+            "https://host.test"
+        );
+    }
+    for url in [
+        "",
+        "host.test",
+        "localhost:8080",
+        "ftp://host.test",
+        "https://me:pw@host.test",
+        "https://host.test?key=k",
+    ] {
+        assert!(
+            matches!(Account::new(url, "key"), Err(ConfigError::InvalidBaseUrl)),
+            "{url}"
+        );
+    }
+    assert!(matches!(
+        Account::new("https://host.test", " "),
+        Err(ConfigError::MissingApiKey)
+    ));
+    assert!(matches!(
+        Account::new("https://host.test", "Bearer key"),
+        Err(ConfigError::InvalidApiKey)
+    ));
+    let exposed = Account::new("http://host.test", "key").unwrap();
+    assert!(matches!(
+        ResponseStream::start(&exposed),
+        Err(ConfigError::PlainHttp { .. })
+    ));
+}
+
+#[cfg(feature = "metrics")]
+#[tokio::test(start_paused = true)]
+async fn connects_drops_copies_and_gap_time_are_counted() {
+    use metrics_util::debugging::{DebugValue, DebuggingRecorder};
+    let recorder = DebuggingRecorder::new();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let mut peer = Peer::memory();
+    let mut stream = start(&peer);
+    for lane in two_lanes(&mut peer).await {
+        lane.finish("data: a\n\n").await;
+    }
+    sleep(secs(3)).await;
+    let _again = peer.stream().await;
+    gap(&mut stream).await;
+    let counters = recorder.snapshotter().snapshot().into_vec();
+    for (name, count) in [
+        ("connects", 3),
+        ("drops", 2),
+        ("copies_dropped", 1),
+        ("gap_milliseconds", 3000),
+    ] {
+        let counter = counters
+            .iter()
+            .find(|(key, ..)| key.key().name() == format!("mapier_stream_{name}_total"));
+        assert_eq!(counter.unwrap().3, DebugValue::Counter(count), "{name}");
+    }
+}

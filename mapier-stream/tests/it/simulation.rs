@@ -1,0 +1,491 @@
+//! The lanes against a simulated server and network, for days on end.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use mapier_stream::lanes::{IN_FLIGHT, LaneAction, Lanes};
+use mapier_stream::{Ending, Moment, Policy};
+use sse_wire::Event;
+
+use crate::{millis, secs};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// How the world behaves. Each `every` is the mean of a random interval, unless it says otherwise.
+#[derive(Clone, Default)]
+struct World {
+    lanes: usize,
+    length: Duration,
+    event_every: Option<Duration>,
+    has_quiet_nights: bool,
+    heartbeat: Option<Duration>,
+    max_age: Option<Duration>,
+    /// The share of connections that lag by up to 2 s.
+    slow_share: f64,
+    cut_every: Option<Duration>,
+    cut_exactly_every: Option<Duration>,
+    half_open_every: Option<Duration>,
+    restart_every: Option<Duration>,
+    when_second_dials: Option<Crowding>,
+}
+
+/// What a server that allows one connection does with another.
+#[derive(Clone, Copy, Debug)]
+enum Crowding {
+    Refuses(Ending),
+    ClosesIt,
+    ClosesTheFirst,
+}
+
+#[derive(Clone, Copy)]
+enum Happening {
+    Emit,
+    Cut,
+    ExactCut,
+    HalfOpen,
+    Restart,
+    Reach(usize),
+    Ping(usize),
+    Expire(usize),
+    Arrive(usize, Packet),
+}
+
+#[derive(Clone, Copy)]
+enum Packet {
+    Head,
+    Comment,
+    Frame(usize),
+    End,
+    Failure(Ending),
+}
+
+struct Connection {
+    lane: usize,
+    delay: Duration,
+    is_subscribed: bool,
+    /// Whether what is sent on it still arrives.
+    carries: bool,
+}
+
+struct Run {
+    world: World,
+    random: fastrand::Rng,
+    now: Moment,
+    agenda: BTreeMap<(Moment, u64), Happening>,
+    planned: u64,
+    down_until: Moment,
+    machine: Lanes,
+    /// The connections that the client holds, by the order of their dialling.
+    connections: BTreeMap<usize, Connection>,
+    dials: Vec<Moment>,
+    /// Each event's time of sending, and how often it was delivered.
+    events: Vec<(Moment, u32)>,
+    gaps: Vec<Range<Moment>>,
+    daily_footprint: Vec<usize>,
+}
+
+impl World {
+    fn run(&self, seed: u64) -> Run {
+        let mut run = Run {
+            world: self.clone(),
+            random: fastrand::Rng::with_seed(seed),
+            now: Moment::ZERO,
+            agenda: BTreeMap::new(),
+            planned: 0,
+            down_until: Moment::ZERO,
+            machine: Lanes::new(&Policy::default(), self.lanes, Moment::ZERO, seed),
+            connections: BTreeMap::new(),
+            dials: Vec::new(),
+            events: Vec::new(),
+            gaps: Vec::new(),
+            daily_footprint: vec![
+                0;
+                usize::try_from(self.length.as_secs() / DAY.as_secs()).unwrap()
+                    + 1
+            ],
+        };
+        run.plan(secs(1), Happening::Emit);
+        for fault in [
+            Happening::Cut,
+            Happening::ExactCut,
+            Happening::HalfOpen,
+            Happening::Restart,
+        ] {
+            run.plan_again(fault);
+        }
+        // Five more minutes, with no events, let the last gaps come to light.
+        while run.now < Moment::new(self.length + secs(300)) {
+            run.step();
+        }
+        run
+    }
+}
+
+impl Run {
+    fn step(&mut self) {
+        let deadline = self
+            .machine
+            .poll_timeout()
+            .expect("a timer is always armed");
+        if let Some(first) = self
+            .agenda
+            .first_entry()
+            .filter(|first| first.key().0 <= deadline)
+        {
+            let ((at, _), happening) = first.remove_entry();
+            self.now = at;
+            self.happen(happening);
+            self.plan_again(happening);
+        } else {
+            self.now = self.now.max(deadline);
+            self.machine.handle_timeout(self.now);
+        }
+        while let Some(action) = self.machine.poll_action() {
+            match action {
+                LaneAction::Connect(lane) => self.dial(lane),
+                LaneAction::Close(lane, _) => self
+                    .connections
+                    .retain(|_, connection| connection.lane != lane),
+                LaneAction::Gap(gap) => self.gaps.push(gap),
+            }
+        }
+        let day = usize::try_from(self.now.since_origin().as_secs() / DAY.as_secs()).unwrap();
+        self.daily_footprint[day] = self.daily_footprint[day].max(self.machine.footprint());
+    }
+
+    fn dial(&mut self, lane: usize) {
+        let is_slow = self.random.f64() < self.world.slow_share;
+        let delay = millis(self.random.u64(if is_slow { 200..2000 } else { 20..80 }));
+        self.connections.insert(
+            self.dials.len(),
+            Connection {
+                lane,
+                delay,
+                is_subscribed: false,
+                carries: true,
+            },
+        );
+        self.plan(millis(250), Happening::Reach(self.dials.len()));
+        self.dials.push(self.now);
+    }
+
+    fn happen(&mut self, happening: Happening) {
+        let subscribed: Vec<usize> = self
+            .connections
+            .iter()
+            .filter(|(_, it)| it.is_subscribed)
+            .map(|(&id, _)| id)
+            .collect();
+        match happening {
+            Happening::Emit => {
+                let time = self.now.since_origin();
+                let is_night = self.world.has_quiet_nights
+                    && time.as_secs() % DAY.as_secs() >= 16 * HOUR.as_secs();
+                if !is_night && time < self.world.length && self.world.event_every.is_some() {
+                    for id in subscribed {
+                        self.send(id, Packet::Frame(self.events.len()));
+                    }
+                    self.events.push((self.now, 0));
+                }
+            }
+            Happening::Cut | Happening::ExactCut | Happening::HalfOpen => {
+                if let Some(id) = self.random.choice(subscribed) {
+                    self.sever(id, matches!(happening, Happening::HalfOpen));
+                }
+            }
+            Happening::Restart => {
+                self.down_until = self.now + secs(self.random.u64(5..60));
+                let is_silent = self.random.bool();
+                for id in subscribed {
+                    self.sever(id, is_silent);
+                }
+            }
+            Happening::Reach(id) => self.answer(id, subscribed.first().copied()),
+            Happening::Ping(id) => self.send(id, Packet::Comment),
+            Happening::Expire(id) => self.send(id, Packet::End),
+            Happening::Arrive(id, packet) => self.arrive(id, packet),
+        }
+    }
+
+    fn answer(&mut self, id: usize, first: Option<usize>) {
+        let crowding = self.world.when_second_dials.zip(first);
+        if self.now < self.down_until {
+            return self.send(id, Packet::Failure(Ending::Refused(None)));
+        } else if let Some((Crowding::Refuses(ending), _)) = crowding {
+            return self.send(id, Packet::Failure(ending));
+        }
+        self.send(id, Packet::Head);
+        self.send(id, Packet::Comment);
+        self.plan_again(Happening::Ping(id));
+        if let Some(age) = self.world.max_age {
+            self.plan(age, Happening::Expire(id));
+        }
+        match crowding {
+            Some((Crowding::ClosesIt, _)) => self.send(id, Packet::End),
+            Some((Crowding::ClosesTheFirst, first)) => self.send(first, Packet::End),
+            _ => {}
+        }
+    }
+
+    fn send(&mut self, id: usize, packet: Packet) {
+        let Some(connection) = self.connections.get_mut(&id) else {
+            return;
+        };
+        match packet {
+            Packet::Head => connection.is_subscribed = true,
+            Packet::End => connection.is_subscribed = false,
+            _ => {}
+        }
+        let delay = connection.delay;
+        self.plan(delay, Happening::Arrive(id, packet));
+    }
+
+    /// Breaks a connection, with all that is in flight.
+    fn sever(&mut self, id: usize, is_silent: bool) {
+        if !is_silent {
+            self.arrive(id, Packet::Failure(Ending::Dropped));
+        }
+        if let Some(connection) = self.connections.get_mut(&id) {
+            (connection.is_subscribed, connection.carries) = (false, false);
+        }
+    }
+
+    fn arrive(&mut self, id: usize, packet: Packet) {
+        let Some(&Connection {
+            lane,
+            carries: true,
+            ..
+        }) = self.connections.get(&id)
+        else {
+            return;
+        };
+        match packet {
+            Packet::Head => self.machine.handle_opened(self.now, lane),
+            Packet::Comment => self.machine.handle_bytes(self.now, lane),
+            Packet::Frame(number) => {
+                let (id, data) = (
+                    number.to_string(),
+                    format!(r#"{{"commandId":"{number}","status":"","externalId":"{number}"}}"#),
+                );
+                let frame =
+                    Event::new(&data).with_name(["command", "message", "receipt"][number % 3]);
+                let frame = if number % 2 == 0 {
+                    frame.with_id(&id)
+                } else {
+                    frame
+                };
+                self.events[number].1 +=
+                    u32::from(self.machine.handle_frame(self.now, lane, frame));
+                self.machine.handle_bytes(self.now, lane);
+            }
+            Packet::End => self.machine.handle_ended(self.now, lane),
+            Packet::Failure(ending) => self.machine.handle_closed(self.now, lane, ending),
+        }
+        if matches!(packet, Packet::End | Packet::Failure(_)) {
+            self.connections.remove(&id);
+        }
+    }
+
+    fn plan_again(&mut self, happening: Happening) {
+        let world = &self.world;
+        let mut around =
+            |mean: Option<Duration>| mean.map(|mean| mean.mul_f64(-(1.0 - self.random.f64()).ln()));
+        let wait = match happening {
+            Happening::Emit => around(world.event_every),
+            Happening::Cut => around(world.cut_every),
+            Happening::ExactCut => world.cut_exactly_every,
+            Happening::HalfOpen => around(world.half_open_every),
+            Happening::Restart => around(world.restart_every),
+            Happening::Ping(id) if self.connections.get(&id).is_some_and(|it| it.is_subscribed) => {
+                world.heartbeat
+            }
+            _ => None,
+        };
+        if let Some(wait) = wait {
+            self.plan(wait, happening);
+        }
+    }
+
+    fn plan(&mut self, wait: Duration, happening: Happening) {
+        self.planned += 1;
+        self.agenda
+            .insert((self.now + wait, self.planned), happening);
+    }
+
+    fn lost(&self) -> Vec<Moment> {
+        self.events
+            .iter()
+            .filter(|(_, deliveries)| *deliveries == 0)
+            .map(|(sent, _)| *sent)
+            .collect()
+    }
+
+    fn doubled(&self) -> usize {
+        self.events
+            .iter()
+            .filter(|(_, deliveries)| *deliveries > 1)
+            .count()
+    }
+
+    fn dials_within(&self, time: Duration) -> usize {
+        self.dials
+            .iter()
+            .filter(|at| at.since_origin() <= time)
+            .count()
+    }
+}
+
+fn calm(length: Duration) -> World {
+    World {
+        lanes: 2,
+        length,
+        event_every: Some(secs(1)),
+        heartbeat: Some(secs(15)),
+        ..World::default()
+    }
+}
+
+fn live_through_a_rough_month(lanes: usize) -> usize {
+    let world = World {
+        lanes,
+        event_every: Some(secs(5)),
+        has_quiet_nights: true,
+        max_age: Some(secs(120)),
+        slow_share: 0.1,
+        cut_every: Some(secs(600)),
+        half_open_every: Some(2 * HOUR),
+        restart_every: Some(2 * DAY),
+        ..calm(30 * DAY)
+    };
+    let run = world.run(2027);
+    let lost = run.lost();
+    let gap_time: Duration = run.gaps.iter().map(|gap| gap.end - gap.start).sum();
+    println!(
+        "{lanes} lanes: {} of {} events lost, in {} gaps of {gap_time:.0?} in all",
+        lost.len(),
+        run.events.len(),
+        run.gaps.len()
+    );
+    for &sent in &lost {
+        // Gaps are told in times of arrival, and the event would have arrived within IN_FLIGHT.
+        let gap = &run.gaps[run.gaps.partition_point(|gap| gap.end < sent)];
+        assert!(
+            gap.start <= sent + IN_FLIGHT,
+            "the loss at {sent:?} lies in no gap"
+        );
+    }
+    assert_eq!(run.doubled(), 0);
+    assert!(
+        run.daily_footprint
+            .iter()
+            .all(|&peak| peak < 2 * run.daily_footprint[0]),
+        "{:?}",
+        run.daily_footprint
+    );
+    lost.len()
+}
+
+#[test]
+fn over_30_days_every_loss_lies_in_a_gap_nothing_is_doubled_and_memory_is_flat() {
+    let (with_one, with_two) = (live_through_a_rough_month(1), live_through_a_rough_month(2));
+    assert!(with_two > 0 && with_two * 10 < with_one);
+}
+
+#[test]
+fn an_age_limit_never_brings_the_lanes_into_step() {
+    for (age, lanes) in [(10, 2), (11, 2), (60, 2), (20, 3)] {
+        let run = World {
+            lanes,
+            max_age: Some(secs(age)),
+            ..calm(12 * HOUR)
+        }
+        .run(age);
+        assert_eq!(
+            (run.lost().len(), run.doubled(), run.gaps.len()),
+            (0, 0, 0),
+            "at an age of {age} s"
+        );
+    }
+}
+
+#[test]
+fn single_cuts_10_seconds_apart_lose_nothing() {
+    let run = World {
+        cut_exactly_every: Some(secs(10)),
+        ..calm(12 * HOUR)
+    }
+    .run(1);
+    assert_eq!((run.lost().len(), run.doubled()), (0, 0));
+}
+
+#[test]
+fn idle_timeouts_never_end_both_lanes_at_once() {
+    let run = World {
+        heartbeat: None,
+        event_every: Some(secs(70)),
+        ..calm(30 * DAY)
+    }
+    .run(2);
+    assert!(run.dials.len() > 10_000);
+    assert_eq!(run.lost(), []);
+}
+
+#[test]
+fn the_second_lane_dials_2_to_5_seconds_after_the_first_is_open() {
+    for seed in 0..100 {
+        let run = calm(secs(10)).run(seed);
+        assert_eq!(run.dials.len(), 2);
+        assert!((millis(2270)..millis(5270)).contains(&run.dials[1].since_origin()));
+    }
+}
+
+#[test]
+fn a_server_that_closes_each_connection_at_once_gets_at_most_16_in_40_seconds() {
+    for seed in 0..100 {
+        let run = World {
+            max_age: Some(Duration::ZERO),
+            ..calm(secs(40))
+        }
+        .run(seed);
+        assert!((4..=16).contains(&run.dials_within(secs(40))));
+    }
+}
+
+#[test]
+fn a_server_that_allows_one_connection_gets_at_most_10_in_40_seconds_and_keeps_one() {
+    let refusals = [
+        Ending::Throttled(None),
+        Ending::Refused(None),
+        Ending::Dropped,
+    ]
+    .map(Crowding::Refuses);
+    for crowding in refusals
+        .into_iter()
+        .chain([Crowding::ClosesIt, Crowding::ClosesTheFirst])
+    {
+        for seed in 0..100 {
+            let run = World {
+                when_second_dials: Some(crowding),
+                ..calm(secs(40))
+            }
+            .run(seed);
+            assert!(run.dials_within(secs(40)) <= 10, "{crowding:?}");
+            assert_eq!(run.lost(), [], "{crowding:?}");
+        }
+    }
+}
+
+#[test]
+fn a_refused_spare_does_not_delay_the_first_lanes_reconnects() {
+    let crowding = Crowding::Refuses(Ending::Throttled(None));
+    let run = World {
+        when_second_dials: Some(crowding),
+        max_age: Some(secs(10)),
+        ..calm(HOUR)
+    }
+    .run(3);
+    assert!(run.dials_within(secs(40)) <= 10);
+    assert!(run.lost().len() * 25 < run.events.len());
+}
