@@ -60,7 +60,7 @@ pub(crate) async fn run(Command::Watch(args): Command, output: &Output) -> anyho
             Event::Update(update) => {
                 output
                     .emit(&UpdateLine("object.values.update", &update))
-                    .await
+                    .await;
             }
             Event::Notification(update) => {
                 output

@@ -47,7 +47,7 @@ pub enum Event {
     /// audits that were created meanwhile.
     #[non_exhaustive]
     Gap {
-        /// When the last event of the old stream was read.
+        /// Shortly before the last event of the old stream came, however late that was read.
         since: Timestamp,
         /// When the new stream opened.
         until: Timestamp,

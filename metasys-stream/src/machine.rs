@@ -56,6 +56,7 @@ pub(crate) struct Machine {
 /// Silence is counted in ticks at which the reader had caught up, so a slow reader causes none.
 #[derive(Debug)]
 struct Connection {
+    opened_at: Timestamp,
     next_tick: Moment,
     /// The silence since the last frame, or before `hello` since the connection opened.
     quiet: Duration,
@@ -149,8 +150,9 @@ impl Machine {
         }
     }
 
-    pub(crate) fn handle_connected(&mut self, now: Moment) {
+    pub(crate) fn handle_connected(&mut self, now: Moment, time: Timestamp) {
         self.connection = Some(Connection {
+            opened_at: time,
             next_tick: now + self.timeouts.tick(),
             quiet: Duration::ZERO,
         });
@@ -174,20 +176,20 @@ impl Machine {
     }
 
     /// Takes a frame, and says whether it was progress: neither a repeat nor a `hello`.
-    pub(crate) fn handle_frame(&mut self, time: Timestamp, frame: Frame<'_>) -> bool {
+    pub(crate) fn handle_frame(&mut self, frame: Frame<'_>) -> bool {
         if frame.name == "hello" {
             decode_into(frame, &mut self.decoded);
             if let Some(Event::Hello { stream_id }) = self.decoded.front() {
                 let stream_id = stream_id.clone();
                 self.decoded.clear();
-                self.handle_hello(time, stream_id, frame);
+                self.handle_hello(stream_id, frame);
             }
             return false;
         }
         if let (Some(connection), Some(_)) = (&mut self.connection, self.place.stream_id()) {
             connection.quiet = Duration::ZERO;
         }
-        if !self.place.advance(time, frame) {
+        if !self.place.advance(frame) {
             return false;
         }
         decode_into(frame, &mut self.decoded);
@@ -199,11 +201,12 @@ impl Machine {
     }
 
     /// The reader has caught up with the stream, and [`Self::poll_timeout`] may have come.
-    pub(crate) fn handle_caught_up(&mut self, now: Moment) -> Option<Reconnect> {
+    pub(crate) fn handle_caught_up(&mut self, now: Moment, time: Timestamp) -> Option<Reconnect> {
         let tick = self.timeouts.tick();
         let connection = self.connection.as_mut().filter(|c| now >= c.next_tick)?;
         connection.next_tick = now + tick;
         connection.quiet += tick;
+        self.place.catch_up(time);
         let nothing_came = connection.quiet >= self.timeouts.first_value;
         if self.place.stream_id().is_none() {
             return nothing_came.then_some(Reconnect);
@@ -285,16 +288,16 @@ impl Machine {
         Some(self.call_due().map_or(tick, |call| call.min(tick)))
     }
 
-    fn handle_hello(&mut self, time: Timestamp, stream_id: String, frame: Frame<'_>) {
+    fn handle_hello(&mut self, stream_id: String, frame: Frame<'_>) {
         if self.place.stream_id() == Some(&stream_id) {
             return;
         }
         self.lose_stream();
-        if let Some(since) = self.place.begin_stream(stream_id.clone()) {
-            let until = time;
+        let until = (self.connection.as_ref()).map_or(Timestamp::MAX, |c| c.opened_at);
+        if let Some(since) = self.place.begin_stream(stream_id.clone(), until) {
             self.outbox.notices.push_back(Event::Gap { since, until });
         }
-        self.place.advance(time, frame);
+        self.place.advance(frame);
         self.outbox.notices.push_back(Event::Hello { stream_id });
     }
 

@@ -216,14 +216,14 @@ impl Running {
                 Some(SourceEvent::Message(message)) => {
                     let id = message.own_id().unwrap_or_default();
                     let frame = Frame { name: message.name(), id, data: message.data() };
-                    if machine.handle_frame(Timestamp::now(), frame) {
+                    if machine.handle_frame(frame) {
                         self.source.reset_backoff();
                     }
                     Ok(None)
                 }
                 Some(SourceEvent::Opened { .. }) => {
                     self.is_open = true;
-                    machine.handle_connected(self.clock.now());
+                    machine.handle_connected(self.clock.now(), Timestamp::now());
                     Ok(Some(Event::Connected))
                 }
                 Some(SourceEvent::Disconnected { cause, retry_in }) => {
@@ -244,7 +244,7 @@ impl Running {
                 self.reconnect(machine, tokens)
             }
             () = poll_fn(|cx| self.clock.poll_until(cx, machine.poll_timeout())) => {
-                match machine.handle_caught_up(self.clock.now()) {
+                match machine.handle_caught_up(self.clock.now(), Timestamp::now()) {
                     Some(Reconnect) => self.reconnect(machine, tokens),
                     None => Ok(None),
                 }

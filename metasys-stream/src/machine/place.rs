@@ -15,7 +15,10 @@ pub(super) struct Place {
     events_in_frame: usize,
     /// A frame that an earlier process had begun to hand out.
     begun: Option<Begun>,
-    /// It outlives the stream, to date the gap.
+    /// When the reader last had nothing to read. A frame is no older than this, however late
+    /// it is read.
+    caught_up_at: Option<Timestamp>,
+    /// The earliest that the latest frame can have come. It outlives the stream, to date the gap.
     heard_at: Option<Timestamp>,
     repeats: Repeats,
 }
@@ -81,13 +84,18 @@ impl Place {
     }
 
     /// Returns when the stream before this one was last heard, if there was one.
-    pub(super) fn begin_stream(&mut self, stream_id: String) -> Option<Timestamp> {
+    pub(super) fn begin_stream(&mut self, stream_id: String, time: Timestamp) -> Option<Timestamp> {
         self.stream_id = Some(stream_id);
+        self.caught_up_at = Some(time);
         self.heard_at
     }
 
+    pub(super) fn catch_up(&mut self, time: Timestamp) {
+        self.caught_up_at = Some(time);
+    }
+
     /// Moves on to a frame, unless it is a repeat.
-    pub(super) fn advance(&mut self, time: Timestamp, frame: Frame<'_>) -> bool {
+    pub(super) fn advance(&mut self, frame: Frame<'_>) -> bool {
         let Some(stream_id) = &self.stream_id else {
             return true;
         };
@@ -98,7 +106,7 @@ impl Place {
             std::mem::swap(&mut self.last_id, &mut self.previous_id);
             frame.id.clone_into(&mut self.last_id);
         }
-        self.heard_at = Some(time);
+        self.heard_at = self.caught_up_at.or(self.heard_at);
         true
     }
 

@@ -48,7 +48,7 @@ impl Rig {
 
     fn open(&mut self) -> Vec<Event> {
         self.stream += 1;
-        self.machine.handle_connected(self.now);
+        self.machine.handle_connected(self.now, self.time());
         self.frame("hello", &format!("s{}", self.stream))
     }
 
@@ -61,7 +61,7 @@ impl Rig {
         let stored = serde_json::to_string(&self.machine.checkpoint()).unwrap();
         let checkpoint = serde_json::from_str(&stored).unwrap();
         self.machine = Machine::new(Timeouts::default(), checkpoint, 7);
-        self.machine.handle_connected(self.now);
+        self.machine.handle_connected(self.now, self.time());
     }
 
     fn subscribe(&mut self, count: usize) -> Vec<Subscription> {
@@ -80,7 +80,7 @@ impl Rig {
     }
 
     fn frame_with_id(&mut self, id: &str, name: &str, data: &str) -> Vec<Event> {
-        (self.machine).handle_frame(self.time(), Frame { name, id, data });
+        (self.machine).handle_frame(Frame { name, id, data });
         self.events()
     }
 
@@ -125,7 +125,7 @@ impl Rig {
         let mut events = Vec::new();
         for _ in 0..seconds {
             self.now += SECOND;
-            self.machine.handle_caught_up(self.now);
+            self.machine.handle_caught_up(self.now, self.time());
             events.extend(self.events());
         }
         events
@@ -265,13 +265,29 @@ fn the_time_that_a_reader_spends_elsewhere_is_no_silence() {
 }
 
 #[test]
+fn a_gap_is_dated_from_when_the_last_event_came_and_not_from_when_it_was_read() {
+    let (mut rig, _) = Rig::with_points(1);
+    rig.wait(5);
+    let caught_up = rig.time();
+    rig.now += 600 * SECOND;
+    rig.update(0, 1);
+    rig.wait(20);
+    let gap = rig.replace_stream().remove(0);
+    assert!(
+        matches!(gap, Event::Gap { since, until } if (since, until) == (caught_up, rig.time()))
+    );
+}
+
+#[test]
 fn a_stream_without_hello_is_replaced_and_not_resumed() {
     let mut machine = Machine::new(Timeouts::default(), Checkpoint::default(), 7);
-    machine.handle_connected(Moment::ZERO);
+    machine.handle_connected(Moment::ZERO, Timestamp::UNIX_EPOCH);
     let replaced = (1..60).find(|&s| {
         let (name, id, data) = ("heartbeat", &*format!("s:{s}"), "");
-        machine.handle_frame(Timestamp::UNIX_EPOCH, Frame { name, id, data });
-        machine.handle_caught_up(Moment::new(s * SECOND)).is_some()
+        machine.handle_frame(Frame { name, id, data });
+        machine
+            .handle_caught_up(Moment::new(s * SECOND), Timestamp::UNIX_EPOCH)
+            .is_some()
     });
     assert_eq!((replaced, machine.resume_id()), (Some(10), None));
 }
@@ -421,7 +437,7 @@ fn a_checkpoint_inside_an_array_neither_loses_nor_repeats_an_update() {
     let (name, id, data) = ("object.values.update", "s1:99", &*data);
     for point in ["p0", "p1", "p2"] {
         assert_eq!(rig.machine.resume_id(), Some(&*before));
-        (rig.machine).handle_frame(Timestamp::UNIX_EPOCH, Frame { name, id, data });
+        (rig.machine).handle_frame(Frame { name, id, data });
         let event = rig.machine.poll_event();
         assert!(matches!(event, Some(Event::Update(update)) if update.object_id() == point));
         rig.restart();
