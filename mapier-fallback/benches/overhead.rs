@@ -55,8 +55,8 @@ fn time_baseline(chunks: &[&[u8]], events: u64) -> Duration {
     let (mut framer, mut decoded) = (sse_wire::Framer::new(), 0);
     let started = Instant::now();
     for chunk in chunks {
-        let mut frames = framer.feed(chunk);
-        while let Some(frame) = frames.next_event().unwrap() {
+        let mut events_in_chunk = framer.feed(chunk);
+        while let Some(frame) = events_in_chunk.next_event().unwrap() {
             let update: Update = serde_json::from_str(frame.data()).unwrap();
             black_box((frame.name(), frame.own_id(), &update));
             decoded += 1;

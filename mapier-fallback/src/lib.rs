@@ -1,4 +1,8 @@
-//! Server-Sent Events for latency and polling for correctness, behind one version gate.
+#![cfg_attr(feature = "http", doc = include_str!("../README.md"))]
+#![cfg_attr(
+    not(feature = "http"),
+    doc = "Server-Sent Events for latency and polling for correctness, behind one version gate."
+)]
 
 mod binding;
 mod diagnostic;

@@ -1,6 +1,6 @@
 //! When polls go out.
 
-use mapier_fallback::machine::{Head, Moment};
+use mapier_fallback::machine::{Head, Machine, Moment};
 use mapier_fallback::{Diagnostic, Exponential, Failure, Policy, Status, StopReason};
 use serde_json::json;
 
@@ -232,8 +232,7 @@ fn a_versionless_snapshot_that_an_event_overtook_is_fetched_again_three_times() 
 #[test]
 fn an_early_wake_up_changes_nothing() {
     let mut rig = Rig::hydrated(job());
-    rig.at(999)
-        .input(|machine, now| machine.handle_timeout(now));
+    rig.at(999).input(Machine::handle_timeout);
     assert_eq!(rig.polls, [0]);
     assert_eq!(rig.machine.poll_timeout(), Some(Moment::new(ms(1000))));
 }
