@@ -127,3 +127,16 @@ fn a_held_event_from_before_a_restart_does_not_undo_the_snapshot() {
     rig.answer(holding("200-1", ""));
     assert_eq!(rig.delivered(), ["state@200-1/poll", "progress@200-2"]);
 }
+
+#[test]
+fn after_an_abandoned_hydration_a_lagging_snapshot_does_not_take_the_state_back() {
+    let mut rig = Rig::accepted(reduced(job().tune(|policy| {
+        (policy.buffer_limit, policy.hydration_attempts) = (1, 1);
+    })));
+    rig.push_item(1, "a");
+    rig.push_item(2, "b");
+    rig.bytes("data: {\n\n");
+    rig.answer(holding(4, "abcd"));
+    rig.await_poll().answer(holding(3, "abc"));
+    assert_eq!(rig.state().unwrap(), "abcd");
+}

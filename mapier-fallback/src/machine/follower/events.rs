@@ -69,8 +69,7 @@ impl<E: Clone, T> Follower<E, T> {
             self.owe_repair();
             if cx.binding.reducer.is_some() {
                 self.suspend(cx);
-                let floor = self.debt.lost.as_ref().or(self.gate.watermark());
-                self.reduced.forget(floor);
+                self.reduced.forget(self.gate.watermark());
             }
             self.end_hydration(cx);
         }

@@ -99,7 +99,9 @@ impl<E: Clone, T> Follower<E, T> {
                 match (standing, &version) {
                     (Standing::Older, Some(version)) => {
                         self.report_if_behind(version, cx);
-                        self.replay_on(&snapshot, version, cx);
+                        if covers_lost && !self.since_sent.loss {
+                            self.replay_on(&snapshot, version, cx);
+                        }
                     }
                     (Standing::Outdated, _) => self.schedule.wish(Wish::Paced),
                     _ => {}
@@ -167,7 +169,7 @@ impl<E: Clone, T> Follower<E, T> {
     /// Mends the state from a snapshot below the watermark, if the kept events bridge the distance.
     fn replay_on<S>(&mut self, snapshot: &S, version: &Version, cx: &mut Context<'_, S, E, T>) {
         let binding = cx.binding;
-        let Some(reducer) = binding.reducer.as_ref().filter(|_| !self.since_sent.loss) else {
+        let Some(reducer) = &binding.reducer else {
             return;
         };
         let order = &binding.rules.settings.order;
