@@ -1,0 +1,135 @@
+//! The three servers, their traffic and their faults.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use mapier_sandbox::dual::{Delivery, DualSandbox};
+use mapier_sandbox::metasys::{Metasys, Route, Version};
+use mapier_sandbox::{CONVERSATION, Ids, Listen, Plan, Refusal, Sandbox, Server, Settings, SseStream};
+
+use crate::nginx::Nginx;
+use crate::report::OBJECT;
+
+const TICK: Duration = Duration::from_millis(50);
+const TICKS_BETWEEN_FAULTS: std::ops::Range<u32> = 40..160;
+
+pub(crate) struct World {
+    pub(crate) mapier: Sandbox,
+    route: DualSandbox,
+    metasys: Metasys,
+    random: fastrand::Rng,
+    /// Each inbound message's id, and when it was sent.
+    pub(crate) inbound: Vec<(String, Timestamp)>,
+    /// The dual-mode route's version, which is also the Metasys object's value.
+    pub(crate) version: u64,
+    pub(crate) faults: BTreeMap<&'static str, usize>,
+}
+
+impl World {
+    pub(crate) async fn start(seed: u64) -> Result<Self> {
+        let mut settings = Settings::default();
+        (settings.seed, settings.ids, settings.max_age) = (seed, Ids::Some, Some(Duration::from_secs(90)));
+        settings.mix = vec![
+            (900, Plan::succeed()),
+            (20, Plan::succeed().before_reply()),
+            (20, Plan::succeed().lose_reply()),
+            (10, Plan::lose_request()),
+            (10, Plan::succeed().lose_frame()),
+            (15, Plan::settle("failed").error_code("outbound_paused")),
+            (15, Plan::settle("ambiguous")),
+            (4, Plan::refuse(Refusal::new(503))),
+            (4, Plan::refuse(Refusal::new(422))),
+            (2, Plan::refuse(Refusal::new(429).retry_after(1))),
+        ];
+        Ok(Self {
+            mapier: Sandbox::start_with(Listen::default(), settings).await?,
+            route: DualSandbox::start(Listen::default()).await?,
+            metasys: Metasys::builder(Version::V6).token_lifetime(Duration::from_secs(60)).start().await?,
+            random: fastrand::Rng::with_seed(seed),
+            inbound: Vec::new(),
+            version: 0,
+            faults: BTreeMap::new(),
+        })
+    }
+
+    pub(crate) fn urls(&self) -> [String; 3] {
+        [self.mapier.url(), self.route.url(), self.metasys.url()]
+    }
+
+    /// Makes traffic on all three servers, with a fault every few seconds, and ends with none in force.
+    pub(crate) async fn misbehave(&mut self, length: Duration, nginx: Option<&Nginx>) {
+        let end = tokio::time::Instant::now() + length;
+        // What is sent before a client's first connection is no loss of its.
+        self.mapier.wait_until(|stats| stats.streams_open >= 4).await;
+        while self.metasys.count(Route::Attribute) + self.metasys.count(Route::Batch) == 0 {
+            tokio::time::sleep(TICK).await;
+        }
+        let mut ticks = tokio::time::interval(TICK);
+        while tokio::time::Instant::now() < end {
+            let fault = self.break_something(nginx);
+            *self.faults.entry(fault).or_default() += 1;
+            for _ in 0..self.random.u32(TICKS_BETWEEN_FAULTS) {
+                ticks.tick().await;
+                self.make_traffic();
+            }
+            self.refuse_everything(None);
+        }
+    }
+
+    fn make_traffic(&mut self) {
+        let sent = Timestamp::now();
+        self.inbound.push((self.mapier.inbound(CONVERSATION, "hello"), sent));
+        let delivery = match self.random.u8(..20) {
+            0 => Delivery::Lost,
+            1 => Delivery::Late,
+            2 => Delivery::Repeated,
+            _ => Delivery::Prompt,
+        };
+        self.version = self.route.change("tick", self.version, delivery);
+        self.metasys.set_value(OBJECT, "presentValue", self.version);
+    }
+
+    fn break_something(&mut self, nginx: Option<&Nginx>) -> &'static str {
+        let streams = self.random.choice(self.mapier.streams()).into_iter().chain(self.route.streams());
+        match self.random.u8(..20) {
+            0..10 => {
+                streams.for_each(|stream| SseStream::cut(&stream));
+                self.metasys.drop_connections();
+                "drops"
+            }
+            10..12 => {
+                streams.for_each(|stream| SseStream::stall(&stream));
+                self.metasys.stall_connections();
+                "stalls"
+            }
+            12..15 => {
+                self.mapier.refuse_next_streams([Refusal::new(429).retry_after(2)]);
+                self.mapier.drop_stream();
+                "429s"
+            }
+            15 => {
+                self.metasys.forget_streams();
+                "lost Metasys streams"
+            }
+            16..18 => {
+                self.metasys.revoke_tokens();
+                "revoked tokens"
+            }
+            _ => {
+                self.refuse_everything(Some(503));
+                [self.mapier.server(), self.route.server(), self.metasys.server()].map(Server::cut_sockets);
+                nginx.inspect(|nginx| nginx.reload());
+                "outages"
+            }
+        }
+    }
+
+    fn refuse_everything(&self, status: Option<u16>) {
+        self.mapier.configure(|settings| {
+            (settings.refuse_streams, settings.refuse_commands) = (status.map(Refusal::new), status.map(Refusal::new));
+        });
+        self.route.set_faults(|faults| (faults.stream_status, faults.poll_status) = (status, status));
+    }
+}
