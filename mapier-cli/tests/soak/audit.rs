@@ -31,7 +31,10 @@ fn verdicts(world: &World, reports: &[Report]) -> Result<()> {
     for command in world.mapier.commands() {
         *sent.entry(command.text.unwrap_or_default()).or_default() += usize::from(command.sent);
     }
-    ensure!(sent.values().all(|&times| times <= 1), "a message was sent twice");
+    ensure!(
+        sent.values().all(|&times| times <= 1),
+        "a message was sent twice"
+    );
 
     let (mut offered, mut tally) = (0, BTreeMap::<_, usize>::new());
     for report in reports {
@@ -39,14 +42,23 @@ fn verdicts(world: &World, reports: &[Report]) -> Result<()> {
             Report::Offered(_) => offered += 1,
             Report::Verdict(key, verdict) => {
                 let was_sent = sent.get(key) == Some(&1);
-                ensure!(*verdict == Verdict::Unknown || was_sent == (*verdict == Verdict::Done), "{key} is falsely {verdict:?}");
+                ensure!(
+                    *verdict == Verdict::Unknown || was_sent == (*verdict == Verdict::Done),
+                    "{key} is falsely {verdict:?}"
+                );
                 *tally.entry(verdict.as_str()).or_default() += 1;
             }
             _ => {}
         }
     }
-    println!("commands: {} keys from two workers, verdicts {tally:?}; none false, none sent twice", offered / 2);
-    ensure!(offered > 0 && tally.values().sum::<usize>() == offered, "a command has no verdict");
+    println!(
+        "commands: {} keys from two workers, verdicts {tally:?}; none false, none sent twice",
+        offered / 2
+    );
+    ensure!(
+        offered > 0 && tally.values().sum::<usize>() == offered,
+        "a command has no verdict"
+    );
     Ok(())
 }
 
@@ -59,11 +71,23 @@ fn inbound(world: &World, reports: &[Report]) -> Result<()> {
             _ => {}
         }
     }
-    let lost: Vec<_> = world.inbound.iter().filter(|(id, _)| !received.contains(id)).collect();
+    let lost: Vec<_> = world
+        .inbound
+        .iter()
+        .filter(|(id, _)| !received.contains(id))
+        .collect();
     for (id, sent) in &lost {
-        ensure!(gaps.iter().any(|gap| gap.contains(sent)), "inbound {id} was lost at {sent}, outside any gap");
+        ensure!(
+            gaps.iter().any(|gap| gap.contains(sent)),
+            "inbound {id} was lost at {sent}, outside any gap"
+        );
     }
-    println!("inbound: {} sent, none doubled; {} lost, all inside the {} reported gaps", world.inbound.len(), lost.len(), gaps.len());
+    println!(
+        "inbound: {} sent, none doubled; {} lost, all inside the {} reported gaps",
+        world.inbound.len(),
+        lost.len(),
+        gaps.len()
+    );
     Ok(())
 }
 
@@ -71,12 +95,22 @@ fn versions(world: &World, reports: &[Report]) -> Result<()> {
     let mut last = None;
     for report in reports {
         if let Report::Version(version, is_repair) = *report {
-            ensure!(Some(version) > last || (is_repair && Some(version) == last), "version {version} came after {last:?}");
+            ensure!(
+                Some(version) > last || (is_repair && Some(version) == last),
+                "version {version} came after {last:?}"
+            );
             last = Some(version);
         }
     }
-    ensure!(last == Some(world.version), "the fallback ended at {last:?}, not {}", world.version);
-    println!("fallback: never went back, and reached version {}", world.version);
+    ensure!(
+        last == Some(world.version),
+        "the fallback ended at {last:?}, not {}",
+        world.version
+    );
+    println!(
+        "fallback: never went back, and reached version {}",
+        world.version
+    );
     Ok(())
 }
 
@@ -87,13 +121,20 @@ fn metasys(world: &World, reports: &[Report]) -> Result<()> {
         match *report {
             Report::MetasysGap => (may_skip, gaps) = (true, gaps + 1),
             Report::MetasysValue(value) => {
-                ensure!(value == last + 1 || (may_skip && value >= last), "Metasys value {value} came after {last}");
+                ensure!(
+                    value == last + 1 || (may_skip && value >= last),
+                    "Metasys value {value} came after {last}"
+                );
                 (last, may_skip) = (value, false);
             }
             _ => {}
         }
     }
-    ensure!(last == world.version, "Metasys ended at {last}, not {}", world.version);
+    ensure!(
+        last == world.version,
+        "Metasys ended at {last}, not {}",
+        world.version
+    );
     println!("Metasys: every value once and in order, but for {gaps} reported gaps");
     Ok(())
 }
@@ -102,9 +143,17 @@ fn secrets(directory: &Path) -> Result<()> {
     let mut bytes = 0;
     for file in std::fs::read_dir(directory)? {
         let path = file?.path();
-        let content = if path.is_file() { std::fs::read(&path)? } else { Vec::new() };
+        let content = if path.is_file() {
+            std::fs::read(&path)?
+        } else {
+            Vec::new()
+        };
         let text = String::from_utf8_lossy(&content);
-        ensure!(!text.contains(API_KEY) && !text.contains(Metasys::PASSWORD), "{} holds a secret", path.display());
+        ensure!(
+            !text.contains(API_KEY) && !text.contains(Metasys::PASSWORD),
+            "{} holds a secret",
+            path.display()
+        );
         bytes += content.len();
     }
     println!("secrets: none in {bytes} bytes of log and ledger");
@@ -113,8 +162,20 @@ fn secrets(directory: &Path) -> Result<()> {
 
 /// Compares medians, since an outage piles up commands for a while. The first half is warm-up.
 fn vitals(reports: &[Report]) -> Result<()> {
-    let samples: Vec<Vitals> = reports.iter().filter_map(|report| if let Report::Vitals(vitals) = report { Some(*vitals) } else { None }).collect();
-    ensure!(samples.len() >= 40, "the soak was too short to show a trend");
+    let samples: Vec<Vitals> = reports
+        .iter()
+        .filter_map(|report| {
+            if let Report::Vitals(vitals) = report {
+                Some(*vitals)
+            } else {
+                None
+            }
+        })
+        .collect();
+    ensure!(
+        samples.len() >= 40,
+        "the soak was too short to show a trend"
+    );
     let flat = |name: &str, figure: fn(&Vitals) -> usize, slack: usize| {
         let medians: Vec<usize> = samples
             .chunks(samples.len().div_ceil(4))
@@ -125,7 +186,10 @@ fn vitals(reports: &[Report]) -> Result<()> {
             })
             .collect();
         println!("{name}, median of each quarter: {medians:?}");
-        ensure!(medians[3] <= medians[1].max(medians[2]) * 11 / 10 + slack, "{name} grew");
+        ensure!(
+            medians[3] <= medians[1].max(medians[2]) * 11 / 10 + slack,
+            "{name} grew"
+        );
         Ok(())
     };
     let checks = [

@@ -20,7 +20,10 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn run(setup: Setup) -> Result<()> {
     // Everything is logged, so that the audit can look for secrets in it.
-    tracing_subscriber::fmt().with_env_filter("debug,mapier=trace,metasys=trace").with_writer(std::io::stderr).init();
+    tracing_subscriber::fmt()
+        .with_env_filter("debug,mapier=trace,metasys=trace")
+        .with_writer(std::io::stderr)
+        .init();
     let connector = match &setup.certificate {
         Some(pem) => Connector::builder().extra_ca_pem(pem.as_bytes())?.build(),
         None => Connector::new(),
@@ -28,7 +31,12 @@ pub(crate) async fn run(setup: Setup) -> Result<()> {
     let [mapier, route, metasys] = &setup.urls;
     let account = Account::new(mapier, API_KEY)?.with_connector(connector.clone());
     // Two workers on one ledger, both given every key.
-    let work = async { tokio::try_join!(send(&account, &setup), send(&account, &setup), async { sleep(setup.busy + setup.calm).await; Ok(()) }) };
+    let work = async {
+        tokio::try_join!(send(&account, &setup), send(&account, &setup), async {
+            sleep(setup.busy + setup.calm).await;
+            Ok(())
+        })
+    };
     tokio::select! {
         done = work => done.map(drop),
         failed = listen(&account) => failed,
@@ -39,21 +47,41 @@ pub(crate) async fn run(setup: Setup) -> Result<()> {
 }
 
 async fn send(account: &Account, setup: &Setup) -> Result<()> {
-    let ledger = Ledger::open(setup.ledger.to_str().context("the ledger's path is not text")?).await?;
-    let client = Client::builder(account.clone(), ledger).timeout(COMMAND_TIMEOUT).connect().await?;
+    let ledger = Ledger::open(
+        setup
+            .ledger
+            .to_str()
+            .context("the ledger's path is not text")?,
+    )
+    .await?;
+    let client = Client::builder(account.clone(), ledger)
+        .timeout(COMMAND_TIMEOUT)
+        .connect()
+        .await?;
     let (mut ticks, mut waits) = (interval(SEND_EVERY), JoinSet::new());
     for number in 0..setup.busy.as_millis() / SEND_EVERY.as_millis() {
         ticks.tick().await;
         let key = format!("message-{number}");
         let conversation = format!("a0000000-0000-4000-8000-{:012}", number % 500);
         Report::Offered(key.clone()).send();
-        let handle = client.send(&key, Command::text(&conversation, &key)).await?;
-        waits.spawn(async move { handle.settled().await.map(|outcome| Report::Verdict(key, outcome.verdict()).send()) });
+        let handle = client
+            .send(&key, Command::text(&conversation, &key))
+            .await?;
+        waits.spawn(async move {
+            handle
+                .settled()
+                .await
+                .map(|outcome| Report::Verdict(key, outcome.verdict()).send())
+        });
         while let Some(ended) = waits.try_join_next() {
             ended??;
         }
     }
-    waits.join_all().await.into_iter().collect::<Result<(), _>>()?;
+    waits
+        .join_all()
+        .await
+        .into_iter()
+        .collect::<Result<(), _>>()?;
     Ok(client.shutdown(COMMAND_TIMEOUT).await?)
 }
 
@@ -73,18 +101,24 @@ async fn listen(account: &Account) -> Result<()> {
 }
 
 async fn watch_route(url: &str, connector: Connector) -> Result<()> {
-    let binding = Binding::<Value>::snapshot_event("snapshot").version(|snapshot| snapshot["version"].clone());
+    let binding = Binding::<Value>::snapshot_event("snapshot")
+        .version(|snapshot| snapshot["version"].clone());
     let transport = HttpTransport::route(Request::get(url)?.bearer(API_KEY)?).connector(connector);
     let mut subscription = Fallback::new(binding, transport).subscribe()?;
     while let Some(event) = subscription.next().await {
-        let version = event.data()["version"].as_u64().context("an event has no version")?;
+        let version = event.data()["version"]
+            .as_u64()
+            .context("an event has no version")?;
         Report::Version(version, event.origin() == Origin::Repair).send();
     }
     bail!(subscription.stopped().await)
 }
 
 async fn watch_metasys(url: &str, connector: Connector) -> Result<()> {
-    let mut stream = MetasysStream::builder(url, Metasys::USERNAME, Metasys::PASSWORD).connector(connector).connect().await?;
+    let mut stream = MetasysStream::builder(url, Metasys::USERNAME, Metasys::PASSWORD)
+        .connector(connector)
+        .connect()
+        .await?;
     stream.subscribe(OBJECT.parse::<Point>()?);
     loop {
         match stream.next().await? {
@@ -104,10 +138,14 @@ async fn report_vitals(busy: Duration) -> Result<()> {
     let (start, mut ticks) = (Instant::now(), interval(Duration::from_secs(1)));
     while ticks.tick().await < start + busy {
         let status = std::fs::read_to_string("/proc/self/status")?;
-        let memory = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+        let memory = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
         Report::Vitals(Vitals {
             memory_kib: memory.context("no memory figure")?.trim().parse()?,
-            tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
+            tasks: tokio::runtime::Handle::current()
+                .metrics()
+                .num_alive_tasks(),
             files: std::fs::read_dir("/proc/self/fd")?.count(),
         })
         .send();

@@ -7,7 +7,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use mapier_sandbox::dual::{Delivery, DualSandbox};
 use mapier_sandbox::metasys::{Metasys, Route, Version};
-use mapier_sandbox::{CONVERSATION, Ids, Listen, Plan, Refusal, Sandbox, Server, Settings, SseStream};
+use mapier_sandbox::{
+    CONVERSATION, Ids, Listen, Plan, Refusal, Sandbox, Server, Settings, SseStream,
+};
 
 use crate::nginx::Nginx;
 use crate::report::OBJECT;
@@ -30,7 +32,8 @@ pub(crate) struct World {
 impl World {
     pub(crate) async fn start(seed: u64) -> Result<Self> {
         let mut settings = Settings::default();
-        (settings.seed, settings.ids, settings.max_age) = (seed, Ids::Some, Some(Duration::from_secs(90)));
+        (settings.seed, settings.ids, settings.max_age) =
+            (seed, Ids::Some, Some(Duration::from_secs(90)));
         settings.mix = vec![
             (900, Plan::succeed()),
             (20, Plan::succeed().before_reply()),
@@ -46,7 +49,10 @@ impl World {
         Ok(Self {
             mapier: Sandbox::start_with(Listen::default(), settings).await?,
             route: DualSandbox::start(Listen::default()).await?,
-            metasys: Metasys::builder(Version::V6).token_lifetime(Duration::from_secs(60)).start().await?,
+            metasys: Metasys::builder(Version::V6)
+                .token_lifetime(Duration::from_secs(60))
+                .start()
+                .await?,
             random: fastrand::Rng::with_seed(seed),
             inbound: Vec::new(),
             version: 0,
@@ -62,7 +68,9 @@ impl World {
     pub(crate) async fn misbehave(&mut self, length: Duration, nginx: Option<&Nginx>) {
         let end = tokio::time::Instant::now() + length;
         // What is sent before a client's first connection is no loss of its.
-        self.mapier.wait_until(|stats| stats.streams_open >= 4).await;
+        self.mapier
+            .wait_until(|stats| stats.streams_open >= 4)
+            .await;
         while self.metasys.count(Route::Attribute) + self.metasys.count(Route::Batch) == 0 {
             tokio::time::sleep(TICK).await;
         }
@@ -80,7 +88,8 @@ impl World {
 
     fn make_traffic(&mut self) {
         let sent = Timestamp::now();
-        self.inbound.push((self.mapier.inbound(CONVERSATION, "hello"), sent));
+        self.inbound
+            .push((self.mapier.inbound(CONVERSATION, "hello"), sent));
         let delivery = match self.random.u8(..20) {
             0 => Delivery::Lost,
             1 => Delivery::Late,
@@ -92,7 +101,11 @@ impl World {
     }
 
     fn break_something(&mut self, nginx: Option<&Nginx>) -> &'static str {
-        let streams = self.random.choice(self.mapier.streams()).into_iter().chain(self.route.streams());
+        let streams = self
+            .random
+            .choice(self.mapier.streams())
+            .into_iter()
+            .chain(self.route.streams());
         match self.random.u8(..20) {
             0..10 => {
                 streams.for_each(|stream| SseStream::cut(&stream));
@@ -105,7 +118,8 @@ impl World {
                 "stalls"
             }
             12..15 => {
-                self.mapier.refuse_next_streams([Refusal::new(429).retry_after(2)]);
+                self.mapier
+                    .refuse_next_streams([Refusal::new(429).retry_after(2)]);
                 self.mapier.drop_stream();
                 "429s"
             }
@@ -119,7 +133,12 @@ impl World {
             }
             _ => {
                 self.refuse_everything(Some(503));
-                [self.mapier.server(), self.route.server(), self.metasys.server()].map(Server::cut_sockets);
+                [
+                    self.mapier.server(),
+                    self.route.server(),
+                    self.metasys.server(),
+                ]
+                .map(Server::cut_sockets);
                 nginx.inspect(|nginx| nginx.reload());
                 "outages"
             }
@@ -128,8 +147,10 @@ impl World {
 
     fn refuse_everything(&self, status: Option<u16>) {
         self.mapier.configure(|settings| {
-            (settings.refuse_streams, settings.refuse_commands) = (status.map(Refusal::new), status.map(Refusal::new));
+            (settings.refuse_streams, settings.refuse_commands) =
+                (status.map(Refusal::new), status.map(Refusal::new));
         });
-        self.route.set_faults(|faults| (faults.stream_status, faults.poll_status) = (status, status));
+        self.route
+            .set_faults(|faults| (faults.stream_status, faults.poll_status) = (status, status));
     }
 }

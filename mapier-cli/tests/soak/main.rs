@@ -58,7 +58,10 @@ async fn main() -> Result<()> {
         busy,
         calm: CALM,
     };
-    println!("Soaking for {busy:?}, then {CALM:?} of calm, on {}", setup.urls.join(" "));
+    println!(
+        "Soaking for {busy:?}, then {CALM:?} of calm, on {}",
+        setup.urls.join(" ")
+    );
     let mut clients = Command::new(std::env::current_exe()?)
         .args(["--clients", &serde_json::to_string(&setup)?])
         .stdout(Stdio::piped())
@@ -66,15 +69,30 @@ async fn main() -> Result<()> {
         .kill_on_drop(true)
         .spawn()?;
 
-    let reports = collect(clients.stdout.take().context("the clients have no output")?);
+    let reports = collect(
+        clients
+            .stdout
+            .take()
+            .context("the clients have no output")?,
+    );
     let limit = busy + CALM + Duration::from_secs(120);
-    let (reports, ()) = tokio::join!(tokio::time::timeout(limit, reports), world.misbehave(busy, nginx.as_ref()));
+    let (reports, ()) = tokio::join!(
+        tokio::time::timeout(limit, reports),
+        world.misbehave(busy, nginx.as_ref())
+    );
     let reports = reports.context("the clients did not finish: some wait is not bounded")??;
     let status = clients.wait().await?;
     let log = std::fs::read_to_string(directory.path().join("log"))?;
-    ensure!(status.success(), "the clients failed: {:#?}", log.lines().rev().take(12).collect::<Vec<_>>());
+    ensure!(
+        status.success(),
+        "the clients failed: {:#?}",
+        log.lines().rev().take(12).collect::<Vec<_>>()
+    );
     if let Some(nginx) = nginx {
-        println!("nginx: {} requests, all over HTTP/2", nginx.count_http2_requests()?);
+        println!(
+            "nginx: {} requests, all over HTTP/2",
+            nginx.count_http2_requests()?
+        );
     }
     audit::check(&world, &reports, directory.path())
 }

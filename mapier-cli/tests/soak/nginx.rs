@@ -19,14 +19,20 @@ impl Nginx {
     pub(crate) fn start(upstreams: &[String; 3]) -> Result<Self> {
         let home = tempfile::tempdir()?;
         let key = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        std::fs::write(home.path().join("site.pem"), key.cert.pem() + &key.signing_key.serialize_pem())?;
+        std::fs::write(
+            home.path().join("site.pem"),
+            key.cert.pem() + &key.signing_key.serialize_pem(),
+        )?;
 
         let (mut servers, mut urls) = (String::new(), upstreams.clone());
         for url in &mut urls {
             let upstream = Url::parse(url)?;
             let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
             let origin = &upstream[..Position::BeforePath];
-            writeln!(servers, "server {{ listen {address} ssl http2; location / {{ proxy_pass {origin}; }} }}")?;
+            writeln!(
+                servers,
+                "server {{ listen {address} ssl http2; location / {{ proxy_pass {origin}; }} }}"
+            )?;
             *url = url.replace(origin, &format!("https://{address}"));
         }
         // A reload ends every client's connection: with a GOAWAY, and a second later by force.
@@ -42,7 +48,11 @@ impl Nginx {
         );
         std::fs::write(home.path().join("nginx.conf"), config)?;
         run(home.path(), &[])?;
-        Ok(Self { home, urls, certificate: key.cert.pem() })
+        Ok(Self {
+            home,
+            urls,
+            certificate: key.cert.pem(),
+        })
     }
 
     pub(crate) fn urls(&self) -> [String; 3] {
@@ -60,7 +70,10 @@ impl Nginx {
     /// Fails if any request came by another version.
     pub(crate) fn count_http2_requests(&self) -> Result<usize> {
         let log = std::fs::read_to_string(self.home.path().join("access.log"))?;
-        ensure!(log.lines().all(|protocol| protocol == "HTTP/2.0"), "a request did not use HTTP/2");
+        ensure!(
+            log.lines().all(|protocol| protocol == "HTTP/2.0"),
+            "a request did not use HTTP/2"
+        );
         Ok(log.lines().count())
     }
 }
@@ -75,8 +88,16 @@ impl Drop for Nginx {
 
 fn run(home: &Path, args: &[&str]) -> Result<()> {
     let mut nginx = Command::new("nginx");
-    nginx.arg("-p").arg(home).args(["-c", "nginx.conf", "-e", "error.log"]).args(args);
+    nginx
+        .arg("-p")
+        .arg(home)
+        .args(["-c", "nginx.conf", "-e", "error.log"])
+        .args(args);
     let status = nginx.status().context("cannot run nginx; install it")?;
-    ensure!(status.success(), "nginx failed: {}", std::fs::read_to_string(home.join("error.log"))?);
+    ensure!(
+        status.success(),
+        "nginx failed: {}",
+        std::fs::read_to_string(home.join("error.log"))?
+    );
     Ok(())
 }

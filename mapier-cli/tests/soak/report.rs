@@ -43,6 +43,9 @@ pub(crate) struct Vitals {
 
 impl Report {
     pub(crate) fn send(&self) {
-        println!("{}", serde_json::to_string(self).expect("a report is plain data"));
+        println!(
+            "{}",
+            serde_json::to_string(self).expect("a report is plain data")
+        );
     }
 }
