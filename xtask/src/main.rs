@@ -2,6 +2,7 @@
 
 mod bench;
 mod chaos;
+mod ci;
 mod conformance;
 mod fuzz;
 mod postgres;
@@ -13,9 +14,10 @@ use anyhow::{Result, bail};
 const USAGE: &str = "\
 usage: cargo xtask TASK
   test [ARGS]                    every test, with a throwaway PostgreSQL if one is installed
+  ci [DIR]                       all that CI checks; DIR is as for `conformance`
   bench [NAME]                   the benchmarks, beside their peers
   conformance DIR                the framer against the vectors and captures in DIR
-  chaos                          killed processes and restarted databases, then a soak
+  chaos [PART]                   killed processes and restarted databases, then a soak
   fuzz [--seconds N] [TARGET]    the fuzz targets (needs nightly and cargo-fuzz)";
 
 fn main() -> Result<()> {
@@ -25,6 +27,7 @@ fn main() -> Result<()> {
     };
     match task.as_str() {
         "test" => test::run(args),
+        "ci" => ci::run(args),
         "bench" => bench::run(args),
         "conformance" => conformance::run(args),
         "chaos" => chaos::run(args),

@@ -14,8 +14,15 @@ pub(crate) fn root() -> &'static Path {
 
 /// `cargo` with these space-separated arguments, in the workspace's root.
 pub(crate) fn cargo(args: &str) -> Command {
-    let mut command = Command::new("cargo");
-    command.args(args.split_whitespace()).current_dir(root());
+    let mut command = in_root("cargo");
+    command.args(args.split_whitespace());
+    command
+}
+
+/// A program that runs in the workspace's root.
+pub(crate) fn in_root(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(root());
     // Build scripts watch these, so what `cargo run` set for xtask would cause needless rebuilds.
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(|name| {
@@ -51,7 +58,8 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-fn shown(command: &Command) -> String {
+/// The command line, in backticks.
+pub(crate) fn shown(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     format!(
         "`{}`",

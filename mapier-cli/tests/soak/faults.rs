@@ -7,9 +7,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use mapier_sandbox::dual::{Delivery, DualSandbox};
 use mapier_sandbox::metasys::{Metasys, Route, Version};
-use mapier_sandbox::{
-    CONVERSATION, Ids, Listen, Plan, Refusal, Sandbox, Server, Settings, SseStream,
-};
+use mapier_sandbox::{CONVERSATION, Ids, Listen, Plan, Refusal, Sandbox, Settings, SseStream};
 
 use crate::nginx::Nginx;
 use crate::report::OBJECT;
@@ -133,12 +131,13 @@ impl World {
             }
             _ => {
                 self.refuse_everything(Some(503));
-                [
+                for server in [
                     self.mapier.server(),
                     self.route.server(),
                     self.metasys.server(),
-                ]
-                .map(Server::cut_sockets);
+                ] {
+                    server.cut_sockets();
+                }
                 nginx.inspect(|nginx| nginx.reload());
                 "outages"
             }
