@@ -105,9 +105,9 @@ impl Offer {
         if self.intent == Intent::Retry
             && let Some((key, advice)) =
                 progress::forbidding_original(txn, account, retry_of.as_deref())?
-            {
-                return Err(Error::RetryRefused { key, advice });
-            }
+        {
+            return Err(Error::RetryRefused { key, advice });
+        }
         let record = EntryRecord {
             account: account.to_owned(),
             key,

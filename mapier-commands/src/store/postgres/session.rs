@@ -24,6 +24,7 @@ pub(super) struct Session {
     statements: HashMap<String, Statement>,
     /// Tells this session's notifications from those of others.
     name: String,
+    channel: String,
     connection: AbortHandle,
 }
 
@@ -75,6 +76,7 @@ impl Session {
             client,
             statements: HashMap::new(),
             name,
+            channel: String::new(),
             connection: connection.abort_handle(),
         }
     }
@@ -85,12 +87,7 @@ impl Session {
         if_missing: IfMissing,
         present: &HashSet<i64>,
     ) -> Result<bool, Error> {
-        let exists = "SELECT to_regclass($1) IS NOT NULL";
-        if !self
-            .client
-            .query_one_scalar::<bool, _>(exists, &[&Table::Meta.name()])
-            .await?
-        {
+        if self.first_table().await?.is_none() {
             if if_missing == IfMissing::Fail {
                 return Ok(false);
             }
@@ -112,8 +109,19 @@ impl Session {
         for worker in present {
             self.set_present(*worker, true).await?;
         }
-        self.client.batch_execute("LISTEN mapier").await?;
+        // Channels belong to the whole database, where other schemas may hold other ledgers.
+        self.channel = format!("mapier_{}", self.first_table().await?.unwrap_or_default());
+        self.client
+            .batch_execute(&format!("LISTEN {}", self.channel))
+            .await?;
         Ok(true)
+    }
+
+    /// The id of the ledger's first table, if it is there.
+    async fn first_table(&self) -> Result<Option<u32>, Error> {
+        self.client
+            .query_one_scalar("SELECT to_regclass($1)::oid", &[&Table::Meta.name()])
+            .await
     }
 
     pub(super) async fn query(
@@ -130,7 +138,7 @@ impl Session {
 
     pub(super) async fn commit(&self, has_written: bool) -> Result<(), Error> {
         let notify = if has_written {
-            format!("NOTIFY mapier, '{}';", self.name)
+            format!("NOTIFY {}, '{}';", self.channel, self.name)
         } else {
             String::new()
         };

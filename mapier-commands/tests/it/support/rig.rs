@@ -142,6 +142,9 @@ impl Store for Rigged {
             for worker in std::mem::take(&mut self.workers) {
                 self.store().set_present(worker, false)?;
             }
+            // Lets go of the real store, which closes its connection unless it is shared.
+            self.shelve();
+            self.shelf = Shelf(Arc::default());
             return Err(injected(LedgerErrorKind::Unreachable));
         }
         Ok(self.store().begin(access)?
