@@ -1,6 +1,15 @@
 //! The real binary, against servers on loopback.
 
+mod batch;
 mod batch_files;
+mod doctor;
+mod endpoint;
+mod forward;
+mod limits;
+mod listen;
 mod metasys;
 mod run;
+mod send;
+mod tail;
+mod usage;
 mod watch;

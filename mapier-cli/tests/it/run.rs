@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use mapier_sandbox::Sandbox;
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::net::TcpSocket;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 use tokio::time::timeout;
 
@@ -178,4 +180,19 @@ async fn read_line(pipe: &mut (impl AsyncBufRead + Unpin)) -> Option<String> {
     let mut line = String::new();
     let read = timeout(LIMIT, pipe.read_line(&mut line)).await.ok()?;
     (read.unwrap() > 0).then_some(line)
+}
+
+/// A sandbox, and a user whose `MAPIER_BASE_URL` it is.
+pub(crate) async fn sandbox() -> (Sandbox, User) {
+    let sandbox = Sandbox::start().await.unwrap();
+    let user = User::of(sandbox.url());
+    (sandbox, user)
+}
+
+/// A port on loopback that refuses connections, and that no other program can take meanwhile.
+pub(crate) fn closed_port() -> (TcpSocket, String) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
 }

@@ -1,0 +1,150 @@
+//! `mapier listen --forward-to`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use mapier_sandbox::{CONVERSATION, Listen};
+use serde_json::Value;
+use standardwebhooks::Webhook;
+use tokio::time::{Instant, sleep_until};
+
+use crate::endpoint::{Call, Endpoint};
+use crate::run::{Running, User, closed_port, sandbox};
+
+const SECRET: &str = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+
+async fn forward(user: &User, options: &[&str]) -> Running {
+    let mut command = user.command(&[&["listen", "--forward-to"], options].concat());
+    let mut listen = Running::start(command.env("MAPIER_WEBHOOK_SECRET", SECRET));
+    listen.note("Ready").await;
+    listen
+}
+
+/// Verifies a webhook as a receiver would, and returns its id and its body.
+fn verified(call: &Call) -> (String, Value) {
+    let verifier = Webhook::new(SECRET).unwrap();
+    verifier
+        .verify(call.body.as_bytes(), call.headers())
+        .unwrap();
+    let id = call.headers()["webhook-id"].to_str().unwrap();
+    (id.to_owned(), serde_json::from_str(&call.body).unwrap())
+}
+
+#[tokio::test]
+async fn a_webhook_verifies_and_is_the_line_that_is_printed() {
+    let ((sandbox, user), mut receiver) = (sandbox().await, Endpoint::start().await);
+    let target = format!("{}/hook", receiver.server.address());
+    let mut listen = forward(&user, &[&target, "--events", "message", "-H", "X-App: 1"]).await;
+    sandbox.emit("receipt", "{}");
+    sandbox.inbound(CONVERSATION, "héllo");
+
+    let call = receiver.next().await;
+    let (_, body) = verified(&call);
+    assert_eq!(body["data"]["text"], "héllo");
+    assert_eq!(body, listen.line().await);
+    assert_eq!(
+        (call.head.uri.path(), &call.headers()["x-app"]),
+        ("/hook", &1.into())
+    );
+    assert!(!call.headers().contains_key("authorization"));
+    call.answer(StatusCode::NO_CONTENT);
+
+    listen.note("204").await;
+    listen.signal("INT");
+    let finished = listen.finish().await;
+    assert!(finished.exits(0).is_empty() && !finished.stderr.contains(&SECRET[6..]));
+}
+
+#[tokio::test]
+async fn an_event_that_the_receiver_fails_on_holds_up_no_other_and_keeps_its_id() {
+    let ((sandbox, user), mut receiver) = (sandbox().await, Endpoint::start().await);
+    let _listen = forward(&user, &[&receiver.server.url()]).await;
+    sandbox.inbound(CONVERSATION, "poison");
+    let first = receiver.next().await;
+    let poison = verified(&first);
+    sandbox.inbound(CONVERSATION, "fine");
+    first.answer(StatusCode::INTERNAL_SERVER_ERROR);
+
+    let (mut has_passed, mut was_retried) = (false, false);
+    while !(has_passed && was_retried) {
+        let call = receiver.next().await;
+        if verified(&call) == poison {
+            was_retried = true;
+            call.answer(StatusCode::INTERNAL_SERVER_ERROR);
+        } else {
+            assert_eq!(verified(&call).1["data"]["text"], "fine");
+            has_passed = true;
+            call.answer(StatusCode::OK);
+        }
+    }
+}
+
+#[tokio::test]
+async fn retry_after_is_heeded_and_a_410_ends_it() {
+    let ((sandbox, user), mut receiver) = (sandbox().await, Endpoint::start().await);
+    let listen = forward(&user, &[&receiver.server.url()]).await;
+    sandbox.inbound(CONVERSATION, "hi");
+    let call = receiver.next().await;
+    let refused_at = Instant::now();
+    call.answer((StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1")]));
+    receiver.next().await.answer(StatusCode::GONE);
+    assert!(refused_at.elapsed() >= Duration::from_secs(1));
+    listen.finish().await.says("410").exits(1);
+}
+
+#[tokio::test]
+async fn without_a_secret_it_says_how_to_make_one() {
+    let ((_sandbox, user), (_port, url)) = (sandbox().await, closed_port());
+    let finished = user.run(&["listen", "--forward-to", &url]).await;
+    finished.says("export MAPIER_WEBHOOK_SECRET=").exits(1);
+}
+
+#[tokio::test]
+async fn stored_events_outlive_a_kill_while_the_receiver_is_down() {
+    survives_an_outage(Duration::ZERO).await;
+}
+
+#[tokio::test]
+#[ignore = "takes over a minute; run it with --ignored"]
+async fn stored_events_outlive_a_kill_while_the_receiver_is_down_for_a_minute() {
+    survives_an_outage(Duration::from_secs(61)).await;
+}
+
+async fn survives_an_outage(length: Duration) {
+    const EACH: usize = 100;
+    let ((sandbox, user), (port, url)) = (sandbox().await, closed_port());
+    let mut witness = Endpoint::start().await;
+    let back_at = Instant::now() + length;
+
+    // A second queue on the same ledger shows when the events have been stored.
+    let mut first = forward(&user, &[&url]).await;
+    let mut witnessing = forward(&user, &[&witness.server.url()]).await;
+    let mut expected = sandbox.inbound_burst(EACH).await;
+    receive(&mut witness, EACH).await;
+    first.note("cannot connect").await;
+    first.child.kill().await.unwrap();
+    witnessing.child.kill().await.unwrap();
+
+    let _second = forward(&user, &[&url]).await;
+    expected.extend(sandbox.inbound_burst(EACH).await);
+    sleep_until(back_at).await;
+    let number = port.local_addr().unwrap().port();
+    drop(port);
+    let mut receiver = Endpoint::on(Listen::default().port(number)).await;
+    expected.sort();
+    assert_eq!(receive(&mut receiver, 2 * EACH).await, expected);
+}
+
+/// Accepts webhooks until `count` messages have come, each under one id. Returns them sorted.
+async fn receive(receiver: &mut Endpoint, count: usize) -> Vec<String> {
+    let mut ids = BTreeMap::new();
+    while ids.len() < count {
+        let call = receiver.next().await;
+        let (id, body) = verified(&call);
+        let message = body["data"]["externalId"].as_str().unwrap();
+        assert_eq!(*ids.entry(message.to_owned()).or_insert(id.clone()), id);
+        call.answer(StatusCode::OK);
+    }
+    ids.into_keys().collect()
+}
