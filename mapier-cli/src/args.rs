@@ -25,7 +25,7 @@ Exit status: 0 done, 1 error, 2 wrong usage, 3 not done, 4 unknown.";
     reason = "clap prints these comments as they are"
 )]
 #[derive(Debug, Parser)]
-#[command(name = "mapier", version, after_help = SETTINGS)]
+#[command(name = "mapier", version, after_help = SETTINGS, max_term_width = 100)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,

@@ -18,6 +18,7 @@ mod records;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
+use std::iter::once;
 
 use serde::{Deserialize, Serialize};
 
@@ -57,11 +58,7 @@ pub struct Row {
 pub fn read(file: impl Read, mut each: impl FnMut(Row) -> io::Result<()>) -> Result<usize, Error> {
     let mut lines = Lines::new(file);
     let head: Vec<String> = lines.by_ref().take(MAX_HEAD).collect();
-    let first = head.iter().map(|line| line.trim()).find(|l| !l.is_empty());
-    let rows: Box<dyn Iterator<Item = Result<Row, Problem>>> = match first {
-        Some(first) if !first.starts_with('{') => Box::new(csv::rows(head, &mut lines)),
-        _ => Box::new(json_lines::rows(head.into_iter().chain(&mut lines))),
-    };
+    let rows = rows(head, &mut lines);
 
     let mut keys = Keys::default();
     let mut problems = Vec::new();
@@ -83,6 +80,28 @@ pub fn read(file: impl Read, mut each: impl FnMut(Row) -> io::Result<()>) -> Res
         Ok(keys.rows.len())
     } else {
         Err(Error::Rows(problems))
+    }
+}
+
+/// Tells the format from the first lines, and reads all of them by it.
+fn rows<'a>(
+    head: Vec<String>,
+    rest: impl Iterator<Item = String> + 'a,
+) -> Box<dyn Iterator<Item = Result<Row, Problem>> + 'a> {
+    let is_json = |line: &str| line.starts_with(['{', '[']) && line.contains('"') || line == "{";
+    let mut filled = head
+        .iter()
+        .map(|line| line.trim())
+        .filter(|l| !l.is_empty());
+    let starts_as_json = filled.clone().next().is_none_or(is_json);
+    let has_json = starts_as_json || filled.any(is_json);
+    let header = (!starts_as_json).then(|| csv::Header::find(&head));
+    let lines = head.into_iter().chain(rest);
+    match header.flatten() {
+        Some(Ok(header)) => Box::new(csv::rows(header, lines)),
+        Some(Err(problem)) => Box::new(once(Err(problem))),
+        None if has_json => Box::new(json_lines::rows(lines)),
+        None => Box::new(once(Err(Cause::NoHeader.in_row(1)))),
     }
 }
 

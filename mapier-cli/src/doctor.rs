@@ -146,7 +146,7 @@ async fn examine(
     } else {
         "not used: the URL is plain HTTP"
     };
-    let passes = [
+    let steps = [
         (Check::Connection, "the server can be reached"),
         (Check::Tls, tls),
         (Check::Key, "Mapier accepts the API key"),
@@ -154,8 +154,8 @@ async fn examine(
         (Check::Buffering, "the stream's first bytes came at once"),
     ];
     let is_reached = |check| failure.as_ref().is_none_or(|(failed, _)| check < *failed);
-    let passes = passes.into_iter().filter(|(check, _)| is_reached(*check));
-    passed.extend(passes.map(|(check, detail)| (check, detail.to_owned())));
+    let reached = steps.into_iter().filter(|(check, _)| is_reached(*check));
+    passed.extend(reached.map(|(check, detail)| (check, detail.to_owned())));
     failure.map_or(Ok(()), Err)
 }
 

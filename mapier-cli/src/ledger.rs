@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use mapier_commands::{Client, Entry, Error, Handle, Ledger, Reason, Verdict};
+use mapier_commands::{Account, Client, Entry, Error, Handle, Ledger, Reason, Settlement, Verdict};
 
 use crate::duration;
 use crate::exit::Exit;
@@ -156,7 +156,7 @@ impl Line for EntryLine<'_> {
         if !self.whole {
             text.styled(DIM, format_args!("{:.0}  ", entry.recorded_at()));
             VerdictLine::from(entry).text(text);
-            if entry.base_url() != mapier_commands::Account::LIVE_URL {
+            if entry.base_url() != Account::LIVE_URL {
                 text.styled(DIM, format_args!("  {}", entry.base_url()));
             }
             return;
@@ -173,7 +173,7 @@ impl Line for EntryLine<'_> {
             ("account", Some(entry.account())),
             ("recorded", recorded.as_deref()),
             ("closed", closed.as_deref()),
-            ("settlement", settlement.as_ref().map(|frame| frame.json())),
+            ("settlement", settlement.as_ref().map(Settlement::json)),
         ] {
             if let Some(value) = value {
                 let label = format_args!("  {name:14}");

@@ -49,7 +49,7 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
         .enable_all()
         .build()?;
     let result = runtime.block_on(async {
-        let stop = Stop::on_signals()?;
+        let stop = Stop::new();
         let output = Output::new(cli.json, stop.clone());
         output.drive(Box::pin(dispatch(cli, &output, &stop))).await
     });

@@ -18,7 +18,7 @@ pub(crate) struct Sending {
     /// How long to wait for each verdict, from the command's first attempt [default: 6m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
-    /// How many POSTs may be under way at once
+    /// How many POSTs may be under way at once [default: 64]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     concurrency: Option<u16>,
 }
@@ -47,7 +47,8 @@ impl Sending {
         let (result, closed) = if let Some(result) = stop.or(&mut work).await {
             (result, client.interrupt(GRACE).await)
         } else {
-            tokio::join!(work, client.interrupt(GRACE))
+            let (closed, result) = tokio::join!(biased; client.interrupt(GRACE), work);
+            (result, closed)
         };
         // The verdicts are true all the same, and the exit status must be theirs.
         if let (Ok(_), Err(error)) = (&result, closed) {

@@ -1,19 +1,85 @@
 //! The request to stop: SIGINT, SIGTERM, or a standard output that is gone.
 
 use std::io;
+use std::sync::{Arc, Once};
+use std::time::Duration;
 
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::exit::Exit;
 
-/// Clones share one request.
+/// Wrappers such as `timeout` deliver one signal twice: to the process, and to its group.
+const SAME_SIGNAL_WITHIN: Duration = Duration::from_millis(250);
+
+/// The first signal requests a stop, and a second one ends the process at once. Clones share one
+/// request.
 #[derive(Debug, Clone)]
-pub(crate) struct Stop(watch::Sender<bool>);
+pub(crate) struct Stop {
+    requested: watch::Sender<bool>,
+    catching: Arc<Once>,
+}
 
 impl Stop {
-    /// The first signal requests a stop. A second one ends the process at once.
-    pub(crate) fn on_signals() -> io::Result<Self> {
-        let stop = Self(watch::Sender::new(false));
+    pub(crate) fn new() -> Self {
+        Self {
+            requested: watch::Sender::new(false),
+            catching: Arc::new(Once::new()),
+        }
+    }
+
+    pub(crate) fn request(&self) {
+        self.requested.send_replace(true);
+    }
+
+    pub(crate) async fn requested(&self) {
+        // It cannot fail while this sender lives.
+        _ = self.requested.subscribe().wait_for(|is| *is).await;
+    }
+
+    /// The result of `work`, or `None` if a stop was requested first.
+    pub(crate) async fn or<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        // Not before `work` first waits: until then it may block on `-d @-`, where only a signal's
+        // default action can end it. That action also stays if signals cannot be caught.
+        let catch_signals = async {
+            self.catching.call_once(|| _ = self.catch_signals());
+            std::future::pending::<()>().await;
+        };
+        tokio::select! {
+            biased;
+            () = self.requested() => None,
+            result = work => Some(result),
+            () = catch_signals => None,
+        }
+    }
+
+    /// Runs a command for which being stopped is the ordinary end.
+    pub(crate) fn ends(
+        &self,
+        command: impl Future<Output = anyhow::Result<Exit>>,
+    ) -> impl Future<Output = anyhow::Result<Exit>> {
+        self.exits_with(Exit::Done, command)
+    }
+
+    /// Runs a command whose success means that it ran to its end.
+    pub(crate) fn breaks(
+        &self,
+        command: impl Future<Output = anyhow::Result<Exit>>,
+    ) -> impl Future<Output = anyhow::Result<Exit>> {
+        self.exits_with(Exit::Error, command)
+    }
+
+    fn exits_with(
+        &self,
+        exit: Exit,
+        command: impl Future<Output = anyhow::Result<Exit>>,
+    ) -> impl Future<Output = anyhow::Result<Exit>> {
+        // Boxed, or each layer around a large future would hold a copy of it.
+        let ended = self.or(Box::pin(command));
+        async move { ended.await.unwrap_or(Ok(exit)) }
+    }
+
+    fn catch_signals(&self) -> io::Result<()> {
         #[cfg(unix)]
         let (mut interrupt, mut terminate) = {
             use tokio::signal::unix::{SignalKind, signal};
@@ -27,50 +93,19 @@ impl Stop {
             use tokio::signal::windows::{ctrl_break, ctrl_c};
             (ctrl_c()?, ctrl_break()?)
         };
-        let requester = stop.clone();
+        let stop = self.clone();
         tokio::spawn(async move {
-            for _ in 0..2 {
+            let mut first = None;
+            loop {
                 tokio::select! {
-                    _ = interrupt.recv() => requester.request(),
-                    _ = terminate.recv() => requester.request(),
+                    _ = interrupt.recv() => stop.request(),
+                    _ = terminate.recv() => stop.request(),
+                }
+                if first.get_or_insert_with(Instant::now).elapsed() > SAME_SIGNAL_WITHIN {
+                    std::process::exit(Exit::Unknown as i32);
                 }
             }
-            std::process::exit(Exit::Unknown as i32);
         });
-        Ok(stop)
-    }
-
-    pub(crate) fn request(&self) {
-        self.0.send_replace(true);
-    }
-
-    pub(crate) async fn requested(&self) {
-        // It cannot fail while this sender lives.
-        _ = self.0.subscribe().wait_for(|requested| *requested).await;
-    }
-
-    /// The result of `work`, or `None` if a stop was requested first.
-    pub(crate) async fn or<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            () = self.requested() => None,
-            result = work => Some(result),
-        }
-    }
-
-    /// Runs a command for which being stopped is the ordinary end.
-    pub(crate) async fn ends(
-        &self,
-        command: impl Future<Output = anyhow::Result<Exit>>,
-    ) -> anyhow::Result<Exit> {
-        self.or(command).await.unwrap_or(Ok(Exit::Done))
-    }
-
-    /// Runs a command whose success means that it ran to its end.
-    pub(crate) async fn breaks(
-        &self,
-        command: impl Future<Output = anyhow::Result<Exit>>,
-    ) -> anyhow::Result<Exit> {
-        self.or(command).await.unwrap_or(Ok(Exit::Error))
+        Ok(())
     }
 }

@@ -111,12 +111,11 @@ async fn follow(mut source: EventSource, output: &Output) -> anyhow::Result<()> 
             }
             Ok(Some(_)) => {}
             Ok(None) => return Ok(()),
-            Err(Error::HalfFrame) => break warn_of_half_frame(output).await,
+            Err(Error::HalfFrame) => warn_of_half_frame(output).await,
             Err(Error::EventTooLarge(error)) => return Err(too_large(error)),
             Err(error) => return Err(error.into()),
         }
     }
-    Ok(())
 }
 
 async fn replay(path: &Path, max_event_size: usize, output: &Output) -> anyhow::Result<()> {
@@ -141,7 +140,8 @@ async fn replay(path: &Path, max_event_size: usize, output: &Output) -> anyhow::
     }
     if framer.is_mid_frame() {
         warn_of_half_frame(output).await;
-    } else if is_empty {
+    }
+    if is_empty {
         note::warning("it holds no event: each needs a `data:` line in UTF-8, then an empty line");
     }
     Ok(())

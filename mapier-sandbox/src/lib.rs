@@ -1,7 +1,4 @@
-//! Stateful stand-in servers with scripted faults, for tests.
-//!
-//! The sandbox shares no code with the clients that it tests. It writes the wire by its own means,
-//! so that a mistake in a client is not mirrored.
+#![doc = include_str!("../README.md")]
 
 pub mod dual;
 pub mod metasys;

@@ -6,28 +6,21 @@ use super::{Cause, Problem, Row};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
-/// The rows of a file whose first lines are `head`.
+/// The rows beneath the header, given all the lines of the file.
 pub(super) fn rows(
-    head: Vec<String>,
-    rest: impl Iterator<Item = String>,
+    mut header: Header,
+    lines: impl Iterator<Item = String>,
 ) -> impl Iterator<Item = Result<Row, Problem>> {
-    let (header, problem) = match Header::find(&head) {
-        Ok(header) => (Some(header), None),
-        Err(problem) => (None, Some(Err(problem))),
-    };
-    let rows = header.map(|mut header| {
-        Records::new(head.into_iter().chain(rest), header.separator).filter_map(move |record| {
-            let row = record.and_then(|record| {
-                let row = header.row(&record);
-                row.map_err(|cause| cause.in_row(record.number))
-            });
-            row.transpose()
-        })
-    });
-    problem.into_iter().chain(rows.into_iter().flatten())
+    Records::new(lines, header.separator).filter_map(move |record| {
+        let row = record.and_then(|record| {
+            let row = header.row(&record);
+            row.map_err(|cause| cause.in_row(record.number))
+        });
+        row.transpose()
+    })
 }
 
-struct Header {
+pub(super) struct Header {
     number: u64,
     separator: u8,
     /// The cell of each of [`Column::ALL`].
@@ -41,7 +34,7 @@ struct Header {
 
 impl Header {
     /// The first record that, under any separator, names most of the three columns.
-    fn find(head: &[String]) -> Result<Self, Problem> {
+    pub(super) fn find(head: &[String]) -> Option<Result<Self, Problem>> {
         let candidates = SEPARATORS.into_iter().flat_map(|separator| {
             let records = Records::new(head.iter(), separator).flatten();
             records.map(move |record| (named_columns(&record), record, separator))
@@ -49,17 +42,8 @@ impl Header {
         let best = candidates
             .filter(|(named, ..)| *named > 0)
             .min_by_key(|(named, record, _)| (Column::ALL.len() - named, record.number));
-        let Some((_, record, separator)) = best else {
-            let is_array = head.iter().any(|line| line.trim_start().starts_with('['));
-            let is_json = is_array && head.iter().any(|line| line.contains("\":"));
-            let cause = if is_json {
-                Cause::JsonArray
-            } else {
-                Cause::NoHeader
-            };
-            return Err(cause.in_row(1));
-        };
-        Self::new(&record, separator).map_err(|cause| cause.in_row(record.number))
+        let (_, record, separator) = best?;
+        Some(Self::new(&record, separator).map_err(|cause| cause.in_row(record.number)))
     }
 
     fn new(record: &Record, separator: u8) -> Result<Self, Cause> {

@@ -18,6 +18,9 @@ pub(super) fn rows(
 }
 
 fn row(number: u64, line: &str) -> Result<Row, Cause> {
+    if line.trim_start().starts_with('[') {
+        return Err(Cause::JsonArray);
+    }
     let mut parser = serde_json::Deserializer::from_str(line);
     let fields = parser
         .deserialize_map(Fields)

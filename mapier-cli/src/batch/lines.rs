@@ -65,8 +65,12 @@ impl<R: Read> Lines<R> {
         if self.number == 1 && line.starts_with("PK\x03\x04") {
             return Err(Error::Workbook);
         }
-        // The decoder leaves U+FFFD for each bad byte; NUL is what a wider encoding looks like.
-        if line.contains([char::REPLACEMENT_CHARACTER, '\0']) {
+        // What UTF-16 looks like without its byte order mark.
+        if line.contains('\0') {
+            return Err(Error::Nul(self.number));
+        }
+        // What the decoder leaves for each bad byte.
+        if line.contains(char::REPLACEMENT_CHARACTER) {
             return Err(Error::Encoding(self.number));
         }
         // Files that were joined keep their byte order marks.

@@ -18,6 +18,11 @@ pub enum Error {
          or as UTF-16 with a byte order mark"
     )]
     Encoding(u64),
+    /// This line holds a NUL.
+    #[error(
+        "line {0} holds a NUL byte; remove it or, if that is the file's encoding, save it as \"CSV UTF-8\""
+    )]
+    Nul(u64),
     /// The file is a zip archive, as workbooks are.
     #[error("it is a workbook or another zip archive, not text; save the sheet as \"CSV UTF-8\"")]
     Workbook,
@@ -34,6 +39,9 @@ pub enum Error {
 
 fn list(problems: &[Problem]) -> String {
     let mut lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
+    if problems.len() > 1 {
+        lines.insert(0, "several rows are wrong".to_owned());
+    }
     if problems.len() == MAX_PROBLEMS {
         lines.push("the rows after these were not checked".to_owned());
     }

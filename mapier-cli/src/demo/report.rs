@@ -14,6 +14,9 @@ use crate::verdicts::Tally;
 const WIDTH: u32 = 60;
 const NAMES: [&str; 2] = ["two lanes", "one lane"];
 
+/// A row of the table: its name, and where a score has it.
+type Figure<T> = (&'static str, fn(&Score) -> T);
+
 pub(super) struct Report {
     pub(super) length: Duration,
     /// The default client's, then the one-lane client's.
@@ -92,7 +95,7 @@ impl Line for Report {
         text.newline()
             .newline()
             .styled(BOLD, format_args!("{:30}{two:>12}{one:>12}", ""));
-        let counts: [(&str, fn(&Score) -> u64); 4] = [
+        let counts: [Figure<u64>; 4] = [
             ("connections dropped", |score| score.drops.into()),
             ("done", |score| score.verdicts.done),
             ("not done", |score| score.verdicts.not_done),
@@ -103,8 +106,10 @@ impl Line for Report {
             text.newline()
                 .plain(format_args!("{name:30}{two:12}{one:12}"));
         }
-        let losses: [(&str, fn(&Score) -> usize); 5] = [
-            ("  for a lost settlement", |score| score.lost_settlements),
+        let losses: [Figure<usize>; 5] = [
+            ("  as the settlement was lost", |score| {
+                score.lost_settlements
+            }),
             ("inbound messages lost", |score| score.lost_messages),
             ("inbound messages doubled", |score| score.doubled_messages),
             ("false verdicts", |score| score.false_verdicts),

@@ -1,4 +1,4 @@
-//! `listen --forward-to`: each event is stored in the ledger, then POSTed until it is accepted.
+//! `listen --forward-to`: each event is stored in the ledger, then posted until it is accepted.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -36,7 +36,7 @@ const REST: Exponential =
 #[derive(Debug, clap::Args)]
 #[group(id = "forwarding")]
 pub(super) struct Args {
-    /// Also POST each event here, signed with `MAPIER_WEBHOOK_SECRET`: a URL, HOST:PORT/PATH or PORT
+    /// Also POST each event here as a signed webhook: a URL, HOST:PORT/PATH or PORT
     #[arg(long, value_name = "URL")]
     forward_to: Option<String>,
     /// The name under which unsent webhooks wait in the ledger [default: the URL]
@@ -168,7 +168,7 @@ impl Receiver {
             // A write that fails or comes late means only a second delivery under the same id.
             match self.post(&event).await? {
                 Answer::Accepted(status) => {
-                    note::info(format_args!("{label}: {status}"));
+                    note::activity(format_args!("{label}: {status}"));
                     tokio::spawn(event.ack());
                     pauses = 0;
                 }

@@ -1,7 +1,7 @@
 //! Standard error: everything that is no result.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::sync::LazyLock;
 
 use anstyle::Style;
@@ -15,6 +15,15 @@ static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub(crate) fn info(message: impl Display) {
     write(Style::new(), "", &message);
+}
+
+/// What a person likes to watch, but would flood a log: elsewhere it takes `--verbose`.
+pub(crate) fn activity(message: impl Display) {
+    if std::io::stderr().is_terminal() {
+        info(message);
+    } else {
+        tracing::debug!("{}", message.to_string().escape_debug());
+    }
 }
 
 pub(crate) fn warning(message: impl Display) {

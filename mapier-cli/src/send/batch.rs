@@ -167,6 +167,9 @@ impl Spool {
                 serde_json::to_writer(&mut writer, &row)?;
                 writer.write_all(b"\n")
             })?;
+            if count == 0 {
+                note::warning(format_args!("{} has no rows", path.display()));
+            }
             Ok(Self {
                 file: writer.into_inner()?,
                 count: count as u64,

@@ -99,10 +99,14 @@ fn a_file_that_could_be_misread_is_refused_with_the_cause() {
         ),
         (
             utf16("key,conversation,text\n", u16::to_le_bytes),
-            "encoding is unknown",
+            "line 1 holds a NUL",
         ),
         (b"PK\x03\x04\x14\x00".into(), "workbook"),
         ("k,c,hello\n".into(), "no header"),
+        (
+            "# exported\n{\"key\":1}".into(),
+            "row 1: it is not one whole JSON object",
+        ),
         (
             "Title\nkey;conversation;message\n".into(),
             "row 2: the header has no column named text",

@@ -35,7 +35,11 @@ fn verified(call: &Call) -> (String, Value) {
 async fn a_webhook_verifies_and_is_the_line_that_is_printed() {
     let ((sandbox, user), mut receiver) = (sandbox().await, Endpoint::start().await);
     let target = format!("{}/hook", receiver.server.address());
-    let mut listen = forward(&user, &[&target, "--events", "message", "-H", "X-App: 1"]).await;
+    let mut listen = forward(
+        &user,
+        &[&target, "-v", "--events", "message", "-H", "X-App: 1"],
+    )
+    .await;
     sandbox.emit("receipt", "{}");
     sandbox.inbound(CONVERSATION, "héllo");
 
@@ -50,7 +54,7 @@ async fn a_webhook_verifies_and_is_the_line_that_is_printed() {
     assert!(!call.headers().contains_key("authorization"));
     call.answer(StatusCode::NO_CONTENT);
 
-    listen.note("204").await;
+    listen.note("204 No Content").await;
     listen.signal("INT");
     let finished = listen.finish().await;
     assert!(finished.exits(0).is_empty() && !finished.stderr.contains(&SECRET[6..]));

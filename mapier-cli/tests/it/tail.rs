@@ -69,9 +69,9 @@ async fn a_cut_answer_never_passes_for_a_whole_one() {
         stream.send_raw("data: a\n\ndata: b");
         assert_eq!(tail.line().await["data"], "a");
         if is_orderly {
-            stream.end()
+            stream.end();
         } else {
-            stream.cut()
+            stream.cut();
         }
         assert!(tail.finish().await.says(words).exits(status).is_empty());
     }
