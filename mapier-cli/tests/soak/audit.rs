@@ -36,16 +36,33 @@ fn verdicts(world: &World, reports: &[Report]) -> Result<()> {
         "a message was sent twice"
     );
 
+    let mut first_taken = HashMap::new();
+    for post in world
+        .mapier
+        .command_requests()
+        .into_iter()
+        .filter(|post| matches!(post.status, None | Some(202)))
+    {
+        first_taken
+            .entry(post.key.unwrap_or_default())
+            .or_insert(world.started + post.at);
+    }
+
     let (mut offered, mut tally) = (0, BTreeMap::<_, usize>::new());
     for report in reports {
         match report {
             Report::Offered(_) => offered += 1,
-            Report::Verdict(key, verdict) => {
+            Report::Verdict(key, verdict, closed_at) => {
                 let was_sent = sent.get(key) == Some(&1);
-                ensure!(
-                    *verdict == Verdict::Unknown || was_sent == (*verdict == Verdict::Done),
-                    "{key} is falsely {verdict:?}"
-                );
+                // A key that was refused is free, so the other worker may have sent it since.
+                let is_true = match verdict {
+                    Verdict::Done => was_sent,
+                    Verdict::NotDone => {
+                        !was_sent || closed_at.is_some_and(|at| at <= first_taken[key])
+                    }
+                    Verdict::Unknown => true,
+                };
+                ensure!(is_true, "{key} is falsely {verdict:?}");
                 *tally.entry(verdict.as_str()).or_default() += 1;
             }
             _ => {}

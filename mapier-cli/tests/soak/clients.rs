@@ -71,7 +71,7 @@ async fn send(account: &Account, setup: &Setup) -> Result<()> {
             handle
                 .settled()
                 .await
-                .map(|outcome| Report::Verdict(key, outcome.verdict()).send())
+                .map(|outcome| Report::Verdict(key, outcome.verdict(), outcome.closed_at()).send())
         });
         while let Some(ended) = waits.try_join_next() {
             ended??;

@@ -17,6 +17,7 @@ const TICKS_BETWEEN_FAULTS: std::ops::Range<u32> = 40..160;
 
 pub(crate) struct World {
     pub(crate) mapier: Sandbox,
+    pub(crate) started: Timestamp,
     route: DualSandbox,
     metasys: Metasys,
     random: fastrand::Rng,
@@ -46,6 +47,7 @@ impl World {
         ];
         Ok(Self {
             mapier: Sandbox::start_with(Listen::default(), settings).await?,
+            started: Timestamp::now(),
             route: DualSandbox::start(Listen::default()).await?,
             metasys: Metasys::builder(Version::V6)
                 .token_lifetime(Duration::from_secs(60))

@@ -24,7 +24,8 @@ pub(crate) struct Setup {
 pub(crate) enum Report {
     /// A sender has offered this key, which is also the message's text.
     Offered(String),
-    Verdict(String, Verdict),
+    /// A key, its verdict, and when the ledger closed it.
+    Verdict(String, Verdict, Option<Timestamp>),
     Inbound(String),
     Gap(Timestamp, Timestamp),
     /// A version of the dual-mode resource, and whether it came as a repair.
