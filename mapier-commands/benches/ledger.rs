@@ -41,7 +41,7 @@ async fn main() -> Result<()> {
         fill(&sandbox, &small, 1000).await?;
         fill(&sandbox, &ungrouped, 1000).await?;
         rounds[0].push(run(&sandbox, &small, COMMANDS, false).await?);
-        rounds[1].push(run(&sandbox, &ungrouped, COMMANDS / 10, true).await?);
+        rounds[1].push(run(&sandbox, &ungrouped, COMMANDS / 20, true).await?);
         rounds[2].push(run(&sandbox, &large, COMMANDS, false).await?);
     }
     let [small, ungrouped, large] = rounds.map(|mut rounds| {
@@ -135,27 +135,28 @@ async fn run(
     })
 }
 
-async fn fill(sandbox: &Sandbox, path: &Path, entries: u32) -> Result<()> {
+async fn fill(sandbox: &Sandbox, path: &Path, entries: usize) -> Result<()> {
     run(sandbox, path, 1, false).await?;
     let real = &sandbox.commands()[0];
     let database = rusqlite::Connection::open(path)?;
-    database.execute_batch("PRAGMA cache_size = -300000; BEGIN")?;
-    let copy = |table| {
-        let renamed = |column| format!("replace(replace({column}, ?1, ?2), ?3, ?4)");
-        let (key, value) = (renamed("key"), renamed("value"));
-        database.prepare(&format!("INSERT INTO {table} (key, list, rank, value) SELECT {key}, list, rank, {value} FROM {table} ORDER BY position LIMIT 1"))
-    };
-    let mut copies = [copy(Table::Entries.name())?, copy(Table::Commands.name())?];
-    for _ in 1..entries {
-        let [key, command_id] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
-        for copy in &mut copies {
-            assert_eq!(
-                copy.execute([&real.key, &key, &real.command_id, &command_id])?,
-                1
-            );
-        }
+    database.execute_batch(&format!(
+        "PRAGMA cache_size = -300000; 
+         CREATE TEMP TABLE fresh AS
+         WITH RECURSIVE numbers(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < {entries})
+         SELECT lower(hex(randomblob(18))) AS fresh_key, lower(hex(randomblob(18))) AS fresh_id FROM numbers"
+    ))?;
+    let [key, value] = ["key", "value"]
+        .map(|column| format!("replace(replace({column}, ?1, fresh_key), ?2, fresh_id)"));
+    for table in [Table::Entries, Table::Commands].map(Table::name) {
+        let copy = format!(
+            "INSERT INTO {table} (key, list, rank, value) SELECT {key}, list, rank, {value} FROM {table}, fresh"
+        );
+        assert_eq!(
+            database.execute(&copy, [&real.key, &real.command_id])?,
+            entries - 1
+        );
     }
-    Ok(database.execute_batch("COMMIT; PRAGMA wal_checkpoint(TRUNCATE)")?)
+    Ok(database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
 }
 
 #[derive(Clone, Copy, Default)]

@@ -17,9 +17,6 @@ use crate::{
     Queue, Subscription, fresh_key, key, lock,
 };
 
-/// How many commands of a batch are unsettled at once.
-const BATCH_WINDOW: usize = 1024;
-
 /// Sends commands and follows each to its verdict. Clones share one worker.
 ///
 /// When the last clone is dropped, open commands are still finished in the background, for as long
@@ -99,8 +96,8 @@ impl Client {
 
     /// Sends each row as [`send`](Self::send) does, and yields each key with its outcome as it ends.
     ///
-    /// Rows are taken only as they are needed, with 1,024 unsettled at most, so a batch of any
-    /// length runs in the same memory.
+    /// Rows are taken only as the [batch window](ClientBuilder::batch_window) has room, so a batch
+    /// of any length runs in the same memory.
     pub fn send_all<I: IntoIterator<Item = (String, Command)>>(
         &self,
         rows: I,
@@ -117,7 +114,7 @@ impl Client {
         let settling = offered.map(|(key, recorded)| async move {
             (key, async { Ok(recorded?.await??.settled().await?) }.await)
         });
-        Box::pin(settling.buffer_unordered(BATCH_WINDOW))
+        Box::pin(settling.buffer_unordered(self.worker().batch_window))
     }
 
     /// Answers the inbound message with this `externalId`, under a key derived from it and `slot`.
@@ -165,6 +162,15 @@ impl Client {
                     .map(|record| Entry::new(record, &account)))
             });
         self.worker().ledger.run(Kind::Read, look_up).await
+    }
+
+    /// A handle for a key that the ledger holds, whichever client sent it. If that client is gone,
+    /// this one finishes the command.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be written, or the client has stopped.
+    pub async fn follow(&self, key: &str) -> Result<Option<Handle>, Error> {
+        self.worker().follow(key.to_owned()).await
     }
 
     /// Takes over up to 10,000 commands whose clients are gone, and gives their handles.

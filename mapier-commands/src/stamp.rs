@@ -4,6 +4,9 @@ use std::time::{Duration, Instant, SystemTime};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+/// How far two readings of one moment may differ.
+pub(crate) const CLOCK_SLACK: Duration = Duration::from_secs(1);
+
 /// A time on the ledger's clock, in Unix milliseconds. That clock can step, either way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Stamp(pub(crate) i64);

@@ -25,9 +25,10 @@ use self::turns::Turns;
 pub(crate) use self::upkeep::Recovery;
 use crate::client::ClientBuilder;
 use crate::events::Audience;
-use crate::ledger::job::{Answer, Kind};
+use crate::ledger::job::{Answer, Kind, job};
 use crate::rules::accounts::AccountRecord;
 use crate::rules::admission::Offer;
+use crate::rules::{archive, progress};
 use crate::tracker::{Conditions, Limits, Outage, Phase};
 use crate::{Account, Error, Handle, Ledger, LedgerError, Reason};
 
@@ -43,6 +44,7 @@ pub(crate) struct Worker {
     pub(crate) account: Arc<AccountRecord>,
     pub(crate) audience: Mutex<Audience>,
     pub(crate) deliveries: Arc<Claims>,
+    pub(crate) batch_window: usize,
     service: Account,
     http: mapier_stream::Client,
     limits: Limits,
@@ -75,6 +77,7 @@ impl Worker {
             deliveries: Claims::new(id),
             http: mapier_stream::Client::new(settings.account.connector().clone())
                 .with_body_limit(MAX_REPLY_BYTES),
+            batch_window: settings.batch_window.max(1),
             service: settings.account,
             limits: settings.limits,
             lanes: settings.lanes,
@@ -101,7 +104,7 @@ impl Worker {
         self: &Arc<Self>,
         offer: Offer,
     ) -> Result<Answer<Result<Handle, Error>>, Error> {
-        let room = self.find_room(&offer).await?;
+        let room = self.find_room(offer.command.body().len()).await?;
         let claim = self.commands.claim();
         // A handler that holds a delivery may still reply while the worker drains.
         if !(offer.is_reply() && self.conditions.borrow().phase == Phase::Draining) {
@@ -119,9 +122,29 @@ impl Worker {
         }))
     }
 
-    async fn find_room(&self, offer: &Offer) -> Result<OwnedSemaphorePermit, Error> {
-        let weight =
-            u32::try_from(1 + offer.command.body().len() / BYTES_PER_COMMAND).unwrap_or(u32::MAX);
+    pub(crate) async fn follow(self: &Arc<Self>, key: String) -> Result<Option<Handle>, Error> {
+        let (room, claim) = (self.find_room(0).await?, self.commands.claim());
+        self.check_running()?;
+        let (worker, heir) = (Arc::clone(self), claim.owner());
+        let find = job(move |txn| {
+            let Some(entry) = archive::look_up(txn, &worker.account.id, &key)? else {
+                return Ok(None);
+            };
+            let entry =
+                progress::take_over(txn, entry, heir, &|txn, owner| worker.is_live(txn, owner))?;
+            Ok(Some((txn.watch(&entry), entry)))
+        });
+        let worker = Arc::clone(self);
+        let start =
+            move |(watched, entry)| drive::start(&worker, entry, watched, claim, Some(room));
+        Ok(self
+            .ledger
+            .run_then(Kind::Write, find, |found| Ok(found?.map(start)))
+            .await?)
+    }
+
+    async fn find_room(&self, body_bytes: usize) -> Result<OwnedSemaphorePermit, Error> {
+        let weight = u32::try_from(1 + body_bytes / BYTES_PER_COMMAND).unwrap_or(u32::MAX);
         // Tried first because it never yields, and a yield could reorder calls that are polled together.
         match Arc::clone(&self.room).try_acquire_many_owned(weight) {
             Ok(room) => Ok(room),

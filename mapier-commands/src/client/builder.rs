@@ -20,6 +20,7 @@ pub struct ClientBuilder {
     pub(crate) limits: Limits,
     pub(crate) lanes: usize,
     pub(crate) concurrency: usize,
+    pub(crate) batch_window: usize,
     pub(crate) recovery: Recovery,
     pub(crate) topics: Vec<Topic>,
     pub(crate) audience: Audience,
@@ -34,6 +35,7 @@ impl ClientBuilder {
             limits: Limits::default(),
             lanes: 2,
             concurrency: 64,
+            batch_window: 1024,
             recovery: Recovery::All,
             topics: Vec::new(),
             audience: Audience::default(),
@@ -81,6 +83,15 @@ impl ClientBuilder {
     /// How many POSTs may be under way at once; 64 by default. A conversation has one at a time.
     pub fn concurrency(mut self, concurrency: usize) -> Self {
         self.concurrency = concurrency;
+        self
+    }
+
+    /// How many commands of a [`Client::send_all`] may be unsettled at once; 1,024 by default.
+    ///
+    /// Mapier lets a command expire if it is not dispatched in 30 s. If a batch ends in `expired`
+    /// verdicts, lower this to what the line sends in that time.
+    pub fn batch_window(mut self, commands: usize) -> Self {
+        self.batch_window = commands;
         self
     }
 

@@ -1,17 +1,13 @@
 //! Which of a command's settlements stands.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use crate::key::digest;
-use crate::stamp::Stamp;
+use crate::stamp::{CLOCK_SLACK, Stamp};
 use crate::{Settlement, Verdict};
 
 /// How many earlier frames are known again. Mapier sends one frame a command, and rarely a second.
 const MAX_EARLIER: usize = 32;
-/// How far two workers' readings of one moment may differ.
-const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Frames {

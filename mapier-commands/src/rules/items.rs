@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::record::Owner;
 use crate::key::digest;
 use crate::ledger::txn::{Listed, PAGE, Record, Txn};
-use crate::stamp::Stamp;
+use crate::stamp::{CLOCK_SLACK, Stamp};
 use crate::store::{Cursor, LedgerError, Table};
 
 /// How long a finished item is known again, so that a slower worker's copy is not stored anew.
@@ -76,7 +76,9 @@ impl Item {
     /// How long until it can be leased. A change dated ahead of the clock is no reason to wait.
     fn due_in(&self, now: Stamp) -> Duration {
         match self.state {
-            State::Waiting { until } | State::Leased { until, .. } if self.changed_at <= now => {
+            State::Waiting { until } | State::Leased { until, .. }
+                if self.changed_at <= now + CLOCK_SLACK =>
+            {
                 until.ahead_of(now)
             }
             _ => Duration::ZERO,

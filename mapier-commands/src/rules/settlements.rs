@@ -11,7 +11,7 @@ use super::record::{EntryRecord, FIRST_SEQUENCE_RANK, open_list, row_key};
 use crate::Settlement;
 use crate::key::digest;
 use crate::ledger::txn::{Record, Txn};
-use crate::stamp::Stamp;
+use crate::stamp::{CLOCK_SLACK, Stamp};
 use crate::store::{Cursor, LedgerError, Table};
 
 /// How long an unmatched settlement is kept, and how long a POST without a reply protects them.
@@ -145,7 +145,7 @@ pub(crate) fn evict(txn: &mut Txn<'_>, account: &str) -> Result<(), LedgerError>
         .map(|entry| entry.cursor.rank);
     let protected_from = oldest_post
         .filter(|rank| *rank < FIRST_SEQUENCE_RANK)
-        .map(|at| Stamp(at) - Duration::from_secs(1));
+        .map(|at| Stamp(at) - CLOCK_SLACK);
     txn.walk(&unmatched(account), |txn, listed| {
         let record: Arc<CommandRecord> = listed.record;
         let CommandRecord::Unmatched { unit, frames, .. } = &*record else {

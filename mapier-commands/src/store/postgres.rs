@@ -19,18 +19,9 @@ const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(15);
 /// After a restart of the server, a worker that lacks its lock may only be slower to reconnect.
 const RECONNECT_GRACE: Duration = Duration::from_secs(5);
 
-/// Set in each transaction, so that they hold behind a pooler too.
-///
-/// A worker that is frozen while it holds the write lock is thrown out before the others give up.
-/// Every query has an index, which a plan made while the tables were empty would pass over.
-const TRANSACTION_SETTINGS: &str = "
-    SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL lock_timeout = '8s';
-    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;";
-
-/// Takes the write lock, which is named after the ledger's first table, and makes the commit durable.
-const WRITE_LOCK: &str = "
-    SELECT pg_advisory_xact_lock('mapier_meta'::regclass::oid::int, 0);
-    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';";
+/// The write lock is named after the ledger's first table.
+const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock('mapier_meta'::regclass::oid::int, 0)";
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
 /// A store in PostgreSQL, which workers on many machines may share.
 ///
@@ -134,14 +125,12 @@ impl Store for Postgres {
             self.connect()?;
         }
         self.has_written = false;
-        let (mode, lock) = match access {
-            Access::Read => ("REPEATABLE READ READ ONLY", ""),
-            Access::Write => ("READ COMMITTED", WRITE_LOCK),
+        let begin = if access == Access::Write {
+            BEGIN_WRITE
+        } else {
+            BEGIN_READ
         };
-        let sql = format!(
-            "BEGIN ISOLATION LEVEL {mode}; {TRANSACTION_SETTINGS} {lock}
-             SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
-        );
+        let sql = format!("{begin}; SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint");
         let replies = self.with(async |session| session.client.simple_query(&sql).await)?;
         let now = replies.iter().rev().find_map(|reply| match reply {
             SimpleQueryMessage::Row(row) => {

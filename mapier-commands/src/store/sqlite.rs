@@ -84,8 +84,11 @@ fn configure(connection: &mut Connection) -> rusqlite::Result<()> {
     connection.set_prepared_statement_cache_capacity(32);
     // FULL and fullfsync: a record is on disk before its POST leaves, on macOS too.
     // secure_delete: erased text does not linger in free pages.
+    // wal_autocheckpoint: in a large ledger each command dirties pages far apart, which are cheaper
+    // to write back in bulk.
     connection.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA cache_size = -8192;",
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; 
+         PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4000;",
     )
 }
 

@@ -1,5 +1,6 @@
 //! Reads the response stream into the ledger.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -16,7 +17,7 @@ use crate::{Event, Frame, Gap, Reason, lock};
 
 /// How many bytes of frames may wait for the ledger. Past that, reading pauses, and the stream
 /// reports as a gap whatever is lost.
-const MAX_BACKLOG: u32 = 64 << 20;
+const MAX_BACKLOG: u32 = 16 << 20;
 /// What a waiting frame costs besides its text.
 const FRAME_OVERHEAD: usize = 512;
 
@@ -35,14 +36,17 @@ impl Listener {
         }
     }
 
-    /// Runs until the stream ends for good, and says why.
-    pub(super) async fn run(mut self, mut stream: ResponseStream) -> Reason {
+    /// Runs until the stream ends for good, or `close` completes and no frame is left unread.
+    pub(super) async fn run(mut self, mut stream: ResponseStream, close: impl Future) -> Reason {
+        let mut close = pin!(close);
         let mut lanes = self.worker.lanes_wanted.subscribe();
         stream.set_lanes(*lanes.borrow_and_update());
         loop {
             let event = tokio::select! {
-                event = stream.next() => Some(event),
+                biased;
                 _ = lanes.changed() => None,
+                event = stream.next() => Some(event),
+                _ = &mut close => return Reason::ShutDown,
             };
             match event {
                 None => stream.set_lanes(*lanes.borrow_and_update()),

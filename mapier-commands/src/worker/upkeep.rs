@@ -18,6 +18,8 @@ use crate::{Error, Event, Handle, LedgerError, Reason, lock};
 
 /// How often to look for workers that have died.
 const TICK: Duration = Duration::from_secs(1);
+/// Keeps workers that answer each other's changes from doing so in a tight loop.
+const LEAST_PAUSE: Duration = Duration::from_millis(20);
 /// How often to tidy, and to look for orphans that no departure announced.
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
 /// How long a stopped worker waits for its commands to write their last step.
@@ -34,12 +36,7 @@ pub(crate) enum Recovery {
 impl Worker {
     /// Runs until the worker has stopped and left.
     pub(crate) async fn run(self: Arc<Self>, stream: ResponseStream) {
-        let listen = async {
-            let reason = Listener::new(Arc::clone(&self)).run(stream).await;
-            self.advance(Phase::Stopped(reason));
-            std::future::pending::<()>().await;
-        };
-        let live = async {
+        let winding_up = || async {
             tokio::select! {
                 () = self.stopped() => {}
                 () = self.drained() => self.advance(Phase::Stopped(Reason::ShutDown)),
@@ -47,9 +44,17 @@ impl Worker {
             timeout(LAST_STEPS, self.commands.idle()).await.ok();
         };
         // The lanes stay open to the last, for the sake of the other workers too.
+        let listen = async {
+            let reason = Listener::new(Arc::clone(&self))
+                .run(stream, winding_up())
+                .await;
+            self.advance(Phase::Stopped(reason));
+            winding_up().await;
+        };
         tokio::select! {
-            () = live => {}
             () = listen => {}
+            // A flood, or a ledger that takes nothing, must not keep the worker for ever.
+            () = async { self.stopped().await; sleep(2 * LAST_STEPS).await } => {}
             never = self.keep_up() => match never {},
         }
         let left = self.leave().await;
@@ -77,6 +82,7 @@ impl Worker {
         let mut crew_changes = self.ledger.crew_changes();
         let (mut swept_at, mut recovered_after) = (None::<Instant>, None);
         loop {
+            sleep(LEAST_PAUSE).await;
             tokio::select! {
                 () = sleep(TICK) => {}
                 _ = crew_changes.changed() => {}

@@ -10,7 +10,9 @@ on_every_store!(
     two_workers_on_one_batch_both_report_every_verdict_and_post_once,
     opposite_orders_in_one_conversation_do_not_wait_for_each_other,
     a_waiter_wakes_when_another_worker_hears_its_settlement,
+    a_key_can_be_followed_from_any_worker,
     a_worker_holds_one_lane_beside_another_and_two_alone,
+    workers_that_dial_together_get_out_of_step,
     a_gap_is_a_time_when_no_worker_had_a_lane,
     a_rolling_restart_under_a_cap_of_three_connections_loses_no_verdict,
 );
@@ -66,6 +68,27 @@ async fn a_waiter_wakes_when_another_worker_hears_its_settlement(world: World) {
         Verdict::Done
     );
     assert_eq!(world.sandbox.stats().streams_opened, 1);
+}
+
+async fn a_key_can_be_followed_from_any_worker(world: World) {
+    let (sender, follower) = (world.client().await, world.client().await);
+    world.sandbox.script([Plan::succeed().hold()]);
+    sender.send("k", text("k")).await.unwrap();
+    let handle = follower.follow("k").await.unwrap().unwrap();
+    handle.accepted().await.unwrap();
+    world.sandbox.settle("k", &Plan::succeed());
+    assert_eq!(handle.settled().await.unwrap().verdict(), Verdict::Done);
+    assert!(follower.follow("never used").await.unwrap().is_none());
+}
+
+async fn workers_that_dial_together_get_out_of_step(world: World) {
+    let _workers = tokio::join!(world.client(), world.client());
+    crate::support::until(|| {
+        let dials = world.sandbox.stream_requests();
+        let spread = dials.last().unwrap().at.saturating_sub(dials[0].at);
+        spread > std::time::Duration::from_secs(1) && world.sandbox.stats().streams_open == 2
+    })
+    .await;
 }
 
 async fn a_worker_holds_one_lane_beside_another_and_two_alone(world: World) {

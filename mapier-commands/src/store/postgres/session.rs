@@ -19,6 +19,14 @@ pub(super) type Wake = Arc<dyn Fn() + Send + Sync>;
 /// The advisory lock under which tables are made: `IF NOT EXISTS` alone fails in a race.
 const SCHEMA_LOCK: &str = "pg_advisory_xact_lock(hashtext('mapier'), 1)";
 
+/// - A worker that is frozen while it holds the write lock is thrown out before the others give up.
+/// - Every query has an index, which a plan made while the tables were empty would pass over.
+/// - A record is on disk before its POST leaves, whatever the server's default.
+const SETTINGS: &str = "
+    SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '8s';
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
 pub(super) struct Session {
     pub(super) client: Client,
     statements: HashMap<String, Statement>,
@@ -48,6 +56,7 @@ impl Session {
                 .map(|parts| Self::new(parts, wake)),
         };
         let mut session = connected.map_err(|error| classify(&error))?;
+        session.check_encoding().await?;
         match session.prepare(if_missing, present).await {
             Ok(true) => Ok(session),
             Ok(false) => Err(LedgerError::new(
@@ -81,6 +90,22 @@ impl Session {
         }
     }
 
+    /// In another encoding, one emoji would fail the transaction of every command beside it.
+    async fn check_encoding(&self) -> Result<(), LedgerError> {
+        let encoding: String = self
+            .client
+            .query_one_scalar("SHOW server_encoding", &[])
+            .await
+            .map_err(|error| classify(&error))?;
+        if encoding == "UTF8" || encoding == "SQL_ASCII" {
+            return Ok(());
+        }
+        Err(LedgerError::new(
+            LedgerErrorKind::Other,
+            format_args!("its encoding is {encoding}; use a database in UTF8"),
+        ))
+    }
+
     /// Returns whether the tables are there.
     async fn prepare(
         &mut self,
@@ -106,6 +131,7 @@ impl Session {
                 ))
                 .await?;
         }
+        self.client.batch_execute(SETTINGS).await?;
         for worker in present {
             self.set_present(*worker, true).await?;
         }

@@ -44,6 +44,10 @@ impl Files {
     /// and locking it.
     pub(super) fn set_present(&mut self, worker: i64, present: bool) -> Result<(), LedgerError> {
         let path = self.mark(worker);
+        // A cleaner of old files may have deleted the mark of a worker that has long been running.
+        if !path.exists() {
+            self.marks.remove(&worker);
+        }
         match self.marks.entry(worker) {
             Entry::Occupied(held) if !present => drop(held.remove()),
             Entry::Vacant(vacant) if present => {
