@@ -63,6 +63,10 @@ fn check(update: &Update) {
     let Ok(json) = serde_json::from_str::<Json>(update.json()) else {
         return;
     };
+    // Nor has it where a name is repeated, which JSON leaves open.
+    if json.to_string().matches(':').count() != update.json().matches(':').count() {
+        return;
+    }
     let item = &json["item"];
     assert_eq!(item["id"], update.object_id());
     for reading in update.readings() {
