@@ -91,7 +91,10 @@ impl<'a> InboundMessage<'a> {
     /// # Errors
     /// Fails if `json` is not a JSON object.
     pub fn decode(json: &'a str) -> Result<Self, DecodeError> {
-        let [external_id] = fields::strings(json, |name| (name == "externalId").then_some(0))?;
+        let mut external_id = None;
+        fields::read(json, std::slice::from_mut(&mut external_id), |name| {
+            (name == "externalId").then_some(0)
+        })?;
         Ok(Self {
             json: Cow::Borrowed(json),
             external_id: external_id.filter(|id| !id.is_empty()),
@@ -202,13 +205,9 @@ pub enum DecodeError {
 /// Keeps the place and drops serde's message, which may quote the data.
 impl From<serde_json::Error> for DecodeError {
     fn from(error: serde_json::Error) -> Self {
-        if error.is_data() {
-            Self::NotAnObject
-        } else {
-            Self::InvalidJson {
-                line: error.line(),
-                column: error.column(),
-            }
+        Self::InvalidJson {
+            line: error.line(),
+            column: error.column(),
         }
     }
 }

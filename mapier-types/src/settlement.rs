@@ -57,11 +57,13 @@ impl<'a> Settlement<'a> {
     ///
     /// # Errors
     /// Fails if `json` is not a JSON object with a `commandId` and a `status`.
+    #[inline]
     pub fn decode(json: &'a str) -> Result<Self, DecodeError> {
-        let settlement = Self {
+        let mut settlement = Self {
             json: Cow::Borrowed(json),
-            fields: fields::strings(json, Slot::index_of)?,
+            fields: Default::default(),
         };
+        fields::read(json, &mut settlement.fields, Slot::index_of)?;
         if settlement.command_id().is_empty() {
             return Err(DecodeError::MissingField("commandId"));
         }

@@ -1,4 +1,8 @@
-use mapier_types::{DecodeError, ErrorCode, Frame, RetryAdvice, Settlement, Status, Verdict};
+use mapier_types::{
+    DecodeError, ErrorCode, Frame, InboundMessage, RetryAdvice, Settlement, Status, Verdict,
+};
+use proptest::prelude::*;
+use serde_json::Value;
 
 #[test]
 fn every_documented_field_is_read_and_survives_into_owned() {
@@ -129,5 +133,68 @@ fn other_frames_keep_their_name_and_data_and_do_not_print_it() {
             "private"
         );
         assert!(!format!("{frame:?}").contains("private"));
+    }
+}
+
+/// An object with odd names, values and spacing, in which one token may be replaced by any other.
+fn nearly_json() -> impl Strategy<Value = String> {
+    use prop::sample::select;
+    const NAMES: &[&str] = &[r#""externalId""#, r#""external\u0049d""#, r#""é""#, r#""""#];
+    const VALUES: &[&str] = &[
+        r#""a""#,
+        r#""é,}""#,
+        r#""\"\\""#,
+        "null",
+        "-1.5",
+        "true",
+        r#"{"externalId":"b"}"#,
+        "[]",
+    ];
+    const STRAYS: &[&str] = &[
+        "", ",", ":", "{", "}", "\"", "\"\n\"", "nul", "nulll", "01", "\u{c}", "\u{a0}", "'a'",
+        "7", r#""\x""#,
+    ];
+    let space = || select(&["", "", "", " ", "\r\n\t"][..]);
+    let member = (
+        space(),
+        select(NAMES),
+        space(),
+        space(),
+        select(VALUES),
+        space(),
+    )
+        .prop_map(|(a, name, b, c, value, d)| vec![a, name, b, ":", c, value, d]);
+    let damage = prop::option::of((any::<prop::sample::Index>(), select(STRAYS)));
+    (
+        space(),
+        prop::collection::vec(member, 0..4),
+        space(),
+        damage,
+    )
+        .prop_map(|(before, members, after, damage)| {
+            let mut tokens = [vec![before, "{"], members.join(&","), vec!["}", after]].concat();
+            if let Some((index, stray)) = damage {
+                *index.get_mut(&mut tokens) = stray;
+            }
+            tokens.concat()
+        })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 20_000,
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn the_decoder_accepts_and_reads_exactly_what_serde_json_does(json in nearly_json()) {
+        let expected = serde_json::from_str::<Value>(&json).ok().filter(Value::is_object);
+        let decoded = InboundMessage::decode(&json).ok();
+        prop_assert_eq!(
+            decoded.as_ref().map(InboundMessage::external_id),
+            expected.as_ref().map(|object| object["externalId"].as_str().filter(|id| !id.is_empty()))
+        );
     }
 }
