@@ -139,7 +139,7 @@ impl Transport for HttpTransport {
         let request = (self.snapshot)(key)?.header(CACHE_CONTROL, "no-cache")?;
         let request = self.prepared(request).await?;
         let client = self.client.clone().with_body_limit(self.max_snapshot_size);
-        let response = client.send(&request, Duration::MAX).await?;
+        let response = client.fetch(&request, Duration::MAX).await?;
         Ok((head_of(&response), response.into_body()))
     }
 
