@@ -129,15 +129,15 @@ impl Gate {
         self.former_epochs.clear();
     }
 
-    /// Takes the epoch of an event that was held back for a former one, if it is lower than that of
-    /// the snapshot that overtook it. Nothing else says which of the two came first.
-    pub(super) fn retire_if_lower(&mut self, held: &Version) {
+    /// Takes the epoch of an event that was held back for a former one, and returns `true`, if it
+    /// is lower than the snapshot's. Nothing else says which of the two came first.
+    pub(super) fn retire_if_lower(&mut self, held: &Version, order: &Order) -> bool {
         let step = self.watermark().and_then(|to| held.step_from(to));
-        if step == Some(Step::Epoch(Ordering::Less))
-            && former_place(&self.former_epochs, held).is_none()
-        {
+        let is_lower = order.custom.is_none() && step == Some(Step::Epoch(Ordering::Less));
+        if is_lower && former_place(&self.former_epochs, held).is_none() {
             retire(&mut self.former_epochs, held.clone());
         }
+        is_lower
     }
 }
 

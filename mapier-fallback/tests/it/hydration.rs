@@ -122,7 +122,9 @@ fn snapshots_that_never_cover_an_overflow_do_not_hold_events_for_ever() {
 #[test]
 fn a_held_event_from_before_a_restart_does_not_undo_the_snapshot() {
     let mut rig = Rig::accepted(job());
-    rig.push("100-500");
+    for epoch in 100..120 {
+        rig.push(format!("{epoch}-500"));
+    }
     rig.push("200-2");
     rig.answer(holding("200-1", ""));
     assert_eq!(rig.delivered(), ["state@200-1/poll", "progress@200-2"]);

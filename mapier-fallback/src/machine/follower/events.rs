@@ -4,7 +4,7 @@ use super::{Context, Follower, Hydration};
 use crate::machine::gate::Passage;
 use crate::machine::link::Connection;
 use crate::machine::schedule::Wish;
-use crate::{BoxError, Diagnostic, Event, Gap, GapKind, Status};
+use crate::{BoxError, Diagnostic, Event, Gap, GapKind, Status, Version};
 
 impl<E: Clone, T> Follower<E, T> {
     pub(in crate::machine) fn handle_event<S>(
@@ -79,16 +79,21 @@ impl<E: Clone, T> Follower<E, T> {
         let Hydration::Holding { held, .. } = &mut self.hydration else {
             return;
         };
-        let held = std::mem::take(held);
+        let mut held = std::mem::take(held);
         self.hydration = Hydration::Over;
         if cx.link.connection == Connection::Accepted && !cx.link.degraded {
             self.set_status(Status::Connecting, cx);
         } else {
             self.update_status(cx);
         }
-        for version in held.iter().filter_map(Event::version) {
-            self.gate.retire_if_lower(version);
-        }
+        let order = &cx.binding.rules.settings.order;
+        held.retain(|event| match event.version() {
+            Some(version) if self.gate.retire_if_lower(version, order) => {
+                self.handle_former_epoch(version, cx);
+                false
+            }
+            _ => true,
+        });
         for event in &held {
             self.handle_event(event, cx);
         }
@@ -109,10 +114,7 @@ impl<E: Clone, T> Follower<E, T> {
                     return false;
                 }
                 Passage::FormerEpoch => {
-                    self.debt.flipped = true;
-                    self.schedule.wish(Wish::Paced);
-                    let version = version.clone();
-                    self.report(Diagnostic::EpochFlip { version }, cx);
+                    self.handle_former_epoch(version, cx);
                     return false;
                 }
             }
@@ -120,6 +122,14 @@ impl<E: Clone, T> Follower<E, T> {
         (self.pushed, self.since_sent.event) = (true, true);
         self.reduce(event, cx);
         true
+    }
+
+    #[cold]
+    fn handle_former_epoch<S>(&mut self, version: &Version, cx: &mut Context<'_, S, E, T>) {
+        self.debt.flipped = true;
+        self.schedule.wish(Wish::Paced);
+        let version = version.clone();
+        self.report(Diagnostic::EpochFlip { version }, cx);
     }
 
     #[cold]
