@@ -143,7 +143,7 @@ async fn retry_after_holds_back_polls() {
 async fn while_events_flow_it_polls_only_for_hydration_and_at_the_ceiling() {
     let (sandbox, user) = sandbox(|_| ()).await;
     let started = Instant::now();
-    let options = ["--deadman", "1500ms", "--ceiling", "4s"];
+    let options = ["--deadman", "3s", "--ceiling", "7s"];
     let mut watch = watching(&sandbox, &user, &options).await;
     while sandbox.polls() == 1 {
         let version = sandbox.change("n", 0, Delivery::Prompt);
@@ -151,7 +151,7 @@ async fn while_events_flow_it_polls_only_for_hydration_and_at_the_ceiling() {
         assert!(started.elapsed() < LIMIT, "no poll came at the ceiling");
         sleep(TICK).await;
     }
-    assert!(started.elapsed() >= Duration::from_secs(4));
+    assert!(started.elapsed() >= Duration::from_secs(7));
 }
 
 #[tokio::test]

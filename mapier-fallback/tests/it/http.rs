@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::Path;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use mapier_fallback::{
@@ -172,4 +172,29 @@ async fn a_credential_over_plain_http_is_refused_before_any_request() {
     assert!(
         matches!(error, ConfigError::Transport(cause) if cause.to_string().contains("unencrypted"))
     );
+}
+
+#[tokio::test]
+async fn the_sandbox_takes_changes_and_faults_over_http() {
+    let sandbox = DualSandbox::start(Listen::default()).await.unwrap();
+    let order = async |method, path: &str, body: &'static str| {
+        let request = Request::new(method, &format!("{}{path}", sandbox.server().url()));
+        let client = mapier_stream::Client::new(Connector::new());
+        let response = client.send(&request.unwrap().json(body), LIMIT).await;
+        assert!(response.unwrap().status().is_success());
+    };
+    let transport = HttpTransport::route(Request::get(&sandbox.url()).unwrap());
+    let mut subscription = Fallback::new(resource(), transport).subscribe().unwrap();
+    next(&mut subscription).await;
+    order(Method::PATCH, "/resource?delivery=lost", r#"{"a":1}"#).await;
+    order(
+        Method::PUT,
+        "/faults",
+        r#"{"omit_ids":true,"poll_status":500}"#,
+    )
+    .await;
+    order(Method::PATCH, "/resource", r#"{"b":2}"#).await;
+    let event = next(&mut subscription).await;
+    assert_eq!(event.id(), None);
+    assert_eq!(*event.data(), json!({ "a": 1, "b": 2, "version": 2 }));
 }
