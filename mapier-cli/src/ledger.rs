@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use mapier_commands::{Account, Client, Entry, Error, Handle, Ledger, Reason, Settlement, Verdict};
+use mapier_commands::{Account, Client, Entry, Error, Handle, Ledger, Settlement, Verdict};
 
 use crate::duration;
 use crate::exit::Exit;
@@ -115,14 +115,15 @@ async fn recover(client: &Client, output: &Output) -> anyhow::Result<Exit> {
     loop {
         let handles = match client.recover().await {
             Ok(handles) if handles.is_empty() => break,
+            Ok(handles) => handles,
             Err(Error::ShutDown) => return Ok(Exit::Unknown),
-            handles => handles?,
+            Err(error) => {
+                note::error(error);
+                return Ok(exit.max(Exit::Error));
+            }
         };
         let mut outcomes: FuturesUnordered<_> = handles.iter().map(Handle::settled).collect();
         while let Some(outcome) = outcomes.next().await.transpose()? {
-            if outcome.reason() == Some(&Reason::Unauthenticated) {
-                exit = exit.max(Exit::Error);
-            }
             exit = exit.max(verdicts::exit(&outcome));
             tally.add(outcome.verdict());
             output.emit(&VerdictLine::from(&outcome)).await;

@@ -20,6 +20,8 @@ Examples:
   export MAPIER_WEBHOOK_SECRET=whsec_$(openssl rand -base64 32)
   mapier listen --forward-to localhost:3000/hook";
 
+const EVENTS: [&str; 3] = ["command", "message", "receipt"];
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -49,6 +51,16 @@ pub(crate) async fn run(
     stop: &Stop,
 ) -> anyhow::Result<Exit> {
     let account = settings::account(&args.security)?;
+    for name in args
+        .events
+        .iter()
+        .filter(|name| !EVENTS.contains(&name.as_str()))
+    {
+        let known = EVENTS.join(", ");
+        note::warning(format_args!(
+            "Mapier documents no event named {name:?}, only {known}"
+        ));
+    }
     let printer = Printer {
         output,
         events: args.events,

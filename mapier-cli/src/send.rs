@@ -115,7 +115,7 @@ pub(crate) async fn run(
         output.flush().await;
         if outcome.reason() == Some(&Reason::Unauthenticated) {
             note::error(Error::Unauthenticated);
-        } else if verdicts::is_left_open(&outcome) {
+        } else if verdicts::was_stopped(&outcome) {
             note::info(format_args!(
                 "To finish it, send it again with --key {}",
                 handle.key()

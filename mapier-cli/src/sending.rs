@@ -21,6 +21,9 @@ pub(crate) struct Sending {
     /// How many POSTs may be under way at once [default: 64]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     concurrency: Option<u16>,
+    /// How many rows of a batch may await their verdicts at once [default: 1024]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    window: Option<u16>,
 }
 
 impl Sending {
@@ -39,6 +42,9 @@ impl Sending {
         }
         if let Some(concurrency) = self.concurrency {
             builder = builder.concurrency(concurrency.into());
+        }
+        if let Some(window) = self.window {
+            builder = builder.batch_window(window.into());
         }
         tokio::spawn(warn_of_outages(builder.lane_events()));
         let client = builder.connect().await?;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anstyle::Style;
-use mapier_commands::{Entry, Outcome, Reason, Stage, Verdict};
+use mapier_commands::{Entry, Outcome, Reason, Verdict};
 
 use crate::exit::Exit;
 use crate::output::text::{BAD, DIM, DOUBT, GOOD};
@@ -74,7 +74,7 @@ impl Line for VerdictLine<'_> {
     }
 }
 
-pub(crate) fn style(verdict: Verdict) -> Style {
+fn style(verdict: Verdict) -> Style {
     match verdict {
         Verdict::Done => GOOD,
         Verdict::NotDone => BAD,
@@ -83,8 +83,8 @@ pub(crate) fn style(verdict: Verdict) -> Style {
 }
 
 /// Whether the client stopped before the command had its verdict.
-pub(crate) fn is_left_open(outcome: &Outcome) -> bool {
-    outcome.stage() != Stage::Closed
+pub(crate) fn was_stopped(outcome: &Outcome) -> bool {
+    outcome.reason() == Some(&Reason::ShutDown)
 }
 
 pub(crate) fn exit(outcome: &Outcome) -> Exit {

@@ -1,9 +1,9 @@
 //! `listen --forward-to`: each event is stored in the ledger, then posted until it is accepted.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use mapier_commands::{Client, Delivery, Error, Event, Events, Queue, StoredEvent, Subscription};
@@ -55,17 +55,20 @@ pub(super) struct Receiver {
 
 impl Args {
     pub(super) fn receiver(self, connector: &Connector) -> anyhow::Result<Option<Receiver>> {
+        let headers = self.headers.parse()?;
         let Some(target) = self.forward_to else {
+            let stray = Usage("--header is for webhooks, so it needs --forward-to".to_owned());
+            ensure!(headers.is_empty(), stray);
             return Ok(None);
         };
         let url = whole_url(&target);
         let request = Request::post(&url).map_err(|e| Usage(format!("--forward-to: {e}")))?;
-        let request = request.headers(self.headers.parse()?);
+        let request = request.headers(headers);
         connector.check(&request.clone().header("webhook-signature", "v1")?)?;
         Ok(Some(Receiver {
             client: mapier_stream::Client::new(connector.clone()),
             signer: Signer::from_env()?,
-            queue: self.queue.unwrap_or_else(|| request.shown_url()),
+            queue: self.queue.unwrap_or(url),
             request,
         }))
     }
@@ -119,7 +122,7 @@ pub(super) async fn run(
 }
 
 async fn print(mut events: Events, mut printer: Printer<'_>) -> anyhow::Result<Exit> {
-    let mut up = std::collections::HashSet::new();
+    let mut up = HashSet::new();
     while let Some(event) = events.next().await {
         match event {
             Event::Frame { frame, id, .. } => {

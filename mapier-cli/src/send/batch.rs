@@ -92,7 +92,7 @@ async fn send(spool: &Spool, client: &Client, output: &Output) -> anyhow::Result
     let mut results = pin!(client.send_all(commands));
     while let Some((key, result)) = results.next().await {
         match result {
-            Ok(outcome) if verdicts::is_left_open(&outcome) => exit = Exit::Unknown,
+            Ok(outcome) if verdicts::was_stopped(&outcome) => exit = Exit::Unknown,
             Ok(outcome) => {
                 if outcome.reason() == Some(&Reason::Unauthenticated) {
                     fail(Error::Unauthenticated.into());

@@ -146,3 +146,14 @@ async fn json_lines_can_come_through_standard_input() {
     Running::start(command.stdin(file)).finish().await.exits(0);
     assert_eq!(sandbox.command("7").unwrap().text.unwrap(), row["text"]);
 }
+
+#[tokio::test]
+async fn two_processes_on_one_batch_both_print_every_row() {
+    let (sandbox, user) = sandbox().await;
+    write_rows(&user, 200, 20);
+    sandbox.script([Plan::succeed().lose_frame()]);
+    let args = [&BATCH[..], &["--timeout", "3s"]].concat();
+    let both = tokio::join!(user.run(&args), user.run(&args));
+    assert_eq!([both.0.exits(4).len(), both.1.exits(4).len()], [200, 200]);
+    assert_eq!(sandbox.stats().queued, 200);
+}

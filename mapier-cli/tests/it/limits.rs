@@ -1,7 +1,8 @@
 //! Endless and hostile input, met under a cap on the process's memory.
 #![cfg(target_os = "linux")]
 
-use mapier_sandbox::{CONVERSATION, SseStream};
+use mapier_sandbox::{CONVERSATION, Plan, SseStream};
+use serde_json::json;
 
 use crate::endpoint::Endpoint;
 use crate::run::{Running, User, sandbox};
@@ -78,6 +79,25 @@ async fn deeply_nested_json_is_passed_on_as_a_string_and_refused_in_a_batch() {
     user.file("deep.jsonl", &deep);
     let batch = capped(&user, &["send", "--batch", "deep.jsonl"]);
     batch.finish().await.says("row 1").exits(1);
+}
+
+#[tokio::test]
+async fn a_flood_of_settlements_for_unknown_commands_costs_no_verdict() {
+    let (sandbox, user) = sandbox().await;
+    sandbox.script([Plan::succeed().hold()]);
+    let send = capped(
+        &user,
+        &["send", "--conversation", "c", "--key", "k", "Hello"],
+    );
+    sandbox.wait_until(|stats| stats.queued == 1).await;
+    let padding = "x".repeat(4096);
+    for number in 0..FLOOD_BYTES / padding.len() {
+        let frame = format!(r#"{{"commandId":"{number}","status":"failed","x":"{padding}"}}"#);
+        sandbox.emit("command", &frame);
+        sandbox.readers_ready().await;
+    }
+    sandbox.settle("k", &Plan::succeed());
+    assert_eq!(send.finish().await.exits(0)[0]["verdict"], json!("done"));
 }
 
 #[tokio::test]

@@ -70,6 +70,7 @@ async fn wrong_usage_exits_with_2_and_prints_no_result() {
         "send --type t",
         "send --type t --body [",
         "listen --lanes 0",
+        "listen -H a:b",
         "tail ftp://127.0.0.1/",
         "tail file -d x",
         "sandbox --fail 60 --ambiguous 60",
