@@ -29,11 +29,14 @@ impl Gate {
     pub(crate) fn due<S: Simd>(&mut self, simd: S, chunk: &[u8]) -> Option<usize> {
         let cr = scan::short_mask(simd, chunk, b'\r'..=b'\r');
         let lf = scan::short_mask(simd, chunk, b'\n'..=b'\n');
+        let ends = cr | lf;
+        if ends == 0 && !self.after_line_end {
+            return None;
+        }
         // The initials of the three fields, and of none that matters sooner.
         let can_wait = scan::short_mask(simd, chunk, b'd'..=b'i');
         let last = chunk.len() - 1;
 
-        let ends = cr | lf;
         let second_of_crlf = lf & (cr << 1 | u64::from(self.after_cr));
         let starts = (ends << 1 | u64::from(self.after_line_end))
             & !second_of_crlf

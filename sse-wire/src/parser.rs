@@ -113,9 +113,12 @@ impl Parser {
     /// alike, so the CPU learns this loop's branches and need not wait for an index.
     #[inline(always)]
     pub(crate) fn heartbeat_len(&self, rest: &[u8]) -> Option<usize> {
-        let short = &rest[..rest.len().min(16)];
-        let len = short.iter().position(|&byte| byte <= b'\r')?;
-        (matches!(short[len], b'\n' | b'\r') && len <= self.draft.limit()).then_some(len)
+        let is_control = |&byte: &u8| byte <= b'\r';
+        let len = match rest.first_chunk::<16>() {
+            Some(short) => short.iter().position(is_control),
+            None => rest.iter().position(is_control),
+        }?;
+        (matches!(rest[len], b'\n' | b'\r') && len <= self.draft.limit()).then_some(len)
     }
 
     /// Moves past the CR, LF or CRLF at `end`. A CR that ends the text does not wait for its LF.

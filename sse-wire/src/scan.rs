@@ -120,15 +120,13 @@ fn index_window<S: Simd>(simd: S, window: &[u8], masks: &mut [u64; WINDOW]) -> u
         (window.len() - 1) / BLOCK,
         window.len().wrapping_neg() % BLOCK,
     );
-    let mut occupied = 0;
-    let mut record = |index: usize, mask: u64| {
-        masks[index % WINDOW] = mask;
-        occupied |= u64::from(mask != 0) << index;
-    };
-    for (index, block) in window.as_chunks().0[..whole].iter().enumerate() {
-        record(index, block_mask(simd, block, CONTROLS));
+    // Filled from the end, so that each block costs the summary one addition.
+    masks[whole % WINDOW] = block_mask(simd, last, CONTROLS) >> cut;
+    let mut occupied = u64::from(masks[whole % WINDOW] != 0);
+    for (block, mask) in window.as_chunks().0[..whole].iter().zip(masks).rev() {
+        *mask = block_mask(simd, block, CONTROLS);
+        occupied = 2 * occupied + u64::from(*mask != 0);
     }
-    record(whole, block_mask(simd, last, CONTROLS) >> cut);
     occupied
 }
 
