@@ -177,7 +177,8 @@ fn secrets(directory: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Compares medians, since an outage piles up commands for a while. The first half is warm-up.
+/// A leak raises the floor, while an outage only piles up commands for a time. So this compares
+/// the lowest decile of each quarter. The first is warm-up.
 fn vitals(reports: &[Report]) -> Result<()> {
     let samples: Vec<Vitals> = reports
         .iter()
@@ -194,24 +195,24 @@ fn vitals(reports: &[Report]) -> Result<()> {
         "the soak was too short to show a trend"
     );
     let flat = |name: &str, figure: fn(&Vitals) -> usize, slack: usize| {
-        let medians: Vec<usize> = samples
+        let floors: Vec<usize> = samples
             .chunks(samples.len().div_ceil(4))
             .map(|quarter| {
                 let mut figures: Vec<_> = quarter.iter().map(figure).collect();
                 figures.sort_unstable();
-                figures[figures.len() / 2]
+                figures[figures.len() / 10]
             })
             .collect();
-        println!("{name}, median of each quarter: {medians:?}");
+        println!("{name}, lowest decile of each quarter: {floors:?}");
         ensure!(
-            medians[3] <= medians[1].max(medians[2]) * 11 / 10 + slack,
+            floors[3] <= floors[1].max(floors[2]) * 11 / 10 + slack,
             "{name} grew"
         );
         Ok(())
     };
     let checks = [
         flat("memory in KiB", |vitals| vitals.memory_kib, 1024),
-        flat("tasks", |vitals| vitals.tasks, 100),
+        flat("tasks", |vitals| vitals.tasks, 20),
         flat("open files", |vitals| vitals.files, 20),
     ];
     checks.into_iter().collect()

@@ -4,12 +4,16 @@
 //! covered another lane's reconnect is known only when it speaks again, or ends.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::{IN_FLIGHT, Serial};
 use crate::Moment;
 
 /// With more connections than this waiting on a silent one, that one loses the benefit of the doubt.
 const MAX_SPANS: usize = 64;
+
+/// How long a connection is given, at most, to work off what piled up while it went unread.
+const LONGEST_CATCH_UP: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub(super) struct Coverage {
@@ -28,6 +32,8 @@ struct Span {
     heard: Moment,
     /// It has delivered all that was sent before this, whatever its delay.
     proven: Moment,
+    /// Until then its bytes may be old ones, and show nothing.
+    behind_until: Moment,
     is_live: bool,
 }
 
@@ -39,12 +45,33 @@ impl Coverage {
             opened: now,
             heard: now,
             proven: now,
+            behind_until: now,
             is_live: true,
         });
     }
 
     pub(super) fn handle_bytes(&mut self, now: Moment, serial: Serial) {
-        self.update(serial, |span| span.heard = now);
+        self.update(serial, |span| {
+            if now >= span.behind_until {
+                span.heard = now;
+            }
+        });
+    }
+
+    pub(super) fn handle_pause(&mut self, now: Moment, length: Duration) {
+        for span in &mut self.spans {
+            span.behind_until =
+                (span.behind_until.max(now) + length + length).min(now + LONGEST_CATCH_UP);
+        }
+    }
+
+    pub(super) fn last_heard(&self) -> Option<Moment> {
+        self.frontier.map(|_| {
+            self.spans
+                .iter()
+                .map(|span| span.heard)
+                .fold(self.last_byte, Moment::max)
+        })
     }
 
     /// Both connections carried one frame, so the older had caught up with the younger's opening.
@@ -65,7 +92,9 @@ impl Coverage {
     /// An orderly end vouches as a byte does, but a gap is still dated from the last real one.
     pub(super) fn handle_orderly_end(&mut self, now: Moment, serial: Serial) {
         self.update(serial, |span| {
-            span.proven = span.proven.max(now - IN_FLIGHT);
+            if now >= span.behind_until {
+                span.proven = span.proven.max(now - IN_FLIGHT);
+            }
         });
     }
 

@@ -17,11 +17,20 @@ const OPENING_SLACK: Duration = Duration::from_millis(500);
 #[derive(Debug)]
 pub(super) struct Debts {
     dialled: Moment,
-    /// `None` until the connection opens.
-    early_until: Option<Moment>,
+    stage: Stage,
     /// Delivered while it was being dialled. It brings these straight after opening, or never.
     early: HashMap<Fingerprint, Debt>,
     due: HashMap<Fingerprint, Debt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Stage {
+    Dialling,
+    /// Open, but perhaps still bringing what was sent before that.
+    Young {
+        until: Moment,
+    },
+    Settled,
 }
 
 #[derive(Debug, Default)]
@@ -35,21 +44,24 @@ impl Debts {
     pub(super) fn new(dialled: Moment) -> Self {
         Self {
             dialled,
-            early_until: None,
+            stage: Stage::Dialling,
             early: HashMap::default(),
             due: HashMap::default(),
         }
     }
 
     pub(super) fn handle_opened(&mut self, now: Moment) {
-        self.early_until = Some(now + (now - self.dialled) + OPENING_SLACK);
+        self.stage = Stage::Young {
+            until: now + (now - self.dialled) + OPENING_SLACK,
+        };
     }
 
-    pub(super) fn add(&mut self, frame: Fingerprint, recurs: bool) {
-        let debts = if self.early_until.is_some() {
-            &mut self.due
-        } else {
+    pub(super) fn add(&mut self, now: Moment, frame: Fingerprint, recurs: bool) {
+        self.settle_in(now);
+        let debts = if self.stage == Stage::Dialling {
             &mut self.early
+        } else {
+            &mut self.due
         };
         if debts.len() >= MAX_DEBTS {
             debts.clear();
@@ -61,15 +73,21 @@ impl Debts {
 
     /// Whether the frame was owed, and is thus a copy.
     pub(super) fn pay(&mut self, now: Moment, frame: Fingerprint) -> bool {
-        if !self.early.is_empty() && self.early_until.is_some_and(|until| now > until) {
-            self.early = HashMap::default();
-        }
+        self.settle_in(now);
         (!self.early.is_empty() && pay_from(&mut self.early, frame))
             || pay_from(&mut self.due, frame)
     }
 
-    /// Another connection has ended. While it lived, a wrong match cost nothing, because it would
-    /// deliver the event itself. Now a recurring text could be either, and doubt means delivery.
+    /// Where the connection joined a run of identical frames is a guess. A wrong one leaves debts
+    /// that it will never pay with a copy, only with events of its own, so the count starts afresh.
+    fn settle_in(&mut self, now: Moment) {
+        if matches!(self.stage, Stage::Young { until } if now > until) {
+            (self.stage, self.early) = (Stage::Settled, HashMap::default());
+            self.forgive_recurring();
+        }
+    }
+
+    /// From now on, a recurring text that is owed counts as a new event: doubt means delivery.
     pub(super) fn forgive_recurring(&mut self) {
         self.early.retain(|_, debt| !debt.recurs);
         self.due.retain(|_, debt| !debt.recurs);

@@ -72,6 +72,7 @@ impl Merge {
 
     pub(super) fn handle_closed(&mut self, lane: usize) {
         self.readers.retain(|reader| reader.lane != lane);
+        // It can no longer deliver an event that another lane takes for a copy by mistake.
         self.readers
             .iter_mut()
             .for_each(|reader| reader.debts.forgive_recurring());
@@ -88,11 +89,14 @@ impl Merge {
 
         let earlier = self.recent.find_or_insert(now, fingerprint, serial);
         if let Some(first) = earlier {
-            if !id.is_empty()
-                || self.readers[reader].debts.pay(now, fingerprint)
-                || has_identity(frame)
-            {
-                return self.note_copy(first.min(serial), first.max(serial));
+            let (older, younger) = (first.min(serial), first.max(serial));
+            let was_owed = id.is_empty() && self.readers[reader].debts.pay(now, fingerprint);
+            // A match by counting does not show how far a lane has come; only an identity does.
+            let is_worth_decoding = !was_owed || self.behind(older, younger).is_some();
+            if !id.is_empty() || (is_worth_decoding && has_identity(frame)) {
+                return self.note_copy(older, younger);
+            } else if was_owed {
+                return Admission::Copy;
             }
         } else if frame.name() == "command" && self.is_outdated(reader, frame) {
             // If it is a newer frame after all, the younger connection will deliver it.
@@ -100,7 +104,7 @@ impl Merge {
             return Admission::Copy;
         }
         if id.is_empty() {
-            self.charge_others(lane, fingerprint, earlier.is_some());
+            self.charge_others(now, lane, fingerprint, earlier.is_some());
         }
         Admission::New
     }
@@ -117,25 +121,25 @@ impl Merge {
         self.readers.iter().position(|reader| reader.lane == lane)
     }
 
-    fn charge_others(&mut self, lane: usize, frame: Fingerprint, recurs: bool) {
+    fn charge_others(&mut self, now: Moment, lane: usize, frame: Fingerprint, recurs: bool) {
         for other in self.readers.iter_mut().filter(|other| other.lane != lane) {
-            other.debts.add(frame, recurs);
+            other.debts.add(now, frame, recurs);
         }
     }
 
-    fn note_copy(&mut self, older: Serial, younger: Serial) -> Admission {
-        match self
-            .readers
+    /// The older connection, if it has yet to share a frame with the younger.
+    fn behind(&mut self, older: Serial, younger: Serial) -> Option<&mut Reader> {
+        self.readers
             .iter_mut()
-            .find(|reader| reader.serial == older)
-        {
-            Some(reader) if reader.caught_up_with < younger => {
-                reader.caught_up_with = younger;
-                reader.overtaken = HashSet::default();
-                Admission::FirstShared { older, younger }
-            }
-            _ => Admission::Copy,
-        }
+            .find(|reader| reader.serial == older && reader.caught_up_with < younger)
+    }
+
+    fn note_copy(&mut self, older: Serial, younger: Serial) -> Admission {
+        let Some(reader) = self.behind(older, younger) else {
+            return Admission::Copy;
+        };
+        (reader.caught_up_with, reader.overtaken) = (younger, HashSet::default());
+        Admission::FirstShared { older, younger }
     }
 
     /// Whether a later frame for this command has been delivered. If not, notes that this one is.

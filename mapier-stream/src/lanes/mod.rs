@@ -85,22 +85,25 @@ impl Lanes {
         self.report_gaps();
     }
 
-    /// The lane carried bytes, which the driver read as they came.
+    /// The lane carried bytes.
     pub fn handle_bytes(&mut self, now: Moment, lane: usize) {
-        self.handle_backlog(now, lane);
+        self.schedule.handle_bytes(now, lane);
         self.coverage.handle_bytes(now, self.serials[lane]);
     }
 
-    /// The lane carried bytes that had to wait for the driver, so they do not show that it is up now.
-    pub fn handle_backlog(&mut self, now: Moment, lane: usize) {
-        self.schedule.lane_mut(lane).handle_bytes(now);
+    /// The driver has not read the lanes for `length`, so what they bring next may be old.
+    pub fn handle_pause(&mut self, now: Moment, length: Duration) {
+        self.coverage.handle_pause(now, length);
     }
 
     /// The lane carried a frame. Returns whether to deliver it: `false` for a copy.
     #[inline]
     pub fn handle_frame(&mut self, now: Moment, lane: usize, frame: sse_wire::Event<'_>) -> bool {
         match self.merge.admit(now, lane, frame) {
-            Admission::New => true,
+            Admission::New => {
+                self.schedule.handle_event(now, lane);
+                true
+            }
             Admission::Copy => false,
             Admission::FirstShared { older, younger } => {
                 self.coverage.handle_overlap(older, younger);
@@ -111,12 +114,18 @@ impl Lanes {
 
     /// The lane carried a `retry` hint.
     pub fn handle_retry_hint(&mut self, lane: usize, hint: Duration) {
-        self.schedule.lane_mut(lane).set_retry_hint(Some(hint));
+        self.schedule.handle_retry_hint(lane, hint);
     }
 
     /// The server has just ended the lane's stream in good order, which shows that it was alive.
     pub fn handle_ended(&mut self, now: Moment, lane: usize) {
-        self.coverage.handle_orderly_end(now, self.serials[lane]);
+        let had_stalled = self
+            .schedule
+            .passed_by(lane)
+            .is_some_and(|since| now - since > IN_FLIGHT);
+        if !had_stalled {
+            self.coverage.handle_orderly_end(now, self.serials[lane]);
+        }
         self.handle_closed(now, lane, Ending::Dropped);
     }
 
@@ -158,6 +167,17 @@ impl Lanes {
     /// The least time until this lane's next attempt.
     pub fn retry_in(&self, now: Moment, lane: usize) -> Duration {
         self.schedule.retry_in(now, lane)
+    }
+
+    /// Whether another lane was up when this one last dialled. If so, its refusal says nothing
+    /// about the stream as a whole.
+    pub fn is_spare(&self, lane: usize) -> bool {
+        self.schedule.is_spare(lane)
+    }
+
+    /// When any lane last showed that it was up.
+    pub fn last_heard(&self) -> Option<Moment> {
+        self.coverage.last_heard()
     }
 
     /// How many entries the machine holds in all: its memory is proportional to this.

@@ -4,11 +4,20 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::MAX_LANES;
-use crate::{Action, Backoff, Ending, Exponential, Moment, Phase, Policy, Reconnector};
+use crate::{Action, Backoff, Ending, Exponential, Moment, Phase, Policy, Reconnector, Timeout};
 
 /// Lanes open at least this far apart, so that an age limit at the server never ends two at once.
 const LEAST_STAGGER: Duration = Duration::from_secs(2);
 const STAGGER_JITTER: Duration = Duration::from_secs(2);
+
+/// A `retry` hint beyond this could keep one lane waiting until the other ends too.
+const LONGEST_HINT: Duration = Duration::from_secs(1);
+
+/// How long a spare's attempt may keep the last open lane from being replaced.
+const SPARE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How long a lane may be silent after another has brought an event that it should have had too.
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The wait for a spare lane that the server does not want.
 const SPARE_BACKOFF: Exponential =
@@ -36,6 +45,8 @@ struct Lane {
     machine: Reconnector,
     /// Whether another lane was up when this one last dialled.
     is_spare: bool,
+    /// The first event that another lane has brought since this one last carried a byte.
+    passed_by: Option<Moment>,
 }
 
 impl Schedule {
@@ -59,12 +70,26 @@ impl Schedule {
             self.lanes.push(Lane {
                 machine: self.unused.clone(),
                 is_spare: false,
+                passed_by: None,
             });
         }
     }
 
-    pub(super) fn lane_mut(&mut self, lane: usize) -> &mut Reconnector {
+    fn lane_mut(&mut self, lane: usize) -> &mut Reconnector {
         &mut self.lanes[lane].machine
+    }
+
+    pub(super) fn is_spare(&self, lane: usize) -> bool {
+        self.lanes[lane].is_spare
+    }
+
+    pub(super) fn handle_retry_hint(&mut self, lane: usize, hint: Duration) {
+        let hint = if self.count > 1 {
+            hint.min(LONGEST_HINT)
+        } else {
+            hint
+        };
+        self.lane_mut(lane).set_retry_hint(Some(hint));
     }
 
     /// Closes a lane if there is one too many: an attempt, or else the oldest connection.
@@ -81,7 +106,30 @@ impl Schedule {
 
     pub(super) fn handle_opened(&mut self, now: Moment, lane: usize) {
         self.lane_mut(lane).handle_opened(now);
+        self.lanes[lane].passed_by = None;
         self.stagger = LEAST_STAGGER + STAGGER_JITTER.mul_f64(self.jitter.f64());
+    }
+
+    pub(super) fn handle_bytes(&mut self, now: Moment, lane: usize) {
+        self.lane_mut(lane).handle_bytes(now);
+        self.lanes[lane].passed_by = None;
+    }
+
+    /// This lane was the first to bring an event.
+    #[inline]
+    pub(super) fn handle_event(&mut self, now: Moment, first: usize) {
+        for (_, other) in self
+            .lanes
+            .iter_mut()
+            .enumerate()
+            .filter(|&(lane, _)| lane != first)
+        {
+            other.passed_by.get_or_insert(now);
+        }
+    }
+
+    pub(super) fn passed_by(&self, lane: usize) -> Option<Moment> {
+        self.lanes[lane].passed_by
     }
 
     pub(super) fn handle_closed(&mut self, now: Moment, lane: usize, ending: Ending) {
@@ -92,15 +140,22 @@ impl Schedule {
 
     /// Lets the lane whose time has come act.
     pub(super) fn take_due(&mut self, now: Moment) -> Option<(usize, Action)> {
-        let (_, lane) = self.next_due().filter(|&(due, _)| due <= now)?;
-        let opened = self.lanes[lane].opened();
-        self.lane_mut(lane).handle_timeout(now);
-        let action = self.lane_mut(lane).poll_action()?;
-        match action {
-            Action::Connect => self.lanes[lane].is_spare = self.newest_opening().is_some(),
-            Action::Close(_) => self.weigh_ending(now, lane, opened, Ending::Dropped),
-        }
-        Some((lane, action))
+        let (due, lane) = self.next_due().filter(|&(due, _)| due <= now)?;
+        // The limits that the lanes add are unknown to a lane's own machine, so it is told of a close.
+        let timeout = match self.lanes[lane].machine.phase() {
+            Phase::Waiting { .. } => {
+                self.lanes[lane].is_spare = self.newest_opening().is_some();
+                self.lane_mut(lane).handle_timeout(now);
+                return Some((lane, self.lane_mut(lane).poll_action()?));
+            }
+            Phase::Connecting { since } => Timeout::Connect(due - since),
+            Phase::Open { since, heard: None } => Timeout::FirstByte(due - since),
+            Phase::Open {
+                heard: Some(heard), ..
+            } => Timeout::Idle(due - heard),
+        };
+        self.handle_closed(now, lane, Ending::Dropped);
+        Some((lane, Action::Close(timeout)))
     }
 
     pub(super) fn next_due(&self) -> Option<(Moment, usize)> {
@@ -118,8 +173,19 @@ impl Schedule {
     /// When the lane's own timer may act, given the others. `None` while it must wait for them.
     fn due(&self, lane: usize) -> Option<Moment> {
         let machine = &self.lanes[lane].machine;
-        let own = machine.poll_timeout()?;
+        let has_other_open = self
+            .active()
+            .any(|other| other != lane && self.lanes[other].opened().is_some());
+        let stalled = self
+            .passed_by(lane)
+            .filter(|_| has_other_open)
+            .map(|since| since + STALL_TIMEOUT);
+        let stalled = stalled.filter(|_| self.lanes[lane].opened().is_some());
+        let own = machine.poll_timeout().into_iter().chain(stalled).min()?;
         match machine.phase() {
+            Phase::Connecting { since } if self.is_spare(lane) && !has_other_open => {
+                Some(own.min(since + SPARE_PATIENCE))
+            }
             Phase::Connecting { .. } => Some(own),
             _ if self.is_dialling() => None,
             Phase::Waiting { .. } if self.active().count() >= self.count => None,
@@ -141,7 +207,9 @@ impl Schedule {
 
     /// Applies to all lanes what the end of one says about the server.
     fn weigh_ending(&mut self, now: Moment, lane: usize, opened: Option<Moment>, ending: Ending) {
-        let Lane { machine, is_spare } = &self.lanes[lane];
+        let Lane {
+            machine, is_spare, ..
+        } = &self.lanes[lane];
         // With no lane up, only the one that failed tries again.
         let is_outage = !is_spare && self.active().next().is_none();
         let hold = if is_outage {

@@ -93,11 +93,11 @@ impl Cause {
 fn describe(timeout: Timeout) -> String {
     match timeout {
         Timeout::Connect(limit) => {
-            format!("no response came within the connect timeout of {limit:?}")
+            format!("no response came within {limit:.1?}, the connect timeout")
         }
         Timeout::FirstByte(limit) => format!(
-            "the stream opened but was silent for the idle timeout of {limit:?}; a proxy that buffers responses is a likely cause"
+            "the stream opened but was silent for {limit:.1?}, the idle timeout; a proxy that buffers responses is a likely cause"
         ),
-        Timeout::Idle(limit) => format!("the stream was silent for the idle timeout of {limit:?}"),
+        Timeout::Idle(limit) => format!("the stream was silent for {limit:.1?}, the idle timeout"),
     }
 }

@@ -7,6 +7,7 @@ mod connector;
 mod dial;
 mod endpoint;
 mod error;
+mod excerpt;
 mod link;
 mod open;
 mod proxy;

@@ -68,13 +68,16 @@ pub(super) async fn accept(
         return Err(Cause::Refused(Refusal::read(request, response).await));
     }
     let essence = |name| first_word(response.headers(), name);
-    let found = match (
-        essence(header::CONTENT_TYPE),
-        essence(header::CONTENT_ENCODING),
-    ) {
+    let coding = [
+        (header::CONTENT_ENCODING, "identity"),
+        (header::TRANSFER_ENCODING, "chunked"),
+    ]
+    .into_iter()
+    .find_map(|(name, plain)| essence(name).filter(|coding| coding != plain));
+    let found = match (essence(header::CONTENT_TYPE), coding) {
         (None, _) if !any_content_type => "no content type".to_owned(),
         (Some(other), _) if !any_content_type && other != EVENT_STREAM => other,
-        (_, Some(coding)) if coding != "identity" => format!("a body compressed with {coding}"),
+        (_, Some(coding)) => format!("a body compressed with {coding}"),
         _ => return Ok(response),
     };
     Err(Cause::NotAnEventStream {

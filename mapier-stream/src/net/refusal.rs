@@ -5,12 +5,12 @@ use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
 use http_body_util::BodyExt;
 
+use super::excerpt::excerpt;
 use super::redirect::Acted;
 use super::{Request, StreamBody, retry_after};
 
 const BODY_LIMIT: usize = 16 * 1024;
 const BODY_WAIT: Duration = Duration::from_secs(1);
-const EXCERPT_CHARS: usize = 300;
 
 /// A reply whose status is not the one that was hoped for.
 ///
@@ -34,21 +34,12 @@ impl Refusal {
     pub fn new(request: &Request, response: Response<Bytes>) -> Self {
         let (head, body) = response.into_parts();
         let body = Bytes::copy_from_slice(&body[..body.len().min(BODY_LIMIT)]);
-        let text = request.redact(&String::from_utf8_lossy(&body));
-        let words = text
-            .split(|c: char| c.is_whitespace() || c.is_control())
-            .filter(|word| !word.is_empty());
         Self(Box::new(Parts {
             url: request.shown_url(),
             status: head.status,
             acted: head.extensions.get::<Acted>().is_some(),
             headers: head.headers,
-            excerpt: words
-                .collect::<Vec<_>>()
-                .join(" ")
-                .chars()
-                .take(EXCERPT_CHARS)
-                .collect(),
+            excerpt: excerpt(request, &String::from_utf8_lossy(&body)),
             body,
         }))
     }

@@ -20,9 +20,6 @@ const PUBLIC_HEADERS: [&str; 7] = [
     "user-agent",
 ];
 
-/// Shorter values are too likely to be ordinary words to be blanked in a server's reply.
-const SHORTEST_SECRET: usize = 6;
-
 /// A request that can be sent more than once.
 ///
 /// Its headers, its body, and the query and credentials of its URL are secret: no error, log or
@@ -149,34 +146,6 @@ impl Request {
             .iter()
             .filter(move |(name, _)| !is_public(name))
             .map(|(_, value)| value)
-    }
-
-    /// Blanks this request's secrets in a server's text, since some servers quote them back.
-    pub(super) fn redact(&self, text: &str) -> String {
-        let url = self.endpoint.url();
-        let headers = self.credentials().filter_map(|value| value.to_str().ok());
-        let mut secrets: Vec<String> = headers
-            .flat_map(|value| value.split([' ', ';', ',', '=']))
-            .filter(|&word| word != "Bearer")
-            .chain(
-                url.query()
-                    .unwrap_or_default()
-                    .split('&')
-                    .filter_map(|pair| pair.splitn(2, '=').last()),
-            )
-            .chain([url.username(), url.password().unwrap_or_default()])
-            .flat_map(|secret| {
-                [
-                    secret.into(),
-                    percent_decode_str(secret).decode_utf8_lossy().into(),
-                ]
-            })
-            .filter(|secret: &String| secret.len() >= SHORTEST_SECRET)
-            .collect();
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.iter().fold(text.to_owned(), |text, secret| {
-            text.replace(secret, "[secret]")
-        })
     }
 }
 

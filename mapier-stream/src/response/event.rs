@@ -80,7 +80,7 @@ impl fmt::Debug for Delivery<'_> {
 /// A time in which no lane is known to have been up.
 ///
 /// It is reported once it is over and certain. If a lane had died in silence, that is only when
-/// its idle timeout shows it.
+/// a timeout shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gap {
     /// When the last byte before it came. What was [in flight](crate::lanes::IN_FLIGHT) then may be
@@ -102,7 +102,7 @@ impl fmt::Display for Gap {
         let Self { start, end } = self;
         write!(
             f,
-            "a gap of {:.1?}, from {start:.3} to {end:.3}: no lane was up, so events may be lost",
+            "a gap of {:.1?}, from {start:.3} to {end:.3}: no lane is known to have been up, so events may be lost",
             self.duration()
         )
     }

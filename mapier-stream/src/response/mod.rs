@@ -4,10 +4,10 @@ mod account;
 mod event;
 mod pump;
 mod queue;
+mod vigil;
 
 use std::fmt;
 use std::future::poll_fn;
-use std::time::Duration;
 
 use http::Method;
 use jiff::Timestamp;
@@ -101,9 +101,7 @@ impl ResponseStream {
 
     /// When any lane last carried a byte, a heartbeat included.
     pub fn last_heard(&self) -> Option<Timestamp> {
-        self.queue
-            .last_heard()
-            .map(|heard| ago(Timestamp::now(), heard.elapsed()))
+        self.queue.last_heard()
     }
 }
 
@@ -152,8 +150,11 @@ impl ResponseStreamBuilder {
         };
         let machine = Lanes::new(&policy, lanes, Moment::ZERO, fastrand::u64(..));
         let queue = Queue::default();
-        let pump =
-            tokio::spawn(Pump::new(machine, request, new_link, queue.clone()).instrument(span));
+        let pump = tokio::spawn(
+            Pump::new(machine, request, new_link, queue.clone())
+                .run()
+                .instrument(span),
+        );
         Ok(ResponseStream {
             batch: Batch::default(),
             queue,
@@ -172,8 +173,4 @@ impl fmt::Debug for ResponseStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseStream").finish_non_exhaustive()
     }
-}
-
-fn ago(now: Timestamp, elapsed: Duration) -> Timestamp {
-    now.checked_sub(elapsed).unwrap_or(Timestamp::MIN)
 }

@@ -1,18 +1,19 @@
 //! The task that drives the lanes, so that they reconnect even while the caller is busy.
 
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::ops::ControlFlow;
 use std::task::{Context, Poll};
 
 use http::StatusCode;
 use jiff::Timestamp;
 use sse_wire::Kind;
-use tokio::time::Instant;
 
 use super::queue::{Batch, Queue};
-use super::{Gap, LaneDown, ResponseError, ResponseEvent, ago};
+use super::vigil::Vigil;
+use super::{Gap, LaneDown, ResponseError, ResponseEvent};
 use crate::lanes::{LaneAction, Lanes};
 use crate::net::{Input, Link};
-use crate::{Cause, Clock, Moment, Request, counters};
+use crate::{Cause, Moment, Request, counters};
 
 /// What one lane may read before the others, and the runtime's other tasks, get their turn.
 const CHUNKS_PER_TURN: usize = 64;
@@ -26,16 +27,13 @@ pub(super) struct Pump {
     lanes: Vec<Lane>,
     new_link: Box<dyn Fn() -> Link + Send>,
     request: Request,
-    clock: Clock,
+    vigil: Vigil,
     queue: Queue,
     batch: Batch,
-    last_heard: Option<Instant>,
 }
 
 struct Lane {
     link: Link,
-    /// Whether it went unread while the queue was full, and has not been drained since.
-    has_backlog: bool,
     ended: Option<Box<Cause>>,
 }
 
@@ -51,22 +49,45 @@ impl Pump {
             lanes: Vec::new(),
             new_link: Box::new(new_link),
             request,
-            clock: Clock::new(),
+            vigil: Vigil::new(),
             queue,
             batch: Batch::default(),
-            last_heard: None,
+        }
+    }
+
+    pub(super) async fn run(mut self) {
+        while poll_fn(|cx| self.poll_round(cx)).await.is_continue() {
+            // Unlike a plain wake, this lets the caller take each round's events while they are in cache.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Is ready if there is more to do at once, or the stream has stopped.
+    fn poll_round(&mut self, cx: &mut Context<'_>) -> Poll<ControlFlow<()>> {
+        let outcome = self.run_round(cx);
+        let last_heard = self.last_heard();
+        self.queue.publish(&mut self.batch, last_heard);
+        match outcome {
+            Ok(true) => Poll::Ready(ControlFlow::Continue(())),
+            Ok(false) => Poll::Pending,
+            Err(error) => {
+                tracing::debug!(%error, "the response stream has stopped");
+                self.queue.fail(error);
+                Poll::Ready(ControlFlow::Break(()))
+            }
         }
     }
 
     /// Gives every lane one turn. Returns whether there may be more to do at once.
     fn run_round(&mut self, cx: &mut Context<'_>) -> Result<bool, ResponseError> {
         let Poll::Ready(new_count) = self.queue.poll_room(cx) else {
-            self.lanes
-                .iter_mut()
-                .for_each(|lane| lane.has_backlog = true);
+            self.vigil.hold_up();
             return Ok(false);
         };
-        let now = self.clock.now();
+        if let Some(away) = self.vigil.look() {
+            self.machine.handle_pause(self.vigil.now(), away);
+        }
+        let now = self.vigil.now();
         let mut is_busy = false;
         for lane in 0..self.lanes.len() {
             is_busy |= self.read(cx, now, lane);
@@ -81,11 +102,11 @@ impl Pump {
             self.machine.set_count(now, count);
         }
         if self
-            .clock
+            .vigil
             .poll_until(cx, self.machine.poll_timeout())
             .is_ready()
         {
-            self.machine.handle_timeout(self.clock.now());
+            self.machine.handle_timeout(now);
             is_busy = true;
         }
         while let Some(action) = self.machine.poll_action() {
@@ -105,7 +126,6 @@ impl Pump {
                 }
                 Poll::Ready(Input::Opened(_)) => {
                     self.machine.handle_opened(now, lane);
-                    self.last_heard = Some(Instant::now());
                     self.batch.push_notice(ResponseEvent::LaneUp {
                         lane,
                         lanes_up: self.lanes_up(),
@@ -115,10 +135,7 @@ impl Pump {
                     self.lanes[lane].ended = Some(cause);
                     break false;
                 }
-                Poll::Pending => {
-                    self.lanes[lane].has_backlog = false;
-                    break false;
-                }
+                Poll::Pending => break false,
             }
             if chunks >= CHUNKS_PER_TURN || bytes >= BYTES_PER_TURN {
                 break true;
@@ -127,11 +144,8 @@ impl Pump {
         if let Some(hint) = self.lanes[lane].link.framer.take_retry() {
             self.machine.handle_retry_hint(lane, hint);
         }
-        if chunks > 0 && self.lanes[lane].has_backlog {
-            self.machine.handle_backlog(now, lane);
-        } else if chunks > 0 {
+        if chunks > 0 {
             self.machine.handle_bytes(now, lane);
-            self.last_heard = Some(Instant::now());
         }
         is_cut_short
     }
@@ -166,20 +180,17 @@ impl Pump {
     }
 
     fn handle_end(&mut self, now: Moment, lane: usize, cause: Cause) -> Result<(), ResponseError> {
-        let may_recover = cause.is_transient(self.last_heard.is_some())
+        let may_recover = cause.is_transient(self.machine.last_heard().is_some())
             || cause.status() == Some(StatusCode::NOT_FOUND);
         if cause.status() == Some(StatusCode::UNAUTHORIZED) {
             return Err(ResponseError::Unauthenticated);
         }
         // Whatever is said to a spare lane, the others keep their place.
-        if !may_recover && self.lanes_up() == 0 {
+        if !may_recover && !self.machine.is_spare(lane) {
             return Err(ResponseError::Failed(Box::new(cause)));
         }
-        let Lane {
-            link, has_backlog, ..
-        } = &self.lanes[lane];
         match cause {
-            Cause::Ended if !has_backlog && !link.framer.is_mid_frame() => {
+            Cause::Ended if !self.lanes[lane].link.framer.is_mid_frame() => {
                 self.machine.handle_ended(now, lane);
             }
             _ => self.machine.handle_closed(now, lane, cause.ending()),
@@ -194,7 +205,6 @@ impl Pump {
                 while self.lanes.len() <= lane {
                     self.lanes.push(Lane {
                         link: (self.new_link)(),
-                        has_backlog: false,
                         ended: None,
                     });
                 }
@@ -206,10 +216,9 @@ impl Pump {
                 self.close(now, lane, timeout.map_or(Cause::Requested, Cause::TimedOut));
             }
             LaneAction::Gap(span) => {
-                let wall = Timestamp::now();
                 let gap = Gap {
-                    start: ago(wall, now - span.start),
-                    end: ago(wall, now - span.end),
+                    start: self.vigil.timestamp(span.start),
+                    end: self.vigil.timestamp(span.end),
                 };
                 tracing::warn!("{gap}");
                 counters::add(
@@ -230,37 +239,21 @@ impl Pump {
             retry_in: self.machine.retry_in(now, lane),
             was_up,
             lanes_up: self.lanes_up(),
-            last_heard: self
-                .last_heard
-                .map(|heard| ago(Timestamp::now(), heard.elapsed())),
+            last_heard: self.last_heard(),
         };
         tracing::info!(lane, "{notice}");
         self.batch
             .push_notice(ResponseEvent::LaneDown(Box::new(notice)));
     }
 
+    fn last_heard(&self) -> Option<Timestamp> {
+        self.machine
+            .last_heard()
+            .map(|heard| self.vigil.timestamp(heard))
+    }
+
     fn lanes_up(&self) -> usize {
         self.lanes.iter().filter(|lane| lane.link.is_open()).count()
-    }
-}
-
-impl Future for Pump {
-    type Output = ();
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let this = self.get_mut();
-        let outcome = this.run_round(cx);
-        this.queue.publish(&mut this.batch, this.last_heard);
-        match outcome {
-            Ok(true) => cx.waker().wake_by_ref(),
-            Ok(false) => {}
-            Err(error) => {
-                tracing::debug!(%error, "the response stream has stopped");
-                this.queue.fail(error);
-                return Poll::Ready(());
-            }
-        }
-        Poll::Pending
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use tokio::time::Instant;
+use jiff::Timestamp;
 
 use super::{Delivery, ResponseError, ResponseEvent};
 
@@ -53,11 +53,11 @@ impl Batch {
     pub(super) fn pop(&mut self) -> Option<ResponseEvent<'_>> {
         Some(match self.items.pop_front()? {
             Item::Notice(notice) => *notice,
-            Item::Frame(lengths) => {
-                let [name, id, data] = lengths.map(|length| {
-                    self.read += length;
-                    &self.text[self.read - length..self.read]
-                });
+            Item::Frame([name, id, data]) => {
+                let start = self.read;
+                self.read += name + id + data;
+                let (name, rest) = self.text[start..self.read].split_at(name);
+                let (id, data) = rest.split_at(id);
                 ResponseEvent::Frame(Delivery::new(name, id, data))
             }
         })
@@ -89,7 +89,7 @@ struct State {
     batch: Batch,
     error: Option<ResponseError>,
     new_lane_count: Option<usize>,
-    last_heard: Option<Instant>,
+    last_heard: Option<Timestamp>,
     reader: Option<Waker>,
     pump: Option<Waker>,
 }
@@ -122,7 +122,7 @@ impl Queue {
         wake(&mut state.pump);
     }
 
-    pub(super) fn last_heard(&self) -> Option<Instant> {
+    pub(super) fn last_heard(&self) -> Option<Timestamp> {
         self.lock().last_heard
     }
 
@@ -137,7 +137,7 @@ impl Queue {
         }
     }
 
-    pub(super) fn publish(&self, batch: &mut Batch, last_heard: Option<Instant>) {
+    pub(super) fn publish(&self, batch: &mut Batch, last_heard: Option<Timestamp>) {
         let mut state = self.lock();
         state.last_heard = last_heard;
         if !batch.is_empty() {

@@ -253,14 +253,80 @@ fn a_reconnect_beside_a_lane_that_had_died_in_silence_is_a_gap() {
 }
 
 #[test]
-fn bytes_that_waited_for_a_slow_caller_do_not_shorten_a_gap() {
+fn bytes_that_waited_through_a_pause_do_not_shorten_a_gap() {
     let mut bench = Bench::both_open();
     let paused = bench.hear(secs(10), 0);
-    bench.now += secs(40);
+    bench.now += secs(20);
+    bench.lanes.handle_pause(bench.now, secs(20));
     for lane in [0, 1] {
-        bench.lanes.handle_backlog(bench.now, lane);
-        bench.cut(lane);
+        bench.hear(secs(3), lane);
+        bench.lanes.handle_ended(bench.now, lane);
     }
     bench.connect();
     assert_eq!(bench.gaps()[0].start, paused);
+}
+
+#[test]
+fn an_orderly_end_covers_a_quiet_spell_but_not_events_that_passed_the_lane_by() {
+    for (is_stalled, gaps) in [(false, 0), (true, 1)] {
+        let mut bench = Bench::both_open();
+        bench.hear(secs(10), 0);
+        bench.lanes.handle_ended(bench.now, 0);
+        bench.connect();
+        if is_stalled {
+            assert!(bench.delivers(0, SUCCEEDED));
+        }
+        bench.now += secs(3);
+        bench.lanes.handle_ended(bench.now, 1);
+        assert_eq!(bench.gaps().len(), gaps);
+    }
+}
+
+#[test]
+fn a_lane_that_joins_a_run_of_identical_frames_neither_loses_nor_doubles_one() {
+    for (carries_the_early_ones, order) in [
+        (false, [0, 1]),
+        (false, [1, 0]),
+        (true, [0, 1]),
+        (true, [1, 0]),
+    ] {
+        let mut bench = Bench::dialling();
+        let mut delivered = bench.count(&[0; 30], RECEIPT);
+        bench.open(1);
+        if carries_the_early_ones {
+            delivered += bench.count(&[1; 30], RECEIPT);
+        }
+        for _ in 0..200 {
+            bench.now += millis(10);
+            delivered += bench.count(&order, RECEIPT);
+        }
+        // Lane 0 has ended, and that has yet to be noticed.
+        assert_eq!(delivered + bench.count(&[1; 3], RECEIPT), 233);
+    }
+}
+
+#[test]
+fn a_match_by_counting_does_not_let_an_older_frame_back() {
+    let mut bench = Bench::both_open();
+    assert!(bench.delivers(1, SUCCEEDED) && bench.delivers(1, RECEIPT));
+    assert!(!bench.delivers(0, RECEIPT) && !bench.delivers(0, AMBIGUOUS));
+}
+
+#[test]
+fn a_spare_that_hangs_does_not_hold_up_the_last_lanes_replacement() {
+    let mut bench = Bench::dialling();
+    bench.now += secs(7);
+    let dropped = bench.now;
+    bench.cut(0);
+    assert!(matches!(bench.next_action(), LaneAction::Close(1, Some(_))));
+    assert_eq!((bench.dial(), bench.now), (0, dropped));
+}
+
+#[test]
+fn a_lane_that_events_pass_by_is_replaced_long_before_its_idle_timeout() {
+    let mut bench = Bench::both_open();
+    assert!(bench.delivers(0, SUCCEEDED));
+    let missed = bench.now;
+    assert!(matches!(bench.next_action(), LaneAction::Close(1, Some(_))));
+    assert_eq!((bench.dial(), bench.now), (1, missed + secs(10)));
 }

@@ -238,7 +238,7 @@ async fn a_401_ends_the_stream_after_what_it_had_and_names_the_remedy() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_lasting_refusal_ends_the_stream_only_if_no_lane_is_up() {
+async fn another_lasting_refusal_ends_the_stream_unless_the_lane_was_a_spare() {
     for status in [204, 403, 405] {
         let mut peer = Peer::memory();
         let mut stream = start(&peer);
@@ -253,6 +253,34 @@ async fn another_lasting_refusal_ends_the_stream_only_if_no_lane_is_up() {
             matches!(error(&mut stream).await, ResponseError::Failed(cause) if cause.status().unwrap() == status)
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spares_refusal_does_not_end_the_stream_even_if_the_first_lane_has_just_dropped() {
+    let mut peer = Peer::memory();
+    let mut stream = start(&peer);
+    let first = peer.stream().await;
+    let mut spare = peer.accept().await;
+    drop(first);
+    lane_down(&mut stream).await;
+    spare.reply(409, "", "").await;
+    let _again = peer.stream().await;
+    gap(&mut stream).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_waited_in_the_sockets_of_a_stopped_process_does_not_hide_the_gap() {
+    let mut peer = Peer::memory();
+    let mut stream = start(&peer);
+    let mut lanes = two_lanes(&mut peer).await;
+    lanes[0].send("data: before\n\n").await;
+    data(&mut stream).await;
+    for lane in lanes {
+        lane.finish("data: a\n\n").await;
+    }
+    tokio::time::advance(secs(20)).await;
+    let _again = peer.stream().await;
+    assert!(gap(&mut stream).await.duration() >= secs(20));
 }
 
 #[tokio::test(start_paused = true)]

@@ -49,6 +49,10 @@ async fn anything_but_an_event_stream_is_an_error_that_names_it() {
         ),
         ("", "no content type"),
         (
+            "Content-Type: text/event-stream\r\nTransfer-Encoding: gzip, chunked\r\n",
+            "compressed with gzip",
+        ),
+        (
             "Content-Type: text/event-stream\r\nContent-Encoding: gzip\r\n",
             "compressed with gzip",
         ),

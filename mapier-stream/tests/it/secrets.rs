@@ -173,3 +173,30 @@ async fn a_credential_goes_over_plain_http_only_to_loopback_unless_allowed() {
     assert!(full_text(&reader.error().await).contains("unencrypted"));
     assert!(peer.has_no_caller());
 }
+
+#[test]
+fn a_refusal_that_quotes_the_request_back_in_another_spelling_shows_no_secret() {
+    let request = Request::post("https://host.test?key=SECRET+1&other=SECRET%2F2")
+        .unwrap()
+        .bearer("SECRET/3")
+        .unwrap();
+    let json = r#"{"api_key": "SECRET 4","conversation":{"text":"say \"SECRET\" to SECRET5"}}"#;
+    for (body, reply) in [
+        (
+            json,
+            r#"{"error":"bad conversation","input":{"conversation":1,"api_key":"SECRET 4"}}"#,
+        ),
+        (json, &format!("conversation: {}", serde_json::json!(json))),
+        (
+            "a=1&token=SECRET6",
+            r#"conversation "SECRET6" SECRET 1 SECRET\/2 SECRET\/3"#,
+        ),
+    ] {
+        let reply = mapier_stream::http::Response::new(reply.to_owned().into());
+        let shown = mapier_stream::Refusal::new(&request.clone().body(body), reply).to_string();
+        assert!(
+            !shown.contains("SECRET") && shown.contains("conversation"),
+            "{shown}"
+        );
+    }
+}

@@ -22,6 +22,7 @@ struct World {
     has_quiet_nights: bool,
     heartbeat: Option<Duration>,
     max_age: Option<Duration>,
+    retry_hint: Option<Duration>,
     /// The share of connections that lag by up to 2 s.
     slow_share: f64,
     cut_every: Option<Duration>,
@@ -262,7 +263,12 @@ impl Run {
             return;
         };
         match packet {
-            Packet::Head => self.machine.handle_opened(self.now, lane),
+            Packet::Head => {
+                self.machine.handle_opened(self.now, lane);
+                if let Some(hint) = self.world.retry_hint {
+                    self.machine.handle_retry_hint(lane, hint);
+                }
+            }
             Packet::Comment => self.machine.handle_bytes(self.now, lane),
             Packet::Frame(number) => {
                 let (id, data) = (
@@ -408,6 +414,17 @@ fn an_age_limit_never_brings_the_lanes_into_step() {
             "at an age of {age} s"
         );
     }
+}
+
+#[test]
+fn a_retry_hint_does_not_keep_both_lanes_waiting() {
+    let run = World {
+        max_age: Some(secs(10)),
+        retry_hint: Some(secs(5)),
+        ..calm(HOUR)
+    }
+    .run(4);
+    assert_eq!(run.lost(), []);
 }
 
 #[test]
