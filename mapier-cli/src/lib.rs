@@ -81,7 +81,8 @@ fn start_logging(verbose: bool) {
     let default = if verbose {
         "warn,mapier=debug,metasys=debug"
     } else {
-        "off"
+        // The warnings that no event carries, such as that the ledger cannot be written.
+        "off,mapier=error,mapier_commands::ledger=warn,mapier_stream::net=warn"
     };
     let filter = EnvFilter::try_from_env("MAPIER_LOG").unwrap_or_else(|_| default.into());
     tracing_subscriber::fmt()

@@ -3,10 +3,12 @@
 mod batch;
 mod dry_run;
 
+use std::convert::Infallible;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::ArgGroup;
-use mapier_commands::{Command, Error, Reason, fresh_key, validate_key};
+use mapier_commands::{Client, Command, Error, Reason, Stage, fresh_key, validate_key};
 
 use crate::exit::{Exit, Usage};
 use crate::output::{Output, note};
@@ -29,6 +31,9 @@ Examples:
 
 Exit status: 0 done, 3 not done, 4 unknown; for a batch, the highest of its rows.
 An unknown command may have been sent. Under the same key, it is never sent again.";
+
+/// How long a verdict may take before the user is told what it is waiting for.
+const SLOW: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = USAGE, after_help = EXAMPLES)]
@@ -97,13 +102,17 @@ pub(crate) async fn run(
     if args.key.is_none() {
         note::info(format_args!("Sending with --key {key}"));
     }
-    let send = async |client: &mapier_commands::Client| {
+    let send = async |client: &Client| {
         let handle = if args.retry {
             client.retry(&key, command).await?
         } else {
             client.send(&key, command).await?
         };
-        let outcome = match handle.settled().await {
+        let settled = tokio::select! {
+            settled = handle.settled() => settled,
+            never = explain_wait(client, handle.key()) => match never {},
+        };
+        let outcome = match settled {
             Ok(outcome) => outcome,
             // It is recorded, so it may have left: status 1 would pass for "not sent".
             Err(error) => {
@@ -124,6 +133,26 @@ pub(crate) async fn run(
         Ok(verdicts::exit(&outcome))
     };
     args.sending.with_client(account, ledger, stop, send).await
+}
+
+/// Says where a slow command stands: the wait may last minutes, and must not look like a hang.
+async fn explain_wait(client: &Client, key: &str) -> Infallible {
+    let mut told = None;
+    loop {
+        tokio::time::sleep(SLOW).await;
+        let entry = client.entry(key).await.ok().flatten();
+        let stage = entry.map(|entry| entry.stage());
+        let standing = match stage {
+            Some(Stage::Attempted) => "Mapier has not accepted it yet, so it is being resent",
+            Some(Stage::Queued) => "Mapier has queued it, and has not settled it yet",
+            _ => continue,
+        };
+        if std::mem::replace(&mut told, stage) != stage {
+            note::info(format_args!(
+                "{standing}. Ctrl-C is safe: the same --key resumes."
+            ));
+        }
+    }
 }
 
 impl Args {

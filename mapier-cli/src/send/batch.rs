@@ -128,7 +128,7 @@ async fn send(spool: &Spool, client: &Client, output: &Output) -> anyhow::Result
     }
     if tally.total() < spool.count {
         note::info(format_args!(
-            "Stopped with {} unfinished. The same command resumes, and sends nothing twice.",
+            "Stopped with {} unfinished. The same command resumes from the ledger.",
             rows(spool.count - tally.total())
         ));
         if exit == Exit::Done {

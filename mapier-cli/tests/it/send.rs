@@ -145,7 +145,7 @@ async fn a_flood_of_inbound_messages_does_not_disturb_a_sender() {
     sandbox.settle("k", &Plan::succeed());
     let finished = sending.finish().await;
     verdict(&finished, "done");
-    assert_eq!(finished.stderr, "");
+    assert!(!finished.stderr.contains("warning"), "{finished:?}");
 }
 
 #[tokio::test]
