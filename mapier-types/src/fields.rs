@@ -20,7 +20,10 @@ pub(crate) fn read<'a>(
     fields: &mut [Field<'a>],
     slot_of: impl Fn(&str) -> Option<usize>,
 ) -> Result<(), DecodeError> {
-    // A fold, unlike `all`, is vectorised.
+    #[expect(
+        clippy::needless_bitwise_bool,
+        reason = "a loop without branches is vectorised"
+    )]
     let is_plain = !json
         .bytes()
         .fold(false, |odd, byte| odd | (byte < b' ') | (byte == b'\\'));
