@@ -120,10 +120,10 @@ async fn run(
     };
     *meter.lock().unwrap() = Meter::default();
     let began = Instant::now();
-    let mut sent = stream::iter(0..commands)
-        .map(|number| send(number))
+    let mut sending = stream::iter(0..commands)
+        .map(&send)
         .buffer_unordered(IN_FLIGHT);
-    while sent.next().await.transpose()?.is_some() {}
+    while sending.next().await.transpose()?.is_some() {}
     let (elapsed, Meter { syncs, time }) = (began.elapsed(), *meter.lock().unwrap());
     client.shutdown(Duration::ZERO).await?;
 
@@ -219,7 +219,7 @@ impl Store for Metered {
 
     fn commit(&mut self) -> Result<(), LedgerError> {
         self.meter.lock().unwrap().syncs += u32::from(std::mem::take(&mut self.has_written));
-        self.timed(|store| store.commit())
+        self.timed(Store::commit)
     }
 
     fn rollback(&mut self) {

@@ -26,7 +26,7 @@ const BURST: usize = 30;
 pub(crate) async fn run(url: &str, messages: usize) -> Result<()> {
     let sandbox = Sandbox::start().await?;
     sandbox.configure(|settings| {
-        settings.mix = vec![(50, Plan::succeed()), (1, Plan::succeed().lose_reply())]
+        settings.mix = vec![(50, Plan::succeed()), (1, Plan::succeed().lose_reply())];
     });
     let mut workers = (0..WORKERS)
         .map(|_| start_worker(&sandbox, url))

@@ -37,7 +37,7 @@ async fn commands_to_one_conversation_are_posted_in_order_through_faults(world: 
             .map(|plan| (1, plan))
             .into_iter()
             .chain([(40, Plan::succeed())])
-            .collect()
+            .collect();
     });
     let rows = (0..300).map(|number| {
         (

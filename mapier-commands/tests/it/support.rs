@@ -68,9 +68,10 @@ impl World {
 
     /// Opens the ledger as another process would, behind a rig that can fail it.
     pub(crate) async fn rigged_ledger(&self) -> (Ledger, Rig) {
-        let place = match self.backend {
-            Backend::Memory => self.memory.clone(),
-            _ => Shelf::new(store::open(&self.location, IfMissing::Create).unwrap()),
+        let place = if self.location == "memory" {
+            self.memory.clone()
+        } else {
+            Shelf::new(store::open(&self.location, IfMissing::Create).unwrap())
         };
         let rig = Rig::default();
         let store = Rigged::new(place, rig.clone(), Arc::clone(&self.clock_step));
