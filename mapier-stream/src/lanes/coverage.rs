@@ -21,6 +21,10 @@ pub(super) struct Coverage {
     frontier: Option<Moment>,
     /// The last byte of the connections that lie behind the frontier.
     last_byte: Moment,
+    /// The connections up to `last_paused` went unread for a time. Until `behind_until`, their
+    /// bytes may be old ones, and show nothing.
+    last_paused: Serial,
+    behind_until: Moment,
     /// The connections that may reach past the frontier, oldest first.
     spans: Vec<Span>,
 }
@@ -30,10 +34,10 @@ struct Span {
     serial: Serial,
     opened: Moment,
     heard: Moment,
-    /// It has delivered all that was sent before this, whatever its delay.
+    /// Its opening, or what its orderly end vouches for.
     proven: Moment,
-    /// Until then its bytes may be old ones, and show nothing.
-    behind_until: Moment,
+    /// The opening of the youngest connection with which it has shared a frame.
+    overlap: Moment,
     is_live: bool,
 }
 
@@ -45,24 +49,21 @@ impl Coverage {
             opened: now,
             heard: now,
             proven: now,
-            behind_until: now,
+            overlap: now,
             is_live: true,
         });
     }
 
     pub(super) fn handle_bytes(&mut self, now: Moment, serial: Serial) {
-        self.update(serial, |span| {
-            if now >= span.behind_until {
-                span.heard = now;
-            }
-        });
+        if !self.is_behind(now, serial) {
+            self.update(serial, |span| span.heard = now);
+        }
     }
 
-    pub(super) fn handle_pause(&mut self, now: Moment, length: Duration) {
-        for span in &mut self.spans {
-            span.behind_until =
-                (span.behind_until.max(now) + length + length).min(now + LONGEST_CATCH_UP);
-        }
+    pub(super) fn handle_pause(&mut self, now: Moment, length: Duration, last_dialled: Serial) {
+        self.last_paused = last_dialled;
+        self.behind_until =
+            (self.behind_until.max(now) + length + length).min(now + LONGEST_CATCH_UP);
     }
 
     pub(super) fn last_heard(&self) -> Option<Moment> {
@@ -76,26 +77,18 @@ impl Coverage {
 
     /// Both connections carried one frame, so the older had caught up with the younger's opening.
     pub(super) fn handle_overlap(&mut self, older: Serial, younger: Serial) {
-        if let Some(opened) = self
-            .spans
-            .iter()
-            .find(|span| span.serial == younger)
-            .map(|span| span.opened)
-        {
-            // Capped, since the frame may be an old one that the server repeated to the younger.
-            self.update(older, |span| {
-                span.proven = span.proven.max(opened.min(span.heard));
-            });
+        if let Some(&Span { opened, .. }) = self.spans.iter().find(|span| span.serial == younger) {
+            self.update(older, |span| span.overlap = opened);
         }
     }
 
     /// An orderly end vouches as a byte does, but a gap is still dated from the last real one.
     pub(super) fn handle_orderly_end(&mut self, now: Moment, serial: Serial) {
-        self.update(serial, |span| {
-            if now >= span.behind_until {
-                span.proven = span.proven.max(now - IN_FLIGHT);
-            }
-        });
+        if !self.is_behind(now, serial) {
+            self.update(serial, |span| {
+                span.proven = span.proven.max(now - IN_FLIGHT)
+            });
+        }
     }
 
     pub(super) fn handle_closed(&mut self, serial: Serial) {
@@ -108,7 +101,7 @@ impl Coverage {
         let mut is_pending = false;
         let mut next = 0;
         while let Some(span) = self.spans.get(next).filter(|span| span.opened <= *frontier) {
-            *frontier = span.proven.max(span.heard - IN_FLIGHT).max(*frontier);
+            *frontier = span.reach().max(*frontier);
             self.last_byte = self.last_byte.max(span.heard);
             is_pending |= span.is_live;
             if span.is_live {
@@ -134,9 +127,22 @@ impl Coverage {
         self.spans.len()
     }
 
+    fn is_behind(&self, now: Moment, serial: Serial) -> bool {
+        serial <= self.last_paused && now < self.behind_until
+    }
+
     fn update(&mut self, serial: Serial, change: impl FnOnce(&mut Span)) {
         if let Some(span) = self.spans.iter_mut().find(|span| span.serial == serial) {
             change(span);
         }
+    }
+}
+
+impl Span {
+    /// It has delivered all that was sent from its opening up to this.
+    fn reach(&self) -> Moment {
+        // Capped, since the shared frame may be an old one that the server repeated to the younger.
+        let overlap = self.overlap.min(self.heard);
+        self.proven.max(overlap).max(self.heard - IN_FLIGHT)
     }
 }

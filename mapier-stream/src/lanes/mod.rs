@@ -93,7 +93,7 @@ impl Lanes {
 
     /// The driver has not read the lanes for `length`, so what they bring next may be old.
     pub fn handle_pause(&mut self, now: Moment, length: Duration) {
-        self.coverage.handle_pause(now, length);
+        self.coverage.handle_pause(now, length, self.last_serial);
     }
 
     /// The lane carried a frame. Returns whether to deliver it: `false` for a copy.

@@ -330,3 +330,28 @@ fn a_lane_that_events_pass_by_is_replaced_long_before_its_idle_timeout() {
     assert!(matches!(bench.next_action(), LaneAction::Close(1, Some(_))));
     assert_eq!((bench.dial(), bench.now), (1, missed + secs(10)));
 }
+
+#[test]
+fn a_connection_that_was_being_dialled_during_a_pause_is_behind_too() {
+    let mut bench = Bench::dialling();
+    bench.now += secs(10);
+    bench.lanes.handle_pause(bench.now, secs(10));
+    bench.open(1);
+    let opened = bench.now;
+    bench.hear(secs(5), 1);
+    bench.cut(0);
+    bench.cut(1);
+    bench.connect();
+    assert_eq!(bench.gaps().last().unwrap().start, opened);
+}
+
+#[test]
+fn a_shared_frame_shows_that_even_a_brief_overlap_was_no_gap() {
+    let mut bench = Bench::dialling();
+    assert!(bench.delivers(0, SUCCEEDED));
+    bench.open(1);
+    assert!(!bench.delivers(1, SUCCEEDED));
+    bench.hear(millis(100), 0);
+    bench.cut(0);
+    assert_eq!(bench.gaps(), []);
+}
