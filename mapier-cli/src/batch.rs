@@ -65,6 +65,10 @@ pub fn read(file: impl Read, mut each: impl FnMut(Row) -> io::Result<()>) -> Res
     for row in rows {
         match row.and_then(|row| keys.admit(row)) {
             Ok(row) => each(row)?,
+            // Every line of an array would be a further problem, and bury this one.
+            Err(problem) if problem.cause == Cause::JsonArray && problem.row == 1 => {
+                return Err(Error::Rows(vec![problem]));
+            }
             Err(problem) => problems.push(problem),
         }
         if keys.rows.len() > MAX_ROWS {

@@ -153,6 +153,17 @@ fn a_file_that_could_be_misread_is_refused_with_the_cause() {
 }
 
 #[test]
+fn an_array_of_many_lines_is_one_problem() {
+    let error = read("[\n  {\n    \"key\": \"k\"\n  }\n]\n")
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.starts_with("row 1: this is a JSON array") && !error.contains('\n'),
+        "{error}"
+    );
+}
+
+#[test]
 fn an_endless_line_is_refused_at_the_limit() {
     let result = batch::read(std::io::repeat(b'x'), |_| Ok(()));
     assert!(matches!(result, Err(Error::LineTooLong(1))));

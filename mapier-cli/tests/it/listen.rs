@@ -1,16 +1,9 @@
-//! `mapier listen`, with its default settings.
+//! `mapier listen`.
 
-use std::time::Duration;
-
-use futures_util::future::join_all;
-use mapier_sandbox::{CONVERSATION, Ids, Refusal};
+use mapier_sandbox::{CONVERSATION, Refusal};
 use serde_json::json;
-use tokio::time::{Instant, interval, sleep};
 
 use crate::run::sandbox;
-
-/// The span over which connections are counted.
-const WATCH: Duration = Duration::from_secs(40);
 
 #[tokio::test]
 async fn every_frame_gives_one_valid_line() {
@@ -69,103 +62,4 @@ async fn a_time_without_a_lane_is_reported_as_a_gap() {
     listen.note("Ready").await;
     sandbox.drop_streams();
     listen.note("a gap of").await;
-}
-
-/// These take real time but nearly no CPU, so they run side by side, as one test.
-#[tokio::test]
-async fn a_long_run_loses_nothing_doubles_nothing_and_is_polite() {
-    let drops = [Ids::All, Ids::Some, Ids::None]
-        .into_iter()
-        .flat_map(|ids| [Drops::ByAge, Drops::ByCuts].map(|drops| loses_nothing(ids, drops)));
-    tokio::join!(
-        join_all(drops),
-        spares_a_server_that_closes_at_once(),
-        spares_a_server_that_allows_one_connection(),
-        heeds_retry_after_on_both_lanes(),
-    );
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Drops {
-    ByAge,
-    ByCuts,
-}
-
-async fn loses_nothing(ids: Ids, drops: Drops) {
-    const APART: Duration = Duration::from_secs(10);
-    let (sandbox, user) = sandbox().await;
-    sandbox.configure(|settings| {
-        settings.ids = ids;
-        settings.open_delay = Duration::from_millis(300);
-        settings.max_age = (drops == Drops::ByAge).then_some(APART);
-    });
-    let mut listen = user.start(&["listen"]);
-    listen.note("Ready").await;
-
-    let speak = async {
-        let (started, mut cuts, mut said) = (Instant::now(), 1, 0);
-        let mut pace = interval(Duration::from_millis(20));
-        while started.elapsed() < WATCH {
-            pace.tick().await;
-            // Receipts have no identity of their own, which is the harder case for the merge.
-            let name = if said % 2 == 0 { "message" } else { "receipt" };
-            sandbox.emit(name, &json!({ "externalId": said.to_string() }).to_string());
-            said += 1;
-            if drops == Drops::ByCuts && started.elapsed() > APART * cuts {
-                assert!(sandbox.drop_stream());
-                cuts += 1;
-            }
-        }
-        sandbox.emit("end", "{}");
-        said
-    };
-    let hear = async {
-        let mut heard: Vec<u32> = Vec::new();
-        while let Some(id) = listen.line().await["data"]["externalId"].as_str() {
-            heard.push(id.parse().unwrap());
-        }
-        heard
-    };
-    let (said, mut heard) = tokio::join!(speak, hear);
-    heard.sort_unstable();
-    assert!(
-        heard.iter().copied().eq(0..said),
-        "{ids:?}, {drops:?}: {heard:?}"
-    );
-    assert!(sandbox.stats().streams_opened >= 5);
-}
-
-async fn spares_a_server_that_closes_at_once() {
-    let (sandbox, user) = sandbox().await;
-    sandbox.configure(|settings| settings.max_age = Some(Duration::ZERO));
-    let _listen = user.start(&["listen"]);
-    sleep(WATCH).await;
-    let requests = sandbox.stats().stream_requests;
-    assert!((3..=16).contains(&requests), "{requests}");
-}
-
-async fn spares_a_server_that_allows_one_connection() {
-    let (sandbox, user) = sandbox().await;
-    sandbox.configure(|settings| settings.max_streams = Some(1));
-    let mut listen = user.start(&["listen"]);
-    tokio::join!(listen.note("running on one lane"), sleep(WATCH));
-    let stats = sandbox.stats();
-    assert!(
-        stats.stream_requests <= 10 && stats.streams_opened == 1,
-        "{stats:?}"
-    );
-}
-
-async fn heeds_retry_after_on_both_lanes() {
-    let (sandbox, user) = sandbox().await;
-    let mut listen = user.start(&["listen"]);
-    listen.note("2 lanes are up").await;
-    sandbox.refuse_next_streams([Refusal::new(429).retry_after(9)]);
-    sandbox.drop_stream();
-    listen.note("429").await;
-    sandbox.drop_streams();
-    sandbox.wait_until(|stats| stats.streams_open == 2).await;
-    let requests = sandbox.stream_requests();
-    assert_eq!(requests[2].status, Some(429));
-    assert!(requests[3].at >= requests[2].at + Duration::from_secs(9));
 }

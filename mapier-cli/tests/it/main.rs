@@ -1,5 +1,6 @@
 //! The real binary, against servers on loopback.
 
+mod availability;
 mod batch;
 mod batch_files;
 mod doctor;
