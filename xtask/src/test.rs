@@ -5,22 +5,27 @@ use anyhow::Result;
 use crate::postgres::{Postgres, URL_VARIABLE};
 use crate::process::{self, cargo};
 
-/// Runs the tests; `args` go to `cargo test`. Only those that need PostgreSQL are `#[ignore]`d.
+/// Runs the tests, the slow `#[ignore]`d ones too; `args` go to `cargo test`. Those that need
+/// PostgreSQL have `postgres` in their path.
 pub(crate) fn run(args: &[String]) -> Result<()> {
     let required = std::env::var_os("CI").is_some();
     let postgres = (required || Postgres::is_installed())
         .then(Postgres::start)
         .transpose()?;
-    let mut tests = cargo("test --all-features");
+    let mut tests = cargo("test --all-features --no-fail-fast");
     if !args.iter().any(|arg| arg == "-p" || arg == "--package") {
         tests.arg("--workspace");
     }
-    tests.args(args);
-    if let Some(postgres) = &postgres {
-        tests
-            .env(URL_VARIABLE, postgres.url())
-            .args(["--", "--include-ignored"]);
-    }
+    tests.args(args).args(["--", "--include-ignored"]);
+    // Most tests wait for a timer or a socket, so more run at once than there are cores.
+    tests.env(
+        "RUST_TEST_THREADS",
+        std::env::var("RUST_TEST_THREADS").unwrap_or_else(|_| "6".to_owned()),
+    );
+    match &postgres {
+        Some(postgres) => tests.env(URL_VARIABLE, postgres.url()),
+        None => tests.args(["--skip", "postgres"]),
+    };
     process::run(&mut tests)?;
     if postgres.is_none() {
         eprintln!(

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use mapier_types::Frame;
 use sse_wire::Event;
 
@@ -29,9 +29,9 @@ struct Reader {
     debts: Debts,
     /// The youngest connection with which it has shared a frame.
     caught_up_with: Serial,
-    /// The commands for which a younger connection, not yet caught up with, has delivered a frame.
-    /// Any other frame that this one brings for them is from before that connection, and so older.
-    overtaken: HashSet<u64>,
+    /// For each command, the youngest connection that has delivered a frame for it and has yet to be
+    /// caught up with. Any other frame that this one brings for that command is therefore older.
+    overtaken: HashMap<u64, Serial>,
 }
 
 pub(super) enum Admission {
@@ -54,7 +54,7 @@ impl Merge {
     }
 
     pub(super) fn handle_dialled(&mut self, now: Moment, lane: usize, serial: Serial) {
-        let (debts, overtaken) = (Debts::new(now), HashSet::default());
+        let (debts, overtaken) = (Debts::new(now), HashMap::default());
         self.readers.push(Reader {
             lane,
             serial,
@@ -138,7 +138,9 @@ impl Merge {
         let Some(reader) = self.behind(older, younger) else {
             return Admission::Copy;
         };
-        (reader.caught_up_with, reader.overtaken) = (younger, HashSet::default());
+        reader.caught_up_with = younger;
+        reader.overtaken.retain(|_, by| *by > younger);
+        reader.overtaken.shrink_to_fit();
         Admission::FirstShared { older, younger }
     }
 
@@ -154,11 +156,12 @@ impl Merge {
             return false;
         };
         let command = self.hasher.hash_one(settlement.command_id());
-        if self.readers[reader].overtaken.contains(&command) {
+        if self.readers[reader].overtaken.contains_key(&command) {
             return true;
         }
         for other in self.readers.iter_mut().filter(|other| is_behind(other)) {
-            other.overtaken.insert(command);
+            let by = other.overtaken.entry(command).or_default();
+            *by = serial.max(*by);
         }
         false
     }

@@ -126,30 +126,34 @@ pub struct LaneDown {
     pub last_heard: Option<Timestamp>,
 }
 
+impl LaneDown {
+    /// The cause, in terms of the account.
+    pub fn reason(&self) -> String {
+        match self.cause.refusal() {
+            Some(refusal) if refusal.status() == 404 => {
+                let is_certain = refusal.excerpt().contains("no_connector");
+                let doubt = if is_certain {
+                    ""
+                } else {
+                    ", or MAPIER_BASE_URL is wrong"
+                };
+                format!("the account's Mac connector is away (HTTP 404){doubt}")
+            }
+            Some(refusal) if self.lanes_up > 0 => format!("a spare lane was refused: {refusal}"),
+            _ => self.cause.to_string(),
+        }
+    }
+}
+
 impl fmt::Display for LaneDown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            cause,
-            retry_in,
-            lanes_up,
-            ..
-        } = self;
-        match cause.refusal() {
-            Some(refusal) if refusal.status() == 404 => {
-                f.write_str("the account's Mac connector is away (HTTP 404)")?;
-                if !refusal.excerpt().contains("no_connector") {
-                    f.write_str(", or MAPIER_BASE_URL is wrong")?;
-                }
-            }
-            Some(_) if *lanes_up > 0 => write!(f, "a spare lane was refused: {cause}")?,
-            _ => write!(f, "{cause}")?,
-        }
-        match lanes_up {
+        f.write_str(&self.reason())?;
+        match self.lanes_up {
             0 => f.write_str("; no lane is up")?,
             1 => f.write_str("; running on one lane")?,
-            _ => write!(f, "; running on {lanes_up} lanes")?,
+            lanes => write!(f, "; running on {lanes} lanes")?,
         }
-        write!(f, ", trying again in {:.1}s", retry_in.as_secs_f64())
+        write!(f, ", trying again in {:.1}s", self.retry_in.as_secs_f64())
     }
 }
 

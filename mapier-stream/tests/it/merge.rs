@@ -355,3 +355,14 @@ fn a_shared_frame_shows_that_even_a_brief_overlap_was_no_gap() {
     bench.cut(0);
     assert_eq!(bench.gaps(), []);
 }
+
+#[test]
+fn catching_up_with_one_connection_does_not_let_a_frame_pass_a_later_ones() {
+    let failed = Event::new(r#"{"commandId":"c","status":"failed"}"#).with_name("command");
+    let mut bench = Bench::both_open();
+    assert!(bench.delivers(1, AMBIGUOUS));
+    bench.cut(1);
+    bench.connect();
+    assert!(bench.delivers(1, SUCCEEDED));
+    assert!(!bench.delivers(0, AMBIGUOUS) && !bench.delivers(0, failed));
+}
