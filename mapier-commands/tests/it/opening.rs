@@ -120,6 +120,45 @@ async fn a_corrupt_or_newer_file_is_refused_and_left_as_it_is() {
 }
 
 #[tokio::test]
+async fn a_ledger_of_format_1_still_answers_for_its_keys() {
+    let world = World::new(Backend::Sqlite).await;
+    rusqlite::Connection::open(&world.location)
+        .unwrap()
+        .execute_batch(include_str!("opening/format-1.sql"))
+        .unwrap();
+    // Its entries belong to this URL, which the dialer turns into the sandbox.
+    let sandbox = world.sandbox.server().address();
+    let connector = mapier_commands::Connector::builder()
+        .dialer(move |_, _| tokio::net::TcpStream::connect(sandbox));
+    let account = Account::new("http://127.0.0.1:54872", API_KEY)
+        .unwrap()
+        .with_connector(connector.build());
+    let client = Client::builder(account, world.ledger().await)
+        .timeout(Duration::ZERO)
+        .resend_window(Duration::ZERO)
+        .connect()
+        .await
+        .unwrap();
+
+    assert_eq!(
+        client.entry("refused").await.unwrap().unwrap().verdict(),
+        Some(Verdict::NotDone)
+    );
+    for (key, verdict) in [
+        ("done", Verdict::Done),
+        ("queued", Verdict::Unknown),
+        ("attempted", Verdict::Unknown),
+    ] {
+        let handle = client
+            .send(key, mapier_commands::Command::text("c", "x"))
+            .await
+            .unwrap();
+        assert_eq!(handle.settled().await.unwrap().verdict(), verdict);
+    }
+    assert_eq!(world.sandbox.stats().posts, 0);
+}
+
+#[tokio::test]
 async fn a_damaged_entry_is_never_taken_for_a_free_key_and_stops_no_other() {
     let world = World::new(Backend::Sqlite).await;
     let client = world.client().await;
