@@ -14,6 +14,7 @@ use sse_wire::Event;
 const LANES: usize = 3;
 /// The merge remembers a frame for at least ten minutes.
 const MEMORY: Duration = Duration::from_secs(590);
+const OPENING_SLACK: Duration = Duration::from_millis(500);
 
 libfuzzer_sys::fuzz_target!(|steps: &[u8]| {
     let mut world = World::new();
@@ -50,6 +51,9 @@ enum Frame {
 #[derive(Default)]
 struct Connection {
     is_open: bool,
+    dialled: Moment,
+    /// Until then the merge cannot know where it joined a run of twins, and delivers when in doubt.
+    young_until: Moment,
     in_flight: VecDeque<Frame>,
     twins_read: usize,
 }
@@ -105,6 +109,7 @@ impl World {
             .filter(|connection| connection.is_open)
         {
             connection.in_flight.push_back(frame);
+            self.can_count_twins &= frame != Frame::Twin || self.now > connection.young_until;
         }
     }
 
@@ -165,6 +170,7 @@ impl World {
             .filter(|connection| !connection.is_open)
         {
             connection.is_open = true;
+            connection.young_until = self.now + (self.now - connection.dialled) + OPENING_SLACK;
             self.can_count_twins &= !self.has_emitted_twins;
             self.machine.handle_opened(self.now, lane);
         }
@@ -197,11 +203,11 @@ impl World {
         while let Some(action) = self.machine.poll_action() {
             match action {
                 LaneAction::Connect(lane) => {
-                    assert!(
-                        self.connections
-                            .insert(lane, Connection::default())
-                            .is_none()
-                    );
+                    let connection = Connection {
+                        dialled: self.now,
+                        ..Connection::default()
+                    };
+                    assert!(self.connections.insert(lane, connection).is_none());
                 }
                 LaneAction::Close(lane, _) => assert!(self.remove(lane).is_some()),
                 LaneAction::Gap(gap) => assert!(gap.start <= gap.end && gap.end <= self.now),

@@ -2,8 +2,10 @@
 //!
 //! A server thread writes 60,000 settlements as fast as it can, in HTTP chunks of 16 KiB or of one
 //! frame. The client runs alone on its thread, whose CPU time from the first event to the last is
-//! the measure. The clients take turns, and each gets its median. The count and the size of the
-//! events are checked. An argument keeps only the clients whose name contains it, for a profile.
+//! the measure. The clients take turns in a shuffled order, and each gets its median. The count and
+//! the size of the events are checked.
+//!
+//! An argument keeps only the clients whose name contains it, for a profile.
 
 #[path = "support/clients.rs"]
 mod clients;
@@ -23,7 +25,7 @@ use cpu_time::ThreadTime;
 use server::Server;
 
 const EVENTS: u32 = 60_000;
-const TURNS: usize = 21;
+const TURNS: usize = 41;
 /// The bytes of a frame that are not its name, id or data.
 const FRAMING: usize = "id: \nevent: \ndata: \n\n".len();
 
@@ -35,6 +37,7 @@ fn main() {
             .as_ref()
             .is_none_or(|filter| client.name().contains(filter))
     });
+    let mut rng = fastrand::Rng::with_seed(1);
     let frames = settlements::frames(1, EVENTS as usize, true);
     let payload = frames.iter().map(|frame| frame.len() - FRAMING).sum();
 
@@ -47,9 +50,11 @@ fn main() {
         ("One chunk a frame", server::chunked(&frames), ["0.67", ""]),
     ] {
         let mut samples = vec![Vec::new(); clients.len()];
+        let mut turn: Vec<_> = clients.iter().zip(&mut samples).collect();
         for _ in 0..TURNS {
-            for (&client, samples) in clients.iter().zip(&mut samples) {
-                samples.push(measure(client, &wire, payload));
+            rng.shuffle(&mut turn);
+            for (client, samples) in &mut turn {
+                samples.push(measure(**client, &wire, payload));
             }
         }
         println!(
