@@ -119,6 +119,7 @@ impl Ledger {
             status,
             look_every,
             has_opened,
+            last_write: Duration::ZERO,
         };
         // Without the thread the channel closes, and every call fails with an error that says so.
         std::thread::Builder::new()

@@ -21,6 +21,7 @@ const FORMAT_VERSION: u32 = 1;
 const FORMAT: &str = "format";
 /// The most jobs in one transaction, which bounds how long other workers wait for the lock.
 const MAX_BATCH: usize = 1024;
+const MAX_LINGER: Duration = Duration::from_micros(500);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Serialize, Deserialize)]
@@ -53,6 +54,8 @@ pub(super) struct Writer {
     pub(super) status: Arc<Status>,
     pub(super) look_every: Duration,
     pub(super) has_opened: bool,
+    /// How long the last write transaction took.
+    pub(super) last_write: Duration,
 }
 
 struct Backlog {
@@ -88,6 +91,9 @@ impl Writer {
                 Err(RecvTimeoutError::Disconnected) if is_idle => return,
                 received => received.ok(),
             };
+            if matches!(first, Some(Message::Job(Kind::Write | Kind::Insist, _))) {
+                self.linger();
+            }
             for message in first.into_iter().chain(messages.try_iter()) {
                 match message {
                     Message::Job(Kind::Read, job) => reads.jobs.push_back((Kind::Read, job)),
@@ -109,6 +115,15 @@ impl Writer {
         }
     }
 
+    /// One step tends to bring another, such as a reply the next command's attempt. Where commits
+    /// are slow, a small part of one is well spent waiting for it.
+    fn linger(&self) {
+        let time = (self.last_write / 4).min(MAX_LINGER);
+        if time >= MAX_LINGER / 5 {
+            std::thread::sleep(time);
+        }
+    }
+
     /// Runs one batch. Returns `false` if the store failed.
     fn work_off(&mut self, backlog: &mut Backlog, is_closing: bool) -> bool {
         let count = backlog.jobs.len().min(MAX_BATCH);
@@ -121,6 +136,7 @@ impl Writer {
                 self.has_opened = true;
                 backlog.failing_since = None;
                 if backlog.access == Access::Write {
+                    self.last_write = started.elapsed();
                     self.status
                         .trouble
                         .send_if_modified(|trouble| trouble.take().is_some());

@@ -133,7 +133,7 @@ impl Listener {
             ResponseEvent::LaneDown(down) => {
                 let cause = down.to_string();
                 worker.report_change(|presence| {
-                    presence.handle_lane_down(down.lane, up_until(&down), &cause);
+                    presence.handle_lane_down(down.lane, up_until(&down), &down.reason());
                 });
                 lock(&worker.audience).tell_all(Event::LaneDown {
                     lane: down.lane,
