@@ -39,6 +39,7 @@ pub struct Binding<S, E = S, T = ()> {
 type ToEvents<S, E> = Arc<dyn Fn(S) -> Vec<Event<E>> + Send + Sync>;
 type ReadVersion<A> = Arc<dyn Fn(&A) -> Result<Option<Version>, InvalidVersion> + Send + Sync>;
 type ReadKey<E> = Arc<dyn Fn(&Event<E>) -> Cow<'_, str> + Send + Sync>;
+type Filter = Arc<dyn Fn(sse_wire::Event<'_>) -> bool + Send + Sync>;
 type Compare = Arc<dyn Fn(&Version, &Version) -> Ordering + Send + Sync>;
 type Apply<E, T> = Arc<dyn Fn(&mut T, &Event<E>) -> Result<(), BoxError> + Send + Sync>;
 
@@ -55,7 +56,8 @@ pub(crate) struct Rules<S, E> {
 pub(crate) struct Settings {
     pub(crate) order: Order,
     pub(crate) terminal: Vec<CompactString>,
-    pub(crate) ignored: Vec<CompactString>,
+    pub(crate) ignored: Vec<Filter>,
+    pub(crate) repairs_leaps: bool,
     pub(crate) versionless: bool,
     pub(crate) trusts_replay: bool,
     pub(crate) reduces_across_gaps: bool,
@@ -196,6 +198,14 @@ impl<S, E, T> Binding<S, E, T> {
         self
     }
 
+    /// Versions may rise by more than one, so a leap only hints at a loss and costs no poll. But if
+    /// the next snapshot is at the version last delivered, its events come as a repair. For a
+    /// reader of deltas that has no [reducer](Self::reduce) to mend its state.
+    pub fn repair_leaps(mut self) -> Self {
+        self.rules.settings.repairs_leaps = true;
+        self
+    }
+
     /// Replaces [the built-in order](Version::compare). It alone then decides what is newer, across
     /// epochs too.
     pub fn order(
@@ -213,8 +223,17 @@ impl<S, E, T> Binding<S, E, T> {
     }
 
     /// Names the frames that are no events, such as `ping`. They are dropped without being decoded.
-    pub fn ignore<N: AsRef<str>>(mut self, names: impl IntoIterator<Item = N>) -> Self {
-        self.rules.settings.ignored = names.into_iter().map(CompactString::new).collect();
+    pub fn ignore<N: AsRef<str>>(self, names: impl IntoIterator<Item = N>) -> Self {
+        let names: Vec<_> = names.into_iter().map(CompactString::new).collect();
+        self.ignore_if(move |frame| names.iter().any(|name| name == frame.name()))
+    }
+
+    /// As [`ignore`](Self::ignore), for frames that their name alone does not tell apart.
+    pub fn ignore_if(
+        mut self,
+        is_no_event: impl Fn(sse_wire::Event<'_>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.rules.settings.ignored.push(Arc::new(is_no_event));
         self
     }
 
@@ -276,8 +295,8 @@ impl<S, E, T> Binding<S, E, T> {
     }
 
     #[inline]
-    pub(crate) fn ignores(&self, name: &str) -> bool {
-        self.rules.settings.ignored.iter().any(|skip| skip == name)
+    pub(crate) fn ignores(&self, frame: sse_wire::Event<'_>) -> bool {
+        self.rules.settings.ignored.iter().any(|skips| skips(frame))
     }
 }
 

@@ -1,6 +1,8 @@
 //! Runs the machine on Tokio.
 
+mod hooks;
 mod inbox;
+mod pause;
 mod poll_gate;
 mod requests;
 mod subscription;
@@ -11,13 +13,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, watch};
 
+use self::hooks::Hooks;
 use self::inbox::{Inbox, Outlet};
 pub use self::poll_gate::PollGate;
 pub use self::subscription::{Handle, Subscription};
-use self::task::{Command, Hooks, Task};
+use self::task::{Command, Task};
 use crate::machine::Machine;
 use crate::{Binding, Channel, ConfigError, Decode, Diagnostic, Policy, Transport};
 
@@ -190,7 +192,7 @@ impl<E, T> SharedStream<E, T> {
     }
 
     /// As [`subscribe`](Self::subscribe), with changes to the settings for its polls, buffers and
-    /// budgets. Those for the stream and for refusals are shared, and stay the binding's.
+    /// budgets. Those for the stream, its pauses and refusals are shared, and stay the binding's.
     ///
     /// # Errors
     /// Fails if the changed policy cannot work.
@@ -205,7 +207,10 @@ impl<E, T> SharedStream<E, T> {
     fn add(&self, key: &str, policy: Arc<Policy>) -> Subscription<E, T> {
         let inbox = Arc::new(Inbox::new(policy.unread_limit));
         let (state, watched) = watch::channel(None);
-        let outlet = Outlet::new(Arc::clone(&inbox), state);
+        let outlet = Outlet {
+            inbox: Arc::clone(&inbox),
+            state,
+        };
         let key = key.into();
         self.remote.send(Command::Subscribe {
             key,
@@ -253,5 +258,3 @@ impl<E, T> Clone for Remote<E, T> {
         }
     }
 }
-
-type Renew = Arc<dyn Fn(u16, Channel) -> BoxFuture<'static, bool> + Send + Sync>;

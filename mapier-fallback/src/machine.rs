@@ -98,7 +98,7 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
     }
 
     /// As [`subscribe`](Self::subscribe), with changes to the settings for its polls, buffers and
-    /// budgets. Those for the stream and for refusals are shared, and stay the binding's.
+    /// budgets. Those for the stream, its pauses and refusals are shared, and stay the binding's.
     ///
     /// # Errors
     /// Fails if the changed policy cannot work.
@@ -216,7 +216,7 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         self.roster.binding.is_terminal(name)
     }
 
-    fn policy(&self) -> &Arc<Policy> {
+    pub(crate) fn policy(&self) -> &Arc<Policy> {
         &self.roster.binding.rules.settings.policy
     }
 

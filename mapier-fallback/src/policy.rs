@@ -23,6 +23,9 @@ pub struct Policy {
     /// Whether to fetch a snapshot as soon as the stream is open, holding events back meanwhile.
     /// On by default; without it the first poll waits for the deadman.
     pub eager: bool,
+    /// How long that first poll waits for the stream to open, if the deadman is no shorter: 2 s.
+    /// Many servers hold a response's head back until its first event.
+    pub first_poll_wait: Option<Duration>,
 
     /// How long after the last good poll or versioned event the next poll goes out: 10 s.
     pub deadman_delay: Duration,
@@ -48,6 +51,10 @@ pub struct Policy {
     /// How many unread events the driver keeps, beside those of one snapshot: 1,000. Beyond that,
     /// see [`Event::missed`](crate::Event::missed).
     pub unread_limit: usize,
+    /// How long the stream is left unread for a reader that has so many, before the oldest are
+    /// dropped: 1 s. With `None` it waits as long as it takes, and time stands still meanwhile: no
+    /// poll skips the events that wait, and no timeout or budget runs out.
+    pub pause_for_reader: Option<Duration>,
     /// The subscription stops this long after it was made. Off by default.
     pub max_duration: Option<Duration>,
     /// The subscription stops when it would send one poll more than this. Off by default.
@@ -109,6 +116,7 @@ impl Policy {
         Self {
             poll_only: false,
             eager: true,
+            first_poll_wait: Some(seconds(2)),
             deadman_delay: seconds(10),
             deadman_growth: 1.5,
             deadman_cap: seconds(60),
@@ -119,6 +127,7 @@ impl Policy {
             buffer_limit: 1000,
             hydration_attempts: 3,
             unread_limit: 1000,
+            pause_for_reader: Some(seconds(1)),
             max_duration: None,
             max_polls: None,
             connect_timeout: Some(seconds(15)),

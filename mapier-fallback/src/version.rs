@@ -1,11 +1,13 @@
 //! Versions: how they are read and how they compare.
 
+mod convert;
+
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
-use serde_json::Value;
+pub use self::convert::IntoVersion;
 
 /// A place in the history of one resource.
 ///
@@ -40,7 +42,7 @@ enum Repr {
 }
 
 /// The most digits that always fit in a `u64`.
-const SHORT_DIGITS: usize = 19;
+const SHORT_DIGITS: u8 = 19;
 
 /// How one version stands to another, when both have an epoch and a counter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,20 +59,31 @@ impl Version {
     /// Reads an event id of the form `42` or `1754838000000-7`. Any other id is no version.
     #[inline]
     pub fn from_id(id: &str) -> Option<Self> {
-        let (epoch, counter) = split(id)?;
-        if epoch.len() > SHORT_DIGITS || counter.len() > SHORT_DIGITS {
-            return Some(Self(Repr::Text(id.into())));
+        let (mut epoch, mut epoch_width, mut counter, mut counter_width) = (0, 0, 0, 0);
+        for byte in id.bytes() {
+            match byte {
+                b'0'..=b'9' if counter_width == SHORT_DIGITS => return Self::from_long_id(id),
+                b'0'..=b'9' => {
+                    counter = counter * 10 + u64::from(byte - b'0');
+                    counter_width += 1;
+                }
+                b'-' if epoch_width == 0 && counter_width > 0 => {
+                    (epoch, epoch_width, counter, counter_width) = (counter, counter_width, 0, 0);
+                }
+                _ => return None,
+            }
         }
-        let value = |digits: &str| {
-            let bytes = digits.bytes();
-            bytes.fold(0, |value, digit| value * 10 + u64::from(digit - b'0'))
-        };
-        Some(Self(Repr::Short {
-            epoch: value(epoch),
-            counter: value(counter),
-            epoch_width: epoch.len().try_into().ok()?,
-            counter_width: counter.len().try_into().ok()?,
+        (counter_width > 0).then_some(Self(Repr::Short {
+            epoch,
+            counter,
+            epoch_width,
+            counter_width,
         }))
+    }
+
+    #[cold]
+    fn from_long_id(id: &str) -> Option<Self> {
+        split(id).map(|_| Self(Repr::Text(id.into())))
     }
 
     /// Reads a version of any shape.
@@ -142,7 +155,6 @@ impl Version {
 }
 
 /// The digits of the epoch, which are empty for a bare integer, and of the counter.
-#[inline]
 fn split(id: &str) -> Option<(&str, &str)> {
     let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
     let (first, rest) = id.split_at(digits(id));
@@ -245,95 +257,8 @@ impl InvalidVersion {
     }
 }
 
-/// What a binding's version function may return: a number, a `String`, a JSON scalar, a
-/// [`Version`], or an `Option` or `Result` of one.
-///
-/// To read borrowed text without a copy, return [`Version::parse`] of it.
-pub trait IntoVersion {
-    /// The version, or `None` if there is none.
-    ///
-    /// # Errors
-    /// Fails for NaN, an infinity, an empty string, and JSON that is no number or string.
-    fn into_version(self) -> Result<Option<Version>, InvalidVersion>;
-}
-
-impl IntoVersion for Version {
-    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
-        Ok(Some(self))
-    }
-}
-
-impl IntoVersion for &str {
-    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
-        Version::parse(self).map(Some)
-    }
-}
-
-impl IntoVersion for String {
-    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
-        self.as_str().into_version()
-    }
-}
-
-impl IntoVersion for f64 {
-    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
-        if !self.is_finite() {
-            return Err(InvalidVersion(self.to_string().into()));
-        }
-        self.to_string().into_version()
-    }
-}
-
-macro_rules! integer_versions {
-    ($($integer:ty),*) => {$(
-        impl IntoVersion for $integer {
-            #[inline]
-            fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
-                match u64::try_from(self) {
-                    Ok(counter) => Ok(Some(counter.into())),
-                    Err(_) => self.to_string().into_version(),
-                }
-            }
-        }
-    )*};
-}
-integer_versions!(u32, u64, u128, usize, i32, i64, i128);
-
-impl IntoVersion for &Value {
-    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
-        match self {
-            Value::Null => Ok(None),
-            Value::Number(number) => number.to_string().into_version(),
-            Value::String(text) => text.as_str().into_version(),
-            Value::Bool(_) => Err(InvalidVersion("a boolean".into())),
-            Value::Array(_) => Err(InvalidVersion("an array".into())),
-            Value::Object(_) => Err(InvalidVersion("an object".into())),
-        }
-    }
-}
-
-impl IntoVersion for Value {
-    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
-        (&self).into_version()
-    }
-}
-
-impl<V: IntoVersion> IntoVersion for Option<V> {
-    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
-        self.map_or(Ok(None), V::into_version)
-    }
-}
-
-impl<V: IntoVersion> IntoVersion for Result<V, InvalidVersion> {
-    fn into_version(self) -> Result<Option<Version>, InvalidVersion> {
-        self?.into_version()
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn version(text: &str) -> Version {
@@ -342,7 +267,18 @@ mod tests {
 
     #[test]
     fn only_digits_with_at_most_one_inner_dash_are_an_id() {
-        for id in ["", "-1", "+1", "1-", "1-2-3", "1.5", " 1", "1a", "١"] {
+        for id in [
+            "",
+            "-1",
+            "+1",
+            "1-",
+            "1-2-3",
+            "1.5",
+            " 1",
+            "1a",
+            "١",
+            "99999999999999999999x",
+        ] {
             assert!(Version::from_id(id).is_none(), "{id:?}");
         }
     }
@@ -386,16 +322,5 @@ mod tests {
         ] {
             assert_eq!(version(to).step_from(&version(from)), Some(step), "{to}");
         }
-    }
-
-    #[test]
-    fn values_without_an_order_are_invalid() {
-        assert!(f64::NAN.into_version().is_err());
-        assert!(f64::INFINITY.into_version().is_err());
-        for value in [json!(""), json!(true), json!([1]), json!({})] {
-            assert!(value.into_version().is_err());
-        }
-        assert_eq!(json!(null).into_version(), Ok(None));
-        assert_eq!(3.0.into_version(), Ok(Some(3.into())));
     }
 }

@@ -235,12 +235,6 @@ pub(super) struct Outlet<E, T> {
     pub(super) state: watch::Sender<Option<T>>,
 }
 
-impl<E, T> Outlet<E, T> {
-    pub(super) fn new(inbox: Arc<Inbox<E>>, state: watch::Sender<Option<T>>) -> Self {
-        Self { inbox, state }
-    }
-}
-
 impl<E, T> Drop for Outlet<E, T> {
     fn drop(&mut self) {
         self.inbox.stop(StopReason::Aborted);

@@ -29,7 +29,7 @@ pub(super) struct Requests<X> {
 enum Stream {
     Closed,
     Opening(BoxFuture<'static, Result<(Head, Body), BoxError>>),
-    Open(Body),
+    Open { body: Body, unread: Bytes },
 }
 
 pub(super) enum StreamInput {
@@ -60,17 +60,33 @@ impl<X: Transport> Requests<X> {
         self.stream = Stream::Closed;
     }
 
-    pub(super) fn poll_stream(&mut self, cx: &mut Context<'_>) -> Poll<StreamInput> {
+    /// Gives no more frames than there is `room` for. With none, the caller is not woken.
+    pub(super) fn poll_stream(
+        &mut self,
+        cx: &mut Context<'_>,
+        room: Option<usize>,
+    ) -> Poll<StreamInput> {
         let error = match &mut self.stream {
             Stream::Closed => return Poll::Pending,
             Stream::Opening(open) => match ready!(open.poll_unpin(cx)) {
                 Ok((head, body)) => {
-                    self.stream = Stream::Open(body);
+                    self.stream = Stream::Open {
+                        body,
+                        unread: Bytes::new(),
+                    };
                     return Poll::Ready(StreamInput::Head(head));
                 }
                 Err(error) => Some(error),
             },
-            Stream::Open(body) => match ready!(body.poll_next_unpin(cx)).transpose() {
+            Stream::Open { .. } if room == Some(0) => return Poll::Pending,
+            Stream::Open { unread, .. } if !unread.is_empty() => {
+                return Poll::Ready(take_frames(unread, room));
+            }
+            Stream::Open { body, unread } => match ready!(body.poll_next_unpin(cx)).transpose() {
+                Ok(Some(Piece::Bytes(chunk))) => {
+                    *unread = chunk;
+                    return Poll::Ready(take_frames(unread, room));
+                }
                 Ok(Some(piece)) => return Poll::Ready(StreamInput::Piece(piece)),
                 ended => ended.err(),
             },
@@ -119,6 +135,18 @@ impl<X: Transport> Requests<X> {
         }
         None
     }
+}
+
+/// Takes bytes that hold at most `room` frames, since each needs a line break of its own.
+fn take_frames(unread: &mut Bytes, room: Option<usize>) -> StreamInput {
+    let mut line_ends = (1..)
+        .zip(&unread[..])
+        .filter(|(_, byte)| b"\r\n".contains(byte));
+    let taken = match room.and_then(|room| line_ends.nth(room - 1)) {
+        Some((end, _)) => unread.split_to(end),
+        None => std::mem::take(unread),
+    };
+    StreamInput::Piece(Piece::Bytes(taken))
 }
 
 fn next_ready<F: Future>(

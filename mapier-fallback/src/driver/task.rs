@@ -1,28 +1,22 @@
 //! The one task behind a stream: it feeds the machine, and does what the machine says.
 
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use compact_str::CompactString;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use mapier_stream::Clock;
 use slotmap::SecondaryMap;
 use tokio::sync::mpsc;
 
-use super::Renew;
+use super::hooks::Hooks;
 use super::inbox::{Crowding, Inbox, Outlet};
+use super::pause::Pause;
 use super::requests::{Requests, StreamInput};
-use crate::machine::{Action, Cell, Machine, Moment, SubscriptionId, earliest};
-use crate::{Channel, Decode, Diagnostic, Piece, Policy, StopReason, Transport};
-
-/// How long the stream is left unread for a reader whose queue is full. It lets a burst through
-/// whole, and bounds what one slow reader costs the others.
-const PAUSE_FOR_READER: Duration = Duration::from_secs(1);
+use crate::machine::{Action, Cell, Machine, Moment, SubscriptionId};
+use crate::{Decode, Diagnostic, Piece, Policy, StopReason, Transport};
 
 pub(super) enum Command<E, T> {
     Subscribe {
@@ -42,15 +36,6 @@ pub(super) enum Request {
     Stop,
 }
 
-type Report = Box<dyn FnMut(Option<&str>, Diagnostic) + Send>;
-
-#[derive(Default)]
-pub(super) struct Hooks {
-    pub(super) renew: Option<Renew>,
-    pub(super) report: Option<Report>,
-    pub(super) stop: Option<BoxFuture<'static, ()>>,
-}
-
 pub(super) struct Task<X, S, E, T> {
     machine: Machine<S, E, T>,
     requests: Requests<X>,
@@ -59,11 +44,9 @@ pub(super) struct Task<X, S, E, T> {
     stream_refused: Arc<AtomicBool>,
     outlets: SecondaryMap<SubscriptionId, Outlet<E, T>>,
     renewal: Option<BoxFuture<'static, bool>>,
-    /// The readers that the stream is paused for, each until when.
-    awaited: Vec<(SubscriptionId, Moment)>,
+    pause: Pause,
     /// The stop signal has come, so that no subscription starts any more.
     cancelled: bool,
-    clock: Clock,
 }
 
 impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
@@ -75,6 +58,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
         stream_refused: Arc<AtomicBool>,
     ) -> Self {
         Self {
+            pause: Pause::new(machine.policy().pause_for_reader),
             machine,
             requests,
             hooks,
@@ -82,9 +66,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             stream_refused,
             outlets: SecondaryMap::new(),
             renewal: None,
-            awaited: Vec::new(),
             cancelled: false,
-            clock: Clock::new(),
         }
     }
 
@@ -96,7 +78,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
 
     /// Takes one input from each source, so that none starves another. `false` ends the task.
     fn turn(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        let now = self.clock.now();
+        let now = self.pause.now();
         let mut busy = self.take_stop_signal(cx, now);
         match self.commands.poll_recv(cx) {
             Poll::Ready(Some(command)) => {
@@ -106,11 +88,18 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             Poll::Ready(None) => return Poll::Ready(false),
             Poll::Pending => {}
         }
+        self.end_pauses(now);
+        if self.pause.stops_time() {
+            return if busy {
+                Poll::Ready(true)
+            } else {
+                Poll::Pending
+            };
+        }
         busy |= self.take_renewal(cx, now);
         busy |= self.take_answer(cx, now);
-        self.end_pauses(now);
         // The stream comes before the timers, so that bytes that have waited are not taken for silence.
-        busy |= self.awaited.is_empty() && self.read_stream(cx, now);
+        busy |= !self.pause.is_on() && self.read_stream(cx, now);
         busy |= self.send_poll(cx, now);
         let deadline = self.machine.poll_timeout();
         if deadline.is_some_and(|due| due <= now) {
@@ -118,13 +107,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             self.act(now, None);
             busy = true;
         }
-        let pause_ends = self.awaited.first().map(|(_, until)| *until);
-        if busy
-            || self
-                .clock
-                .poll_until(cx, earliest([deadline, pause_ends]))
-                .is_ready()
-        {
+        if busy || self.pause.poll_until(cx, deadline).is_ready() {
             return Poll::Ready(true);
         }
         Poll::Pending
@@ -195,7 +178,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
     }
 
     fn read_stream(&mut self, cx: &mut Context<'_>, now: Moment) -> bool {
-        let Poll::Ready(input) = self.requests.poll_stream(cx) else {
+        let Poll::Ready(input) = self.requests.poll_stream(cx, self.machine.room()) else {
             return false;
         };
         let machine = &mut self.machine;
@@ -239,7 +222,9 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
                 Action::Connect { last_event_id } => self.requests.connect(last_event_id),
                 Action::Disconnect => self.requests.disconnect(),
                 Action::CancelPoll(id) => self.requests.cancel_poll(id),
-                Action::Refresh { status, channel } => self.renew(status, channel),
+                Action::Refresh { status, channel } => {
+                    self.renewal = Some(self.hooks.renewal(status, channel));
+                }
                 Action::CancelRefresh => self.renewal = None,
                 Action::StateChanged(id) => self.outlets[id].state.send_modify(|_| {}),
                 Action::StatusChanged(id, status) => {
@@ -260,7 +245,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
         }
         for id in crowded {
             match self.outlets.get(id).and_then(|o| o.inbox.relieve()) {
-                Some(Crowding::PauseStream) => self.awaited.push((id, now + PAUSE_FOR_READER)),
+                Some(Crowding::PauseStream) => self.pause.begin(id, now),
                 Some(Crowding::ReportLag) => self.report(Some(id), Diagnostic::Lagged),
                 None => {}
             }
@@ -268,13 +253,9 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
     }
 
     fn end_pauses(&mut self, now: Moment) {
-        for (id, until) in std::mem::take(&mut self.awaited) {
-            let Some(Outlet { inbox, .. }) = self.outlets.get(id) else {
-                continue;
-            };
-            if now < until && inbox.is_awaited() {
-                self.awaited.push((id, until));
-            } else if inbox.stop_waiting() {
+        let is_awaited = |id| self.outlets.get(id).is_some_and(|o| o.inbox.is_awaited());
+        for id in self.pause.end(now, is_awaited) {
+            if self.outlets.get(id).is_some_and(|o| o.inbox.stop_waiting()) {
                 self.report(Some(id), Diagnostic::Lagged);
             }
         }
@@ -285,29 +266,8 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             .store(self.machine.is_stream_refused(), Ordering::Relaxed);
     }
 
-    fn renew(&mut self, status: u16, channel: Channel) {
-        let renew = self.hooks.renew.clone();
-        let renewal = AssertUnwindSafe(async move { Some(renew?(status, channel).await) });
-        let renewed = renewal.catch_unwind().map(|r| matches!(r, Ok(Some(true))));
-        self.renewal = Some(renewed.boxed());
-    }
-
     fn report(&mut self, id: Option<SubscriptionId>, diagnostic: Diagnostic) {
         let key = id.and_then(|id| self.machine.key(id));
-        let Some(report) = &mut self.hooks.report else {
-            return trace(key, &diagnostic);
-        };
-        // The panic hook has shown it already.
-        drop(catch_unwind(AssertUnwindSafe(|| report(key, diagnostic))));
-    }
-}
-
-fn trace(key: Option<&str>, diagnostic: &Diagnostic) {
-    let key = key.filter(|key| !key.is_empty());
-    let cause = std::error::Error::source(diagnostic);
-    if diagnostic.is_routine() {
-        tracing::debug!(key, cause, "{diagnostic}");
-    } else {
-        tracing::warn!(key, cause, "{diagnostic}");
+        self.hooks.tell(key, diagnostic);
     }
 }

@@ -107,7 +107,9 @@ impl<E: Clone, T> Follower<E, T> {
             armed: None,
             policy,
         };
-        if !follower.policy.eager {
+        if follower.policy.eager {
+            follower.schedule.await_stream(cx.now, &follower.policy);
+        } else {
             follower.restart_deadman(cx);
         }
         match cx.link.connection {
@@ -259,6 +261,7 @@ impl<E: Clone, T> Follower<E, T> {
 
     /// Ends every input: queues a poll that is due, and makes sure of the next wake-up.
     pub(super) fn settle<S>(&mut self, cx: &mut Context<'_, S, E, T>) {
+        self.abandon_hydration_if_held_back(cx);
         if self.is_stopped() {
             return;
         }

@@ -46,7 +46,7 @@ pub(super) fn take_frame<S, E: Decode + Clone, T>(
     roster: &mut Roster<S, E, T>,
 ) {
     let id = frame.own_id();
-    if !roster.binding.ignores(frame.name())
+    if !roster.binding.ignores(frame)
         && let Err(error) = dispatch(now, frame, roster)
     {
         let only_keeps_alive =
@@ -83,7 +83,9 @@ fn dispatch<S, E: Decode + Clone, T>(
         });
     }
     if let Some(id) = roster.route(now, &event) {
-        roster.agenda.actions.push_back(Action::Event(id, event));
+        // Unlike `push_back`, this makes room first, and so can build the action in its place.
+        let action = std::iter::once_with(|| Action::Event(id, event));
+        roster.agenda.actions.extend(action);
     }
     Ok(())
 }

@@ -15,6 +15,8 @@ pub(super) struct Gate {
     watermark: Option<Version>,
     /// The last watermark of each epoch that was left.
     former_epochs: Vec<Version>,
+    /// An event has passed that may not have been the very next, since the last snapshot used.
+    pub(super) leapt: bool,
 }
 
 /// What the gate made of an event.
@@ -54,10 +56,10 @@ impl Gate {
     pub(super) fn admit_event(&mut self, version: &Version, order: &Order) -> Passage {
         if let Some(watermark) = &mut self.watermark
             && order.custom.is_none()
-            && version
-                .lead_over(watermark)
-                .is_some_and(|lead| lead == 1 || !order.dense)
+            && let Some(lead) = version.lead_over(watermark)
+            && (lead == 1 || !order.dense)
         {
+            self.leapt |= lead > 1;
             watermark.clone_from(version);
             return Passage::Next;
         }
@@ -79,6 +81,7 @@ impl Gate {
         } else if order.compare(version, watermark).is_le() {
             return Passage::Duplicate;
         }
+        self.leapt |= step != Some(Step::Near);
         let from = std::mem::replace(watermark, version.clone());
         let kind = match step {
             Some(Step::Epoch(_)) => GapKind::EpochChange,

@@ -82,6 +82,7 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         if !wait.is_zero() && agenda.polls.held_until < Some(now + wait) {
             agenda.polls.held_until = Some(now + wait);
             agenda.report(None, Diagnostic::PollsHeld(wait));
+            self.roster.tell_all(now, Follower::settle);
         }
     }
 }

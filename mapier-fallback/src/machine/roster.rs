@@ -60,6 +60,15 @@ impl<S, E: Clone, T> Roster<S, E, T> {
         self.followers.get(id)
     }
 
+    /// The least room that any subscription has to hold events, if all events are for all.
+    pub(super) fn room(&self) -> Option<usize> {
+        let rooms = self
+            .unkeyed
+            .iter()
+            .filter_map(|&id| self.followers[id].room());
+        rooms.min()
+    }
+
     pub(super) fn add(
         &mut self,
         now: Moment,

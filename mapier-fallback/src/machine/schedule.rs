@@ -75,6 +75,12 @@ impl Schedule {
         self.wish.is_some()
     }
 
+    /// Polls without a stream, if none opens in time.
+    pub(super) fn await_stream(&mut self, now: Moment, policy: &Policy) {
+        let wait = policy.first_poll_wait;
+        self.deadman = wait.map(|wait| now + wait.min(policy.deadman_delay));
+    }
+
     /// Returns whether that brought the deadman forward.
     #[inline]
     pub(super) fn restart_deadman(&mut self, now: Moment, policy: &Policy, degraded: bool) -> bool {

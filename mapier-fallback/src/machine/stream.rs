@@ -27,6 +27,13 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         self.settle(now);
     }
 
+    /// How many more frames can be held for the first snapshot. A driver that leaves the rest
+    /// unread loses none to an overflow. It is `None` after hydration, and on a shared stream,
+    /// which waits for nobody's snapshot.
+    pub fn room(&self) -> Option<usize> {
+        self.roster.room()
+    }
+
     /// The stream carried these bytes, cut anywhere.
     pub fn handle_chunk(&mut self, now: Moment, chunk: &[u8]) {
         if chunk.is_empty() || !self.hear(now) {

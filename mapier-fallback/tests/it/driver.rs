@@ -389,3 +389,37 @@ async fn a_transport_can_hand_over_parsed_frames_and_hints() {
     assert_eq!(server.next_connect().await.last_event_id(), Some("4"));
     assert_eq!(started.elapsed(), ms(700));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_without_a_limit_outlasts_every_timer_and_loses_nothing() {
+    let binding =
+        default_job().tune(|policy| (policy.unread_limit, policy.pause_for_reader) = (10, None));
+    let (mut subscription, mut server, stream) = hydrated(binding).await;
+    assert!(timeout(ms(1), subscription.next()).await.is_err());
+    push(&stream, 1..=500);
+    sleep(ms(3_600_000)).await;
+    assert_eq!(server.polls_waiting() + server.connects_waiting(), 0);
+    for version in 1..=500 {
+        let event = subscription.next().await.unwrap();
+        assert_eq!(event.version(), Some(&version.into()));
+    }
+    let caught_up = Instant::now();
+    server.next_poll().await;
+    assert_eq!(caught_up.elapsed(), ms(15_000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_before_the_first_snapshot_waits_in_the_stream() {
+    let (fallback, mut server) = fallback(default_job());
+    let mut subscription = fallback.subscribe().unwrap();
+    let stream = server.next_connect().await.accept();
+    let frames = (1..=5000).map(|version| format!("id: {version}\ndata: \"\"\n\n"));
+    stream.bytes(frames.collect::<Vec<_>>().concat());
+    let poll = server.next_poll().await;
+    assert!(timeout(ms(5000), subscription.next()).await.is_err());
+    poll.answer(pending(0).to_string());
+    for version in 1..=5000 {
+        let event = subscription.next().await.unwrap();
+        assert_eq!(event.version(), Some(&version.into()));
+    }
+}

@@ -1,5 +1,6 @@
 //! Subscribe first, then fetch.
 
+use mapier_fallback::machine::Head;
 use mapier_fallback::{Diagnostic, Status, StopReason};
 
 use crate::rig::*;
@@ -141,4 +142,39 @@ fn after_an_abandoned_hydration_a_lagging_snapshot_does_not_take_the_state_back(
     rig.answer(holding(4, "abcd"));
     rig.await_poll().answer(holding(3, "abc"));
     assert_eq!(rig.state().unwrap(), "abcd");
+}
+
+#[test]
+fn a_stream_that_holds_its_head_back_delays_the_first_poll_by_two_seconds_only() {
+    let mut rig = Rig::new(default_job());
+    rig.at(2000).answer(holding(1, "a"));
+    rig.at(3000).accept();
+    rig.push(3);
+    rig.answer(holding(2, "ab"));
+    assert_eq!(rig.polls, [2000, 3000]);
+    assert_eq!(
+        rig.delivered(),
+        ["state@1/poll", "state@2/poll", "progress@3"]
+    );
+
+    let mut hasty = Rig::new(default_job().tune(|policy| policy.deadman_delay = ms(500)));
+    assert_eq!(hasty.at(1000).polls, [500]);
+}
+
+#[test]
+fn a_stream_that_works_does_not_wait_out_a_long_retry_after() {
+    let come_back_in = |millis| Head::new(429).retry_after(ms(millis));
+    for (wait, delivered) in [(3000, 0), (120_000, 1)] {
+        let mut rig = Rig::accepted(default_job());
+        rig.push(1);
+        rig.reject_poll(come_back_in(wait));
+        assert_eq!(rig.events.len(), delivered);
+        assert_eq!(rig.at(wait - 1).polls, [0]);
+    }
+
+    let mut opens_later = Rig::new(default_job());
+    opens_later.at(2000).reject_poll(come_back_in(120_000));
+    opens_later.accept();
+    opens_later.push(1);
+    assert_eq!(opens_later.delivered(), ["progress@1"]);
 }

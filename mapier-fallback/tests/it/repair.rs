@@ -171,3 +171,17 @@ fn a_reducer_that_fails_or_panics_suspends_the_state_and_polls() {
         assert_eq!(rig.state().unwrap(), "abc");
     }
 }
+
+#[test]
+fn a_leap_can_make_the_next_snapshot_a_repair_without_asking_for_one() {
+    let mut rig = Rig::hydrated_with(job().repair_leaps(), holding(1, "a"));
+    rig.push_item(3, "c");
+    rig.at(1000).answer(holding(3, "abc"));
+    rig.push_item(4, "d");
+    rig.at(2000).answer(holding(4, "abcd"));
+    assert_eq!(rig.polls, [0, 1000, 2000]);
+    assert_eq!(
+        rig.delivered(),
+        ["progress@3", "state@3/repair", "progress@4"]
+    );
+}

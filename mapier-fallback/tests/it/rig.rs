@@ -27,7 +27,8 @@ pub(crate) const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
-/// Round numbers and no jitter, with the ceiling, the spacing and the healthy age turned off.
+/// Round numbers and no jitter, with the first poll's wait, the ceiling, the spacing and the
+/// healthy age turned off.
 pub(crate) fn flat_policy() -> Policy {
     let flat = Exponential::new(ms(100), ms(100)).factor(1.0).jitter(0.0);
     let mut policy = Policy::default();
@@ -37,7 +38,7 @@ pub(crate) fn flat_policy() -> Policy {
     (policy.poll_backoff, policy.reconnect_backoff) = (flat, flat);
     policy.degraded_after_failures = 2;
     policy.degraded_poll_interval = ms(2000);
-    policy.poll_ceiling = None;
+    (policy.first_poll_wait, policy.poll_ceiling) = (None, None);
     policy.poll_spacing = Duration::ZERO;
     policy.healthy_after = Duration::ZERO;
     policy.refusal_probe_interval = None;

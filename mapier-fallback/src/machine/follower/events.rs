@@ -66,12 +66,36 @@ impl<E: Clone, T> Follower<E, T> {
         if let Hydration::Holding { unusable, .. } = self.hydration
             && self.schedule.failures.saturating_add(unusable) >= self.policy.hydration_attempts
         {
-            self.owe_repair();
-            if cx.binding.reducer.is_some() {
-                self.suspend(cx);
-                self.reduced.forget(self.gate.watermark());
-            }
-            self.end_hydration(cx);
+            self.abandon_hydration(cx);
+        }
+    }
+
+    /// A stream that works does not wait out a `Retry-After` that is longer than a poll may take.
+    pub(super) fn abandon_hydration_if_held_back<S>(&mut self, cx: &mut Context<'_, S, E, T>) {
+        if let Some(until) = cx.agenda.polls.held_until
+            && matches!(self.hydration, Hydration::Holding { .. })
+            && Some(until - cx.now) > self.policy.poll_timeout
+            && !self.has_poll_out()
+            && !self.is_stopped()
+        {
+            self.abandon_hydration(cx);
+        }
+    }
+
+    fn abandon_hydration<S>(&mut self, cx: &mut Context<'_, S, E, T>) {
+        self.owe_repair();
+        if cx.binding.reducer.is_some() {
+            self.suspend(cx);
+            self.reduced.forget(self.gate.watermark());
+        }
+        self.end_hydration(cx);
+    }
+
+    /// How many more events it can hold, while it hydrates.
+    pub(in crate::machine) fn room(&self) -> Option<usize> {
+        match &self.hydration {
+            Hydration::Holding { held, .. } => Some(self.policy.buffer_limit - held.len()),
+            Hydration::Awaited | Hydration::Over => None,
         }
     }
 

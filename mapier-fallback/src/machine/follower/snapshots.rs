@@ -152,8 +152,9 @@ impl<E: Clone, T> Follower<E, T> {
         if let Some(reducer) = &binding.reducer {
             self.replace_state((reducer.init)(&snapshot), cx);
         }
+        let leapt = std::mem::take(&mut self.gate.leapt) && binding.rules.settings.repairs_leaps;
         // With no sign of a loss, all that a version already seen can add is the end.
-        let only_terminal = origin == Origin::Repair && !self.debt.repair_owed;
+        let only_terminal = origin == Origin::Repair && !self.debt.repair_owed && !leapt;
         let events = binding.rules.to_events.as_ref().map(|make| make(snapshot));
         let mut delivered = false;
         for mut event in events.unwrap_or_default() {

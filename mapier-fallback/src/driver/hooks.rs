@@ -1,0 +1,47 @@
+//! The caller's hooks, run so that none can break the task.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use crate::{Channel, Diagnostic};
+
+type Renew = Arc<dyn Fn(u16, Channel) -> BoxFuture<'static, bool> + Send + Sync>;
+type Report = Box<dyn FnMut(Option<&str>, Diagnostic) + Send>;
+
+#[derive(Default)]
+pub(super) struct Hooks {
+    pub(super) renew: Option<Renew>,
+    pub(super) report: Option<Report>,
+    pub(super) stop: Option<BoxFuture<'static, ()>>,
+}
+
+impl Hooks {
+    /// Gives whether the credentials were renewed. No hook, or one that panics, is a no.
+    pub(super) fn renewal(&self, status: u16, channel: Channel) -> BoxFuture<'static, bool> {
+        let renew = self.renew.clone();
+        let renewal = AssertUnwindSafe(async move { Some(renew?(status, channel).await) });
+        let renewed = renewal.catch_unwind().map(|r| matches!(r, Ok(Some(true))));
+        renewed.boxed()
+    }
+
+    pub(super) fn tell(&mut self, key: Option<&str>, diagnostic: Diagnostic) {
+        let Some(report) = &mut self.report else {
+            return trace(key, &diagnostic);
+        };
+        // The panic hook has shown it already.
+        drop(catch_unwind(AssertUnwindSafe(|| report(key, diagnostic))));
+    }
+}
+
+fn trace(key: Option<&str>, diagnostic: &Diagnostic) {
+    let key = key.filter(|key| !key.is_empty());
+    let cause = std::error::Error::source(diagnostic);
+    if diagnostic.is_routine() {
+        tracing::debug!(key, cause, "{diagnostic}");
+    } else {
+        tracing::warn!(key, cause, "{diagnostic}");
+    }
+}
