@@ -1,12 +1,14 @@
 //! `mapier watch`: follows a route that serves both JSON and an event stream.
 
 mod document;
+mod heartbeat;
 
 use std::time::Duration;
 
 use anyhow::bail;
 use mapier_fallback::{
-    Binding, Diagnostic, Event, Fallback, HttpTransport, Origin, Policy, Request, Version,
+    Binding, Diagnostic, Event, Fallback, HttpTransport, InvalidVersion, Origin, Policy, Request,
+    Version,
 };
 
 use self::document::{Document, Pointer};
@@ -19,6 +21,7 @@ use crate::request::{Headers, Security};
 const EXAMPLES: &str = "\
 Each line has `event` (`snapshot` for a polled one), `data` and `via` (`stream` or `poll`). A snapshot
 that repeats the last version, because something before it may have been lost, also has `repair`.
+Heartbeats are not shown, and a pipe that is read slowly pauses the stream.
 
 Examples:
   mapier watch http://localhost:3000/jobs/7 --version /version
@@ -29,7 +32,7 @@ Examples:
 pub(crate) struct Args {
     /// The route, which serves JSON or an event stream as the Accept header asks
     url: String,
-    /// The JSON Pointer of the version, in snapshots and in events whose id is no version
+    /// The JSON Pointer of the version, in snapshots and events; an event without it goes by its id
     #[arg(long, value_name = "POINTER")]
     version: Pointer,
     /// Poll after this long without a new version [default: 10s, growing to 1m while idle]
@@ -38,6 +41,12 @@ pub(crate) struct Args {
     /// Poll at least this often even while events flow [default: 5m, or --deadman if longer]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     ceiling: Option<Duration>,
+    /// Versions rise by exactly one, so poll at once when one is skipped
+    #[arg(long)]
+    dense: bool,
+    /// Skip events of this name, as those named ping, heartbeat or keepalive are
+    #[arg(long, value_name = "NAME")]
+    ignore: Vec<String>,
     #[command(flatten)]
     headers: Headers,
     #[command(flatten)]
@@ -52,17 +61,19 @@ pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
         .on_diagnostic(|_, diagnostic| report(diagnostic))
         .subscribe()?;
     let mut pointer_is_proven = false;
+    let mut latest: Option<Change> = None;
     while let Some(event) = subscription.next().await {
         if event.origin() != Origin::Stream && !std::mem::replace(&mut pointer_is_proven, true) {
             args.version.check(event.data())?;
         }
-        if event.missed() > 0 {
-            note::warning(format_args!(
-                "dropped {} events that standard output did not take; a snapshot will follow",
-                event.missed()
-            ));
+        let change = Change(event);
+        if latest.as_ref().is_some_and(|latest| change.repeats(latest)) {
+            continue;
         }
-        output.emit(&Change(event)).await;
+        output.emit(&change).await;
+        if change.0.version().is_some() {
+            latest = Some(change);
+        }
     }
     bail!(subscription.stopped().await)
 }
@@ -70,17 +81,19 @@ pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
 impl Args {
     fn binding(&self) -> Binding<Document> {
         let (in_snapshots, in_events) = (self.version.clone(), self.version.clone());
-        Binding::snapshot_event("snapshot")
+        let binding = Binding::snapshot_event("snapshot")
             .version(move |snapshot| in_snapshots.version_in(snapshot))
-            .event_version(move |event| match event.id().and_then(Version::from_id) {
-                Some(version) => Ok(Some(version)),
-                None => in_events.version_in(event.data()),
-            })
-            .policy(self.policy())
+            .event_version(move |event| version_of(event, &in_events))
+            .repair_leaps()
+            .ignore(&self.ignore)
+            .ignore_if(|frame| heartbeat::is_one(frame.name(), frame.own_id(), frame.data()))
+            .policy(self.policy());
+        if self.dense { binding.dense() } else { binding }
     }
 
     fn policy(&self) -> Policy {
         let mut policy = Policy::default();
+        policy.pause_for_reader = None;
         if let Some(deadman) = self.deadman {
             policy.deadman_delay = deadman;
             policy.deadman_growth = 1.0;
@@ -92,11 +105,24 @@ impl Args {
     }
 }
 
+/// An id that contradicts the event's own version counts something else, such as all of the
+/// server's events, and cannot be compared with a snapshot's version.
+fn version_of(
+    event: &Event<Document>,
+    pointer: &Pointer,
+) -> Result<Option<Version>, InvalidVersion> {
+    match pointer.version_in(event.data()) {
+        stated @ Ok(Some(_)) => stated,
+        unstated => event
+            .id()
+            .and_then(Version::from_id)
+            .map_or(unstated, |id| Ok(Some(id))),
+    }
+}
+
 fn report(diagnostic: Diagnostic) {
     match diagnostic {
         Diagnostic::Recovered { .. } => note::info(diagnostic),
-        // The reader says how many, once it knows.
-        Diagnostic::Lagged => {}
         _ if diagnostic.is_routine() => tracing::debug!("{diagnostic}"),
         _ => note::warning(format_args!("{:#}", anyhow::Error::new(diagnostic))),
     }
@@ -105,6 +131,11 @@ fn report(diagnostic: Diagnostic) {
 struct Change(Event<Document>);
 
 impl Change {
+    /// Where events carry the whole resource, a repair has nothing to add.
+    fn repeats(&self, earlier: &Self) -> bool {
+        self.0.origin() == Origin::Repair && self.0.data().says_the_same_as(earlier.0.data())
+    }
+
     fn via(&self) -> &'static str {
         match self.0.origin() {
             Origin::Stream => "stream",

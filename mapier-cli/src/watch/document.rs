@@ -1,5 +1,6 @@
 //! JSON that is passed on as it came, and the version within it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
@@ -17,7 +18,17 @@ impl Document {
     pub(super) fn text(&self) -> &str {
         self.0.get()
     }
+
+    /// Whether only white space and the order of fields set them apart.
+    pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
+        let value = |document: &Self| serde_json::from_str::<Value>(document.text()).ok();
+        value(self).is_some_and(|ours| Some(ours) == value(other))
+    }
 }
+
+/// A field's name, which is copied only if it has escapes.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// A JSON Pointer. `Value::pointer` would round a version of more than 64 bits.
 #[derive(Debug, Clone)]
@@ -76,8 +87,8 @@ impl Pointer {
                 let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
                 return items.get(step.parse::<usize>().ok()?).copied();
             }
-            let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(value.get()).ok()?;
-            fields.remove(step)
+            let fields: BTreeMap<Name<'_>, &RawValue> = serde_json::from_str(value.get()).ok()?;
+            fields.get(&Name(step.into())).copied()
         })
     }
 }

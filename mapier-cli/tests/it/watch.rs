@@ -171,6 +171,66 @@ async fn a_frame_that_is_no_json_is_not_shown_and_is_made_up_for() {
 }
 
 #[tokio::test]
+async fn heartbeats_are_not_shown_and_hide_no_lost_change() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let mut watch = watching(&sandbox, &user, &["--deadman", "1s", "--ignore", "hb"]).await;
+    sandbox.streams()[0].send_raw(concat!(
+        "event: ping\ndata: {}\n\nevent: tick\ndata: still here\n\nevent: hb\ndata: {}\n\n",
+        "event: heartbeat\ndata: {\"version\":1}\n\n"
+    ));
+    sandbox.change("n", 1, Delivery::Lost);
+    assert_eq!(summary(&watch.line().await), (1, "poll"));
+    watch.signal("INT");
+    assert_eq!(watch.finish().await.stderr, "");
+}
+
+#[tokio::test]
+async fn ids_that_count_something_else_hide_no_snapshot() {
+    for id in ["1041", "1754838000000-1"] {
+        let (sandbox, user) = sandbox(|_| ()).await;
+        let mut watch = watching(&sandbox, &user, &["--deadman", "200ms"]).await;
+        sandbox.streams()[0].send_raw(format!("id: {id}\ndata: {{\"version\":1}}\n\n"));
+        assert_eq!(summary(&watch.line().await), (1, "stream"));
+        sandbox.change("n", 1, Delivery::Lost);
+        sandbox.change("n", 2, Delivery::Lost);
+        assert_eq!(summary(&watch.line().await), (2, "poll"));
+    }
+}
+
+#[tokio::test]
+async fn a_lost_delta_is_repaired_and_a_whole_resource_is_not_shown_twice() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let mut watch = watching(&sandbox, &user, &["--deadman", "200ms"]).await;
+    sandbox.streams()[0].send_raw("id: 2\ndata: {\"b\":1}\n\n");
+    assert_eq!(watch.line().await["data"], json!({ "b": 1 }));
+    sandbox.change("a", 1, Delivery::Lost);
+    sandbox.change("b", 1, Delivery::Lost);
+    let line = watch.line().await;
+    let whole = json!({ "a": 1, "b": 1, "version": 2 });
+    assert_eq!((&line["data"], &line["repair"]), (&whole, &json!(true)));
+
+    sandbox.change("a", 2, Delivery::Lost);
+    sandbox.change("b", 2, Delivery::Prompt);
+    while summary(&watch.line().await).0 < 4 {}
+    let polls = sandbox.polls();
+    until(|| sandbox.polls() > polls + 1).await;
+    sandbox.change("a", 3, Delivery::Prompt);
+    assert_eq!(summary(&watch.line().await).0, 5);
+}
+
+#[tokio::test]
+async fn a_pipe_that_is_read_late_loses_no_line() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let mut watch = watching(&sandbox, &user, &[]).await;
+    let frame = |version| format!("id: {version}\ndata: {{\"version\":{version}}}\n\n");
+    sandbox.streams()[0].send_raw((1..=50_000).map(frame).collect::<Vec<_>>().concat());
+    watch.note("pausing").await;
+    for version in 1..=50_000 {
+        assert_eq!(summary(&watch.line().await), (version, "stream"));
+    }
+}
+
+#[tokio::test]
 async fn a_mistake_ends_it_with_the_cause() {
     let (sandbox, user) = sandbox(|_| ()).await;
     let url = sandbox.url();
