@@ -86,7 +86,7 @@ impl Coverage {
     pub(super) fn handle_orderly_end(&mut self, now: Moment, serial: Serial) {
         if !self.is_behind(now, serial) {
             self.update(serial, |span| {
-                span.proven = span.proven.max(now - IN_FLIGHT)
+                span.proven = span.proven.max(now - IN_FLIGHT);
             });
         }
     }
