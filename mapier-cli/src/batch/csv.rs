@@ -28,8 +28,9 @@ pub(super) struct Header {
     width: usize,
     /// Whether it was typed with spaces round its names, which then are no part of a text either.
     padded: bool,
-    /// How many cells the first row has beyond the header's, where every row ends in a separator.
-    excess: Option<usize>,
+    /// The first row's number, and how many cells it has beyond the header's: some programs end
+    /// every row in a separator.
+    first_row: Option<(u64, usize)>,
 }
 
 impl Header {
@@ -53,14 +54,13 @@ impl Header {
             let place = found[column as usize];
             places[column as usize] = place.ok_or(Cause::MissingColumn(column.name()))?;
         }
-        let padded = |cell: &String| cell.starts_with(' ');
         Ok(Self {
             number: record.number,
             separator,
             places,
             width: record.cells.len(),
-            padded: record.cells[1..].iter().all(padded),
-            excess: None,
+            padded: !record.has_tight_cell,
+            first_row: None,
         })
     }
 
@@ -86,21 +86,19 @@ impl Header {
         record.check_quotes()?;
         // A separator in a bare text would cut the message short.
         let beyond = record.cells.get(self.width..).unwrap_or_default();
-        let blank_beyond = beyond.iter().all(is_blank).then_some(beyond.len());
-        self.excess = self.excess.or(blank_beyond);
-        if blank_beyond.is_none() || blank_beyond != self.excess {
+        let separator = self.separator.into();
+        if !beyond.iter().all(is_blank) {
             return Err(Cause::CellCount {
                 found: record.cells.len(),
-                expected: self.width + self.excess.unwrap_or(0),
-                separator: self.separator.into(),
+                expected: self.width,
+                separator,
             });
         }
+        let (first, excess) = *self.first_row.get_or_insert((record.number, beyond.len()));
+        if beyond.len() != excess {
+            return Err(Cause::UnevenEnd { first, separator });
+        }
         if self.padded {
-            // After a space, the parser takes a quote for part of the cell.
-            let after_space = |cell: &String| cell.starts_with(' ') && cell.trim().starts_with('"');
-            if let Some(index) = record.cells.iter().position(after_space) {
-                return Err(Cause::PartlyQuoted(index + 1));
-            }
             cells = cells.map(|cell| cell.map(str::trim));
         }
         Row::new(record.number, cells).map(Some)

@@ -14,8 +14,8 @@ pub enum Error {
     Io(#[from] io::Error),
     /// The bytes of this line are no text in a known encoding.
     #[error(
-        "line {0} is not valid UTF-8, so the file's encoding is unknown; save it as \"CSV UTF-8\", \
-         or as UTF-16 with a byte order mark"
+        "line {0} is not valid UTF-8, or holds the U+FFFD that a wrong encoding leaves behind; save \
+         it as \"CSV UTF-8\", or as UTF-16 with a byte order mark"
     )]
     Encoding(u64),
     /// This line holds a NUL.
@@ -83,11 +83,16 @@ pub enum Cause {
         expected: usize,
         separator: char,
     },
+    #[error(
+        "only one of it and row {first} ends in a spare {separator:?}; remove that or, if it \
+         belongs to the text, put the text in double quotes"
+    )]
+    UnevenEnd { first: u64, separator: char },
     #[error("a double quote opens a cell and never closes; close it, or write it twice")]
     UnclosedQuote,
     #[error(
-        "cell {0} is only partly in double quotes; put all of it in quotes, right after the \
-         separator, and write each quote inside it twice"
+        "cell {0} is only partly in double quotes; put all of it in quotes, and write each quote \
+         inside it twice"
     )]
     PartlyQuoted(usize),
     #[error("it is longer than {MAX_ROW_BYTES} bytes; look for a double quote that is not closed")]

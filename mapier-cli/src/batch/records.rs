@@ -3,15 +3,18 @@
 //! The parser never fails: it drops a stray quote, and lets an unclosed one swallow the file. Either
 //! would change a message, so each record is held against the lines that it came from.
 
-use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
 use super::lines::MAX_ROW_BYTES;
 use super::{Cause, Problem};
 
+#[derive(Default)]
 pub(super) struct Record {
     /// Its row in a spreadsheet: a cell of several lines is still one row.
     pub(super) number: u64,
     pub(super) cells: Vec<String>,
+    /// Whether some separator has no space after it.
+    pub(super) has_tight_cell: bool,
     raw: String,
 }
 
@@ -20,7 +23,7 @@ impl Record {
     pub(super) fn check_quotes(&self) -> Result<(), Cause> {
         let mut rest = self.raw.as_str();
         for (index, cell) in self.cells.iter().enumerate() {
-            let after = if rest.starts_with('"') {
+            let after = if let Some(rest) = quoted(rest) {
                 rest.strip_prefix(&format!("\"{}\"", cell.replace('"', "\"\"")))
             } else {
                 rest.strip_prefix(cell)
@@ -51,50 +54,64 @@ impl<I: Iterator<Item: AsRef<str>>> Records<I> {
     }
 
     fn read(&mut self, lines: &mut I) -> Result<Option<Record>, Cause> {
-        let mut raw = String::new();
-        let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+        let mut record = Record::default();
+        let mut cell = Vec::new();
         for line in lines {
-            let (line, start) = (line.as_ref(), raw.len());
+            let (line, start) = (line.as_ref(), record.raw.len());
             if start == 0 {
                 self.number += 1;
                 if line.is_empty() {
                     continue;
                 }
             }
-            raw.extend([line, "\n"]);
-            if raw.len() > MAX_ROW_BYTES + 1 {
+            record.raw.extend([line, "\n"]);
+            if record.raw.len() > MAX_ROW_BYTES + 1 {
                 return Err(Cause::TooLong);
             }
-            if self.parse(&raw.as_bytes()[start..], &mut bytes, &mut ends) {
-                let starts = std::iter::once(&0).chain(&ends);
-                let cells = starts
-                    .zip(&ends)
-                    .map(|(start, end)| String::from_utf8_lossy(&bytes[*start..*end]).into_owned())
-                    .collect();
-                let number = self.number;
-                return Ok(Some(Record { number, cells, raw }));
+            if self.parse(&mut record, start, &mut cell) {
+                record.number = self.number;
+                return Ok(Some(record));
             }
         }
-        if raw.is_empty() {
+        if record.raw.is_empty() {
             Ok(None)
         } else {
             Err(Cause::UnclosedQuote)
         }
     }
 
-    /// Appends one line's cells, and tells whether it ends the record.
-    fn parse(&mut self, line: &[u8], bytes: &mut Vec<u8>, ends: &mut Vec<usize>) -> bool {
-        // A line holds no more bytes or cells than its length, so the parser never runs out of room.
-        let (old_bytes, old_ends) = (bytes.len(), ends.len());
-        bytes.resize(old_bytes + line.len(), 0);
-        ends.resize(old_ends + line.len(), 0);
-        let (result, _, new_bytes, new_ends) =
-            self.parser
-                .read_record(line, &mut bytes[old_bytes..], &mut ends[old_ends..]);
-        bytes.truncate(old_bytes + new_bytes);
-        ends.truncate(old_ends + new_ends);
-        result == ReadRecordResult::Record
+    /// Adds the cells of the line at `start`, and tells whether it ends the record. If not, `cell`
+    /// holds the beginning of one that goes on in the next line.
+    fn parse(&mut self, record: &mut Record, start: usize, cell: &mut Vec<u8>) -> bool {
+        let mut rest = &record.raw[start..];
+        // No cell is longer than its line, so the parser never runs out of room.
+        let mut room = vec![0; rest.len()];
+        let mut opens_cell = start == 0;
+        loop {
+            if opens_cell {
+                record.has_tight_cell |= !record.cells.is_empty() && !rest.starts_with(' ');
+                rest = quoted(rest).unwrap_or(rest);
+            }
+            let (result, read, written) = self.parser.read_field(rest.as_bytes(), &mut room);
+            cell.extend_from_slice(&room[..written]);
+            let ReadFieldResult::Field { record_end } = result else {
+                return false;
+            };
+            record
+                .cells
+                .push(String::from_utf8_lossy(cell).into_owned());
+            cell.clear();
+            if record_end {
+                return true;
+            }
+            (rest, opens_cell) = (&rest[read..], true);
+        }
     }
+}
+
+/// The text from its opening quote on. People who type a file put spaces before that quote.
+fn quoted(text: &str) -> Option<&str> {
+    Some(text.trim_start_matches(' ')).filter(|text| text.starts_with('"'))
 }
 
 impl<I: Iterator<Item: AsRef<str>>> Iterator for Records<I> {

@@ -38,7 +38,9 @@ fn every_way_of_saving_a_batch_gives_the_same_rows() {
         format!("Text, to send\n\n,,\n{clean},,\n \n\n").into(),
         format!(",key,conversation,text,note\n, k1 ,c1,{first}\n,2,c2,{second},x\n").into(),
         format!("key,conversation,text\nk1,c1,{first},\n2,c2,{second},\n").into(),
-        format!("key, conversation, text\nk1, c1,{first}\n2, c2, {second}\n").into(),
+        format!("key, conversation, text\nk1, c1, {first}\n2, c2, {second}\n").into(),
+        format!("\"key\", \"conversation\", \"text\"\nk1, c1, {first}\n2, c2, {second}\n").into(),
+        format!("key,conversation,text\n \"k1\", \"c1\",  {first}\n2,c2,{second}\n").into(),
         format!(
             "key,conversation,text\nk1,c1,{first}\n\u{feff}key,conversation,text\n2,c2,{second}"
         )
@@ -64,7 +66,15 @@ fn a_text_keeps_its_spaces_and_empty_lines() {
 fn a_row_that_could_be_misread_is_refused_by_its_number_and_cause() {
     let cases = [
         ("k,c,Hello, world", "row 2: it has 4 cells"),
-        ("k,c,a\nl,c,Hello,", "row 3: it has 4 cells"),
+        (
+            "k,c,a\nl,c,Hello,",
+            "row 3: only one of it and row 2 ends in",
+        ),
+        (
+            "k,c,Hello,\nl,c,a",
+            "row 3: only one of it and row 2 ends in",
+        ),
+        ("k,c, \"Hi\" she said", "row 2: cell 3 is only partly"),
         ("k,c,\"Hello\nl,c,b", "row 2: a double quote opens"),
         ("k,c,\"Hello\nl,c,\"b\"", "row 2: cell 3 is only partly"),
         ("k,c,\"Hi\" she said", "row 2: cell 3 is only partly"),
@@ -115,10 +125,6 @@ fn a_file_that_could_be_misread_is_refused_with_the_cause() {
         (
             format!("a,{UUID},hi\nkey,conversation,text\n").into(),
             "row 1: this looks like a message",
-        ),
-        (
-            "key, conversation, text\nk, c, \"a\"\n".into(),
-            "row 2: cell 3",
         ),
         (
             r#"[{"key":"k","conversation":"c","text":"a"}]"#.into(),
