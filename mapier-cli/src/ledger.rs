@@ -123,7 +123,11 @@ async fn recover(client: &Client, output: &Output) -> anyhow::Result<Exit> {
             }
         };
         let mut outcomes: FuturesUnordered<_> = handles.iter().map(Handle::settled).collect();
-        while let Some(outcome) = outcomes.next().await.transpose()? {
+        while let Some(outcome) = outcomes.next().await {
+            let outcome = match outcome {
+                Ok(outcome) => outcome,
+                Err(error) => return Ok(verdicts::lost_to(&error)),
+            };
             exit = exit.max(verdicts::exit(&outcome));
             tally.add(outcome.verdict());
             output.emit(&VerdictLine::from(&outcome)).await;

@@ -2,13 +2,15 @@
 
 mod batch;
 mod dry_run;
+mod report;
+mod spool;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ArgGroup;
-use mapier_commands::{Client, Command, Error, Reason, Stage, fresh_key, validate_key};
+use mapier_commands::{Client, Command, Entry, Error, Stage, fresh_key, validate_key};
 
 use crate::exit::{Exit, Usage};
 use crate::output::{Output, note};
@@ -114,15 +116,11 @@ pub(crate) async fn run(
         };
         let outcome = match settled {
             Ok(outcome) => outcome,
-            // It is recorded, so it may have left: status 1 would pass for "not sent".
-            Err(error) => {
-                note::error(format_args!("the verdict is unknown, because {error}"));
-                return Ok(Exit::Unknown);
-            }
+            Err(error) => return Ok(verdicts::lost_to(&error)),
         };
         output.emit(&VerdictLine::from(&outcome)).await;
         output.flush().await;
-        if outcome.reason() == Some(&Reason::Unauthenticated) {
+        if verdicts::shows_bad_api_key(&outcome) {
             note::error(Error::Unauthenticated);
         } else if verdicts::was_stopped(&outcome) {
             note::info(format_args!(
@@ -141,10 +139,15 @@ async fn explain_wait(client: &Client, key: &str) -> Infallible {
     loop {
         tokio::time::sleep(SLOW).await;
         let entry = client.entry(key).await.ok().flatten();
+        let is_adopted = entry.as_ref().is_some_and(Entry::adopted);
         let stage = entry.map(|entry| entry.stage());
         let standing = match stage {
             Some(Stage::Attempted) => "Mapier has not accepted it yet, so it is being resent",
-            Some(Stage::Queued) => "Mapier has queued it, and has not settled it yet",
+            Some(Stage::Queued) if is_adopted => {
+                "Mapier knew this key and sent nothing new; if it has settled it already, the \
+                 wait will end as unknown"
+            }
+            Some(Stage::Queued) => "Mapier has queued it, and no settlement has come yet",
             _ => continue,
         };
         if std::mem::replace(&mut told, stage) != stage {

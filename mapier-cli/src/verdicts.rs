@@ -3,11 +3,11 @@
 use std::fmt;
 
 use anstyle::Style;
-use mapier_commands::{Entry, Outcome, Reason, Verdict};
+use mapier_commands::{Entry, LedgerError, Outcome, Reason, Verdict};
 
 use crate::exit::Exit;
 use crate::output::text::{BAD, DIM, DOUBT, GOOD};
-use crate::output::{Line, Object, Text};
+use crate::output::{Line, Object, Text, note};
 
 /// `{"key","commandId","verdict","adopted","settlement"}`, and a `reason` where no frame tells.
 pub(crate) struct VerdictLine<'a> {
@@ -87,6 +87,20 @@ pub(crate) fn was_stopped(outcome: &Outcome) -> bool {
     outcome.reason() == Some(&Reason::ShutDown)
 }
 
+/// Whether the API key has just been rejected. An unknown that the ledger repeats may date from
+/// an earlier key.
+pub(crate) fn shows_bad_api_key(outcome: &Outcome) -> bool {
+    outcome.reason() == Some(&Reason::Unauthenticated)
+        && Entry::verdict(outcome) != Some(Verdict::Unknown)
+}
+
+/// Reports a ledger that failed while a command was open. The command may have left, and status 1
+/// would pass for "not sent".
+pub(crate) fn lost_to(error: &LedgerError) -> Exit {
+    note::error(format_args!("the verdict is unknown, because {error}"));
+    Exit::Unknown
+}
+
 pub(crate) fn exit(outcome: &Outcome) -> Exit {
     match outcome.verdict() {
         Verdict::Done => Exit::Done,
@@ -106,10 +120,19 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(crate) fn add(&mut self, verdict: Verdict) {
+        *self.count(verdict) += 1;
+    }
+
+    pub(crate) fn replace(&mut self, old: Verdict, new: Verdict) {
+        *self.count(old) -= 1;
+        self.add(new);
+    }
+
+    fn count(&mut self, verdict: Verdict) -> &mut u64 {
         match verdict {
-            Verdict::Done => self.done += 1,
-            Verdict::NotDone => self.not_done += 1,
-            Verdict::Unknown => self.unknown += 1,
+            Verdict::Done => &mut self.done,
+            Verdict::NotDone => &mut self.not_done,
+            Verdict::Unknown => &mut self.unknown,
         }
     }
 

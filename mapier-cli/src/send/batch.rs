@@ -1,29 +1,24 @@
 //! `send --batch`: checks the whole file, then sends it in bounded memory.
 
 use std::cell::Cell;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 use std::pin::pin;
 
 use anyhow::{Context, anyhow};
 use futures_util::StreamExt;
-use mapier_commands::{Client, Command, Error, Reason};
+use mapier_commands::{Client, Error};
 use tokio::time::Instant;
 
 use super::Args;
 use super::dry_run::Checker;
-use crate::batch::{self, Row};
+use super::report::Report;
+use super::spool::{Spool, command};
+use crate::duration;
 use crate::exit::Exit;
 use crate::output::{Output, note};
 use crate::settings::{self, LedgerPlace};
 use crate::stop::Stop;
-use crate::verdicts::{self, Tally, VerdictLine};
-use crate::{duration, request};
-
-/// How much is held against the ledger in one read.
-const CHUNK_ROWS: usize = 1000;
-const CHUNK_BYTES: usize = 1 << 20;
+use crate::verdicts::{self, VerdictLine};
 
 pub(super) async fn run(
     path: &Path,
@@ -41,10 +36,11 @@ pub(super) async fn run(
     let checked = stop.or(async {
         let spool = Spool::of(path).await?;
         let ledger = ledger.open().await?;
-        let finished = spool.check(&Checker::new(&account, &ledger)).await?;
-        Ok((spool, ledger, finished))
+        let checker = Checker::new(&account, &ledger);
+        let finished = spool.check(&checker).await?;
+        Ok((spool, ledger, checker, finished))
     });
-    let (spool, ledger, finished) = (checked.await)
+    let (spool, ledger, checker, finished) = (checked.await)
         .unwrap_or_else(|| Err(anyhow!("stopped while it was checked")))
         .with_context(refused)?;
     if finished > 0 {
@@ -53,7 +49,7 @@ pub(super) async fn run(
             rows(spool.count)
         ));
     }
-    let work = async |client: &Client| send(&spool, client, output).await;
+    let work = async |client: &Client| send(&spool, &checker, client, output).await;
     args.sending.with_client(account, ledger, stop, work).await
 }
 
@@ -73,7 +69,12 @@ async fn dry_run(path: &Path, ledger: &LedgerPlace, output: &Output) -> anyhow::
     Ok(Exit::Done)
 }
 
-async fn send(spool: &Spool, client: &Client, output: &Output) -> anyhow::Result<Exit> {
+async fn send(
+    spool: &Spool,
+    checker: &Checker,
+    client: &Client,
+    output: &Output,
+) -> anyhow::Result<Exit> {
     // The first failure ends the supply of rows; those that are under way still get their verdicts.
     let failure = Cell::new(None);
     let has_failed = Cell::new(false);
@@ -88,21 +89,22 @@ async fn send(spool: &Spool, client: &Client, output: &Output) -> anyhow::Result
         .map(command);
 
     let (started, progress) = (Instant::now(), note::progress(spool.count));
-    let (mut tally, mut exit) = (Tally::default(), Exit::Done);
+    let mut report = Report::default();
+    // What the rows without a verdict add to the exit status.
+    let mut exit = Exit::Done;
     let mut results = pin!(client.send_all(commands));
     while let Some((key, result)) = results.next().await {
         match result {
             Ok(outcome) if verdicts::was_stopped(&outcome) => exit = Exit::Unknown,
             Ok(outcome) => {
-                if outcome.reason() == Some(&Reason::Unauthenticated) {
+                if verdicts::shows_bad_api_key(&outcome) {
                     fail(Error::Unauthenticated.into());
                 }
-                exit = exit.max(verdicts::exit(&outcome));
-                tally.add(outcome.verdict());
+                report.add(&outcome);
                 output.emit(&VerdictLine::from(&outcome)).await;
                 progress.inc(1);
                 if !progress.is_hidden() {
-                    progress.set_message(tally.to_string());
+                    progress.set_message(report.tally().to_string());
                 }
             }
             Err(Error::ShutDown) => {
@@ -114,12 +116,25 @@ async fn send(spool: &Spool, client: &Client, output: &Output) -> anyhow::Result
                 note::error(format_args!("{key}: {error}"));
                 exit = exit.max(Exit::Error);
             }
+            // The row may have left before the ledger failed.
+            Err(error @ Error::Ledger(_)) => {
+                fail(error.into());
+                exit = Exit::Unknown;
+            }
             Err(error) => fail(error.into()),
         }
     }
     progress.finish_and_clear();
     output.flush().await;
 
+    if !has_failed.get() && exit == Exit::Done && report.exit() != Exit::Done {
+        // A user who acts on a "not done" that Mapier has taken back would send twice.
+        if let Err(error) = spool.entries(checker, |entry| report.revise(entry)).await {
+            note::warning(format_args!("cannot look for changed verdicts: {error:#}"));
+        }
+    }
+    let tally = report.tally();
+    exit = exit.max(report.exit());
     let took = duration::show(started.elapsed());
     note::info(format_args!("{} in {took}: {tally}", rows(tally.total())));
     if let Some(error) = failure.take() {
@@ -140,74 +155,4 @@ async fn send(spool: &Spool, client: &Client, output: &Output) -> anyhow::Result
 
 fn rows(count: u64) -> String {
     format!("{count} row{}", if count == 1 { "" } else { "s" })
-}
-
-fn command(row: Row) -> (String, Command) {
-    (row.key, Command::text(row.conversation, row.text))
-}
-
-/// The checked rows, in a private file without a name. So what is sent is what was checked, even
-/// if the batch came through a pipe or is edited meanwhile.
-struct Spool {
-    file: File,
-    count: u64,
-}
-
-/// Some rows' numbers, and their commands.
-type Chunk = (Vec<u64>, Vec<(String, Command)>);
-
-impl Spool {
-    async fn of(path: &Path) -> anyhow::Result<Self> {
-        let path = path.to_owned();
-        tokio::task::spawn_blocking(move || {
-            let file =
-                tempfile::tempfile().context("cannot make a temporary file; check TMPDIR")?;
-            let mut writer = BufWriter::new(file);
-            let count = batch::read(request::open(&path)?, |row| {
-                serde_json::to_writer(&mut writer, &row)?;
-                writer.write_all(b"\n")
-            })?;
-            if count == 0 {
-                note::warning(format_args!("{} has no rows", path.display()));
-            }
-            Ok(Self {
-                file: writer.into_inner()?,
-                count: count as u64,
-            })
-        })
-        .await?
-    }
-
-    fn rows(&self) -> io::Result<impl Iterator<Item = io::Result<Row>>> {
-        let mut reader = BufReader::new(&self.file);
-        reader.rewind()?;
-        Ok(reader.lines().map(|line| Ok(serde_json::from_str(&line?)?)))
-    }
-
-    fn chunks(&self) -> io::Result<impl Iterator<Item = io::Result<Chunk>>> {
-        let mut rows = self.rows()?.peekable();
-        Ok(std::iter::from_fn(move || {
-            rows.peek()?;
-            let mut bytes = 0;
-            let chunk = std::iter::from_fn(|| {
-                let row = rows.next_if(|_| bytes < CHUNK_BYTES)?;
-                bytes += row.as_ref().map_or(0, |row| row.text.len());
-                Some(row.map(|row| (row.number, command(row))))
-            });
-            Some(chunk.take(CHUNK_ROWS).collect())
-        }))
-    }
-
-    /// Fails at the first row that the ledger would refuse. Returns how many have a verdict.
-    async fn check(&self, checker: &Checker) -> anyhow::Result<u64> {
-        let mut finished = 0;
-        for chunk in self.chunks()? {
-            let (numbers, commands) = chunk?;
-            for (number, entry) in numbers.into_iter().zip(checker.check(&commands).await?) {
-                let entry = entry.with_context(|| format!("row {number}"))?;
-                finished += u64::from(entry.is_some_and(|entry| entry.verdict().is_some()));
-            }
-        }
-        Ok(finished)
-    }
 }

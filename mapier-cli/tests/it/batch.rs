@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use mapier_sandbox::Plan;
+use mapier_sandbox::{Plan, Refusal};
 use serde_json::json;
 
 use crate::run::{Running, User, sandbox};
@@ -156,4 +156,56 @@ async fn two_processes_on_one_batch_both_print_every_row() {
     let both = tokio::join!(user.run(&args), user.run(&args));
     assert_eq!([both.0.exits(4).len(), both.1.exits(4).len()], [200, 200]);
     assert_eq!(sandbox.stats().queued, 200);
+}
+
+#[tokio::test]
+async fn a_row_that_met_a_bad_api_key_does_not_stop_a_later_run() {
+    let (sandbox, user) = sandbox().await;
+    write_rows(&user, 1, 1);
+    sandbox.script([Plan::lose_request(), Plan::refuse(Refusal::new(401))]);
+    user.run(&BATCH).await.exits(4);
+
+    write_rows(&user, 20, 1);
+    let finished = user.run(&[&BATCH[..], &["--window", "2"]].concat()).await;
+    finished.says("19 done, 0 not done, 1 unknown").exits(4);
+    assert!(!finished.stderr.contains("API key"), "{finished:?}");
+}
+
+#[tokio::test]
+async fn a_verdict_that_changes_after_its_line_is_reported_and_sets_the_exit_status() {
+    let (sandbox, user) = sandbox().await;
+    write_rows(&user, 2, 1);
+    sandbox.script([Plan::settle("failed"), Plan::succeed().hold()]);
+    let mut batch = user.start(&BATCH);
+    assert_eq!(batch.line().await["verdict"], "not_done");
+    sandbox.wait_until(|stats| stats.queued == 2).await;
+    sandbox.settle("k0", &Plan::succeed());
+    sandbox.settle("k1", &Plan::succeed());
+
+    let finished = batch.finish().await;
+    finished.says("k0 was printed as not done, and has since become done");
+    assert_eq!(finished.says("2 done, 0 not done").exits(0).len(), 1);
+}
+
+#[tokio::test]
+async fn a_ledger_that_fails_after_a_row_has_left_gives_the_status_unknown() {
+    let check = async |is_recovery: bool| {
+        let (sandbox, user) = sandbox().await;
+        write_rows(&user, 1, 1);
+        let stalled = Plan::succeed().hold().stall_reply();
+        sandbox.script([stalled.clone(), stalled]);
+        let options = ["--ledger", "ledger.db", "--timeout", "3s"];
+        let mut running = user.start(&[&BATCH[..], &options].concat());
+        sandbox.wait_until(|stats| stats.posts == 1).await;
+        if is_recovery {
+            running.child.kill().await.unwrap();
+            running = user.start(&[&["ledger", "recover"], &options[..]].concat());
+            sandbox.wait_until(|stats| stats.posts == 2).await;
+        }
+        let ledger = rusqlite::Connection::open(user.home().join("ledger.db")).unwrap();
+        let upgrade = "UPDATE mapier_meta SET value = '99' WHERE key = 'format'";
+        assert_eq!(ledger.execute(upgrade, []).unwrap(), 1);
+        running.finish().await.says("ledger.db").exits(4);
+    };
+    tokio::join!(check(false), check(true));
 }
