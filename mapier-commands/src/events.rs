@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use crate::{Error, Frame, Gap};
+use crate::{Error, Frame, Gap, StoredEvent};
 
 /// How many events a subscriber may fall behind before it misses some.
 const CAPACITY: usize = 8192;
@@ -35,11 +35,13 @@ pub enum Event {
     },
     /// Events may have been lost.
     Gap(Gap),
-    /// A frame could not be read, and was passed over.
+    /// A frame is too large or cannot be decoded.
     #[non_exhaustive]
     Skipped {
         /// Why.
         cause: String,
+        /// The frame as it came, unless it was too large. Lane events leave it out.
+        event: Option<StoredEvent>,
     },
     /// This subscriber fell behind, and the oldest events were dropped for it.
     #[non_exhaustive]
@@ -52,6 +54,8 @@ pub enum Event {
 }
 
 /// Live events. They are not stored: to lose none to a restart, use a [`Queue`](crate::Queue).
+///
+/// A frame that some queue of the account takes comes here once it is stored.
 ///
 /// A slow subscriber holds up nothing. Past 8,192 unread events it gets [`Event::Lagged`].
 #[derive(Debug)]

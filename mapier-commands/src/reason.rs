@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// Why a command has its verdict, where no settlement says.
 ///
-/// A reason is not a verdict. The same refusal means "not done" after a first attempt, and
-/// "unknown" after one whose reply was lost.
+/// A reason is not a verdict: several go with both "not done" and "unknown".
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -20,6 +19,12 @@ pub enum Reason {
         status: u16,
         /// The start of the reply's body.
         body: String,
+    },
+    /// Mapier refused a resend, after an attempt that may have been queued.
+    #[non_exhaustive]
+    ResendRefused {
+        /// The refusal.
+        refusal: Box<Reason>,
     },
     /// No lane came up in time, so a settlement could not have been heard.
     #[non_exhaustive]
@@ -69,6 +74,10 @@ impl fmt::Display for Reason {
             Self::Refused { status, body } => {
                 write!(f, "Mapier refused it (HTTP {status}): {body}")
             }
+            Self::ResendRefused { refusal } => write!(
+                f,
+                "an earlier attempt may have gone out, and its reply was lost; on the resend, {refusal}"
+            ),
             Self::NoStream { cause } => {
                 write!(f, "the response stream did not open in time: {cause}")
             }

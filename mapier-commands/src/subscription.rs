@@ -23,9 +23,8 @@ pub struct Subscription<T> {
 impl Subscription<InboundMessage<'static>> {
     /// Inbound messages, each stored once by its `externalId`, and parked after 10 tries.
     pub fn inbox() -> Self {
-        let source = Source::Events(Some(vec!["message".to_owned()]));
-        Self::new("inbox".to_owned(), source, |content, _| {
-            InboundMessage::decode(&content.json)
+        Self::new("inbox".to_owned(), Source::Messages, |content, _| {
+            InboundMessage::decode(&content.data)
                 .ok()
                 .map(InboundMessage::into_owned)
         })
@@ -40,7 +39,7 @@ impl Subscription<Entry> {
             "verdicts".to_owned(),
             Source::Verdicts,
             |content, account| {
-                serde_json::from_str(&content.json)
+                serde_json::from_str(&content.data)
                     .ok()
                     .map(|record| Entry::new(Arc::new(record), account))
             },
@@ -114,7 +113,7 @@ impl<T> fmt::Debug for Subscription<T> {
 
 /// An event of any name, as the stream gave it. [`Frame::decode`](crate::Frame::decode) types it.
 #[derive(Clone)]
-pub struct StoredEvent(Content);
+pub struct StoredEvent(pub(crate) Content);
 
 impl StoredEvent {
     /// The event's name.
@@ -127,9 +126,9 @@ impl StoredEvent {
         self.0.frame_id.as_deref()
     }
 
-    /// Its data, which is valid JSON.
-    pub fn json(&self) -> &str {
-        &self.0.json
+    /// Its data, which should be JSON, but is kept whatever it is.
+    pub fn data(&self) -> &str {
+        &self.0.data
     }
 }
 

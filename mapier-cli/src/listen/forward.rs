@@ -201,7 +201,7 @@ impl Receiver {
         let body = output::to_json(&EventLine {
             event: event.name(),
             id: StoredEvent::id(event).unwrap_or_default(),
-            data: event.json(),
+            data: event.data(),
         });
         let now = Timestamp::now().as_second();
         let request = (self.request.clone())

@@ -28,13 +28,21 @@ pub(crate) struct Topic {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Source {
     Verdicts,
+    /// The inbound messages that can be decoded.
+    Messages,
     /// The events with these names, or all.
     Events(Option<Vec<String>>),
 }
 
 impl Topic {
     pub(crate) fn takes_event(&self, name: &str) -> bool {
-        matches!(&self.source, Source::Events(names) if names.as_ref().is_none_or(|names| names.iter().any(|taken| taken == name)))
+        match &self.source {
+            Source::Verdicts => false,
+            Source::Messages => name == "message",
+            Source::Events(names) => names
+                .as_ref()
+                .is_none_or(|names| names.iter().any(|taken| taken == name)),
+        }
     }
 }
 
@@ -68,12 +76,12 @@ pub(crate) fn refresh_verdict(txn: &mut Txn<'_>, item: &mut Arc<Item>) -> Result
 }
 
 fn verdict_content(entry: &EntryRecord) -> Result<Content, LedgerError> {
-    let json = serde_json::to_string(entry)
+    let data = serde_json::to_string(entry)
         .map_err(|error| LedgerError::new(LedgerErrorKind::Other, error))?;
     Ok(Content {
         name: entry.row_key(),
         frame_id: None,
-        json,
+        data,
     })
 }
 
@@ -110,6 +118,7 @@ pub(crate) struct Heard {
     id: String,
     /// Without one, `id` stands only for how the event reads.
     has_identity: bool,
+    is_readable: bool,
     hearing: Hearing,
 }
 
@@ -124,39 +133,40 @@ pub(crate) struct Hearing {
 }
 
 impl Heard {
-    pub(crate) fn new(frame: &Frame<'_>, frame_id: Option<&str>, hearing: Hearing) -> Self {
-        let (name, json) = (frame.name(), frame.json());
-        let (id, has_identity) = match frame {
-            Frame::Message(message) if message.external_id().is_some() => (
-                item_id(&[name, message.external_id().unwrap_or_default()]),
-                true,
-            ),
-            Frame::Command(_) => (item_id(&[name, json]), true),
-            _ => (
-                item_id(&[name, frame_id.unwrap_or_default(), json]),
-                frame_id.is_some_and(|id| !id.is_empty()),
-            ),
+    /// `frame` is `None` if the content cannot be decoded.
+    pub(crate) fn new(content: Content, frame: Option<&Frame<'_>>, hearing: Hearing) -> Self {
+        let Content {
+            name,
+            frame_id,
+            data,
+        } = &content;
+        let identity = match frame {
+            Some(Frame::Message(message)) => message.external_id(),
+            Some(Frame::Command(_)) => Some(&**data),
+            _ => None,
         };
-        let content = Content {
-            name: name.to_owned(),
-            frame_id: frame_id.map(str::to_owned),
-            json: json.to_owned(),
+        let id = match identity {
+            Some(identity) => item_id(&[name, identity]),
+            None => item_id(&[name, frame_id.as_deref().unwrap_or_default(), data]),
         };
         Self {
-            content,
             id,
-            has_identity,
+            has_identity: identity.is_some() || frame_id.is_some(),
+            is_readable: frame.is_some(),
+            content,
             hearing,
         }
+    }
+
+    fn is_for(&self, topic: &Topic) -> bool {
+        topic.takes_event(&self.content.name)
+            && (self.is_readable || topic.source != Source::Messages)
     }
 
     pub(crate) fn want(&self, txn: &mut Txn<'_>, account: &str) {
         let crew = crew::want(txn, account).unwrap_or_default();
         if self.has_identity {
-            for topic in crew
-                .topics(txn.now)
-                .filter(|topic| topic.takes_event(&self.content.name))
-            {
+            for topic in crew.topics(txn.now).filter(|topic| self.is_for(topic)) {
                 txn.want::<Item>(&items::row(
                     &items::queue_name(account, &topic.queue),
                     &self.id,
@@ -187,10 +197,7 @@ impl Heard {
             ])
         };
         let crew = crew::load(txn, account)?;
-        for topic in crew
-            .topics(txn.now)
-            .filter(|topic| topic.takes_event(&self.content.name))
-        {
+        for topic in crew.topics(txn.now).filter(|topic| self.is_for(topic)) {
             items::push(
                 txn,
                 items::queue_name(account, &topic.queue),

@@ -31,7 +31,7 @@ pub(crate) struct Item {
 pub(crate) struct Content {
     pub(crate) name: String,
     pub(crate) frame_id: Option<String>,
-    pub(crate) json: String,
+    pub(crate) data: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -192,7 +192,15 @@ impl EntryRecord {
             }
             Reply::Doubtful { .. } if is_awaited => self.in_doubt = true,
             Reply::Refused(reason) if is_awaited && self.queued.is_none() => {
-                self.give_up(reason.clone(), now);
+                let refusal = reason.clone();
+                let reason = if self.in_doubt {
+                    Reason::ResendRefused {
+                        refusal: refusal.into(),
+                    }
+                } else {
+                    refusal
+                };
+                self.give_up(reason, now);
             }
             _ => {}
         }

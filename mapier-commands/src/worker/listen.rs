@@ -13,7 +13,8 @@ use super::jobs::Hear;
 use crate::error::describe;
 use crate::ledger::job::Kind;
 use crate::rules::capture::{Heard, Hearing};
-use crate::{Event, Frame, Gap, Reason, lock};
+use crate::rules::items::Content;
+use crate::{DecodeError, Event, Frame, Gap, Reason, StoredEvent, lock};
 
 /// How many bytes of frames may wait for the ledger. Past that, reading pauses, and the stream
 /// reports as a gap whatever is lost.
@@ -69,22 +70,15 @@ impl Listener {
         if !is_stored && !is_watched && delivery.name() != "command" {
             return;
         }
-        let frame = match delivery.decode() {
-            Ok(frame) => frame,
-            Err(error) => {
-                tracing::warn!(%error, "skipped a frame");
-                return lock(&worker.audience).tell_all(Event::Skipped {
-                    cause: error.to_string(),
-                });
-            }
-        };
-        if is_watched {
-            let event = Event::Frame {
-                frame: Arc::new(frame.clone().into_owned()),
-                id: delivery.id().map(str::to_owned),
-            };
-            lock(&worker.audience).everything.send(event);
+        let decoded = delivery.decode();
+        if let Err(error) = &decoded {
+            tracing::warn!(%error, "a frame cannot be read");
+            lock(&worker.audience).lanes.send(Event::Skipped {
+                cause: error.to_string(),
+                event: None,
+            });
         }
+        let mut live = is_watched.then(|| live_event(delivery, &decoded));
 
         let at = Instant::now();
         self.heard += 1;
@@ -94,33 +88,40 @@ impl Listener {
             at,
             listening_since: up_since.unwrap_or(at),
         };
-        let event = is_stored.then(|| Heard::new(&frame, delivery.id(), hearing));
-        let settlement = match frame {
-            Frame::Command(settlement) => Some(settlement.into_owned()),
+        let event =
+            is_stored.then(|| Heard::new(content(delivery), decoded.as_ref().ok(), hearing));
+        let settlement = match decoded {
+            Ok(Frame::Command(settlement)) => Some(settlement.into_owned()),
             _ => None,
         };
-        if settlement.is_some() || event.is_some() {
-            let cost = u32::try_from(delivery.data().len() + FRAME_OVERHEAD)
-                .map_or(MAX_BACKLOG, |cost| cost.min(MAX_BACKLOG));
-            let share = Arc::clone(&self.backlog).acquire_many_owned(cost).await;
-            worker.ledger.run_then(
-                Kind::Insist,
-                Hear {
-                    worker: Arc::clone(worker),
-                    settlement,
-                    event,
-                    at,
-                },
-                move |stored| {
-                    drop(share);
-                    stored
-                        .inspect_err(|error| tracing::error!(%error, "a frame could not be stored"))
-                },
-            );
-        } else {
-            // Lets a subscriber on this thread keep up with a flood.
-            tokio::task::coop::consume_budget().await;
+        // A frame that a queue takes is told only once a crash can no longer lose it.
+        if let Some(live) = live.take_if(|_| !is_stored) {
+            lock(&worker.audience).everything.send(live);
         }
+        if settlement.is_none() && event.is_none() {
+            // Lets a subscriber on this thread keep up with a flood.
+            return tokio::task::coop::consume_budget().await;
+        }
+
+        let cost = u32::try_from(delivery.data().len() + FRAME_OVERHEAD)
+            .map_or(MAX_BACKLOG, |cost| cost.min(MAX_BACKLOG));
+        let share = Arc::clone(&self.backlog).acquire_many_owned(cost).await;
+        let (hear, teller) = (
+            Hear {
+                worker: Arc::clone(worker),
+                settlement,
+                event,
+                at,
+            },
+            Arc::clone(worker),
+        );
+        worker.ledger.run_then(Kind::Insist, hear, move |stored| {
+            drop(share);
+            if let Some(live) = live {
+                lock(&teller.audience).everything.send(live);
+            }
+            stored.inspect_err(|error| tracing::error!(%error, "a frame could not be stored"))
+        });
     }
 
     fn handle_notice(&self, notice: ResponseEvent<'_>) {
@@ -151,9 +152,31 @@ impl Listener {
             }
             ResponseEvent::Skipped(error) => lock(&worker.audience).tell_all(Event::Skipped {
                 cause: error.to_string(),
+                event: None,
             }),
             _ => {}
         }
+    }
+}
+
+fn live_event(delivery: Delivery<'_>, decoded: &Result<Frame<'_>, DecodeError>) -> Event {
+    match decoded {
+        Ok(frame) => Event::Frame {
+            frame: Arc::new(frame.clone().into_owned()),
+            id: delivery.id().map(str::to_owned),
+        },
+        Err(error) => Event::Skipped {
+            cause: error.to_string(),
+            event: Some(StoredEvent(content(delivery))),
+        },
+    }
+}
+
+fn content(delivery: Delivery<'_>) -> Content {
+    Content {
+        name: delivery.name().to_owned(),
+        frame_id: delivery.id().map(str::to_owned),
+        data: delivery.data().to_owned(),
     }
 }
 

@@ -20,6 +20,7 @@ on_every_store!(
     a_worker_that_only_sends_stores_for_a_subscriber_that_is_away,
     cancelling_next_loses_no_item_and_stopping_ends_the_wait,
     live_events_come_to_subscribers,
+    a_frame_that_a_queue_takes_is_told_only_once_it_is_stored,
 );
 
 async fn a_message_that_two_workers_hear_is_stored_once(world: World) {
@@ -36,6 +37,7 @@ async fn a_message_that_two_workers_hear_is_stored_once(world: World) {
     assert!(message.ack().await.unwrap());
 
     world.sandbox.emit("message", &copy);
+    world.sandbox.emit("message", "not JSON");
     let last = world.sandbox.inbound(CONVERSATION, "last");
     assert_eq!(inbox.next().await.unwrap().external_id(), Some(&*last));
 }
@@ -227,13 +229,13 @@ async fn stored_events_keep_their_ids_and_order_across_a_crash(world: World) {
         .unwrap();
     assert_eq!(
         after.iter().map(|event| event.name()).collect::<Vec<_>>(),
-        ["receipt", "brand_new", "command"]
+        ["receipt", "brand_new", "brand_new", "command"]
     );
     assert!(
         before
             .iter()
             .zip(&after)
-            .all(|(before, after)| before.id() == after.id() && before.json() == after.json())
+            .all(|(before, after)| before.id() == after.id() && before.data() == after.data())
     );
 }
 
@@ -337,11 +339,33 @@ async fn live_events_come_to_subscribers(world: World) {
         events.next().await,
         Some(Event::LaneUp { lane: 0, .. })
     ));
-    assert!(matches!(events.next().await, Some(Event::Skipped { .. })));
+    assert!(
+        matches!(events.next().await, Some(Event::Skipped { event: Some(event), .. }) if event.data() == "{")
+    );
     let Some(Event::Frame { frame, .. }) = events.next().await else {
         panic!("a frame follows")
     };
     assert!(matches!(&*frame, Frame::Message(message) if message.external_id() == Some(&id)));
     drop(client.send("k", text("k")).await.unwrap());
     entry_once(&client, "k", |entry| entry.verdict() == Some(Verdict::Done)).await;
+}
+
+async fn a_frame_that_a_queue_takes_is_told_only_once_it_is_stored(world: World) {
+    let worker = world
+        .mortal(|builder| builder.lanes(1).subscribe(&Subscription::inbox()))
+        .await;
+    worker.client.ready().await.unwrap();
+    let mut events = worker.client.events();
+    worker.rig.set_full(true);
+    world.sandbox.inbound(CONVERSATION, "hello");
+    world.sandbox.emit("receipt", "{}");
+    for name in ["receipt", "message"] {
+        let frame = loop {
+            if let Event::Frame { frame, .. } = events.next().await.unwrap() {
+                break frame;
+            }
+        };
+        assert_eq!(frame.name(), name);
+        worker.rig.set_full(false);
+    }
 }

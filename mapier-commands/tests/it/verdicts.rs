@@ -92,8 +92,11 @@ async fn a_refusal_is_not_done_unless_an_earlier_attempt_may_have_arrived(world:
         ] {
             let outcome = settle(&client, &key).await;
             assert_eq!((outcome.verdict(), outcome.command_id()), (verdict, None));
-            assert!(
-                matches!(outcome.reason(), Some(Reason::Refused { status: refused, .. }) if *refused == status)
+            let reason = outcome.reason().unwrap().to_string();
+            assert!(reason.contains(&format!("HTTP {status}")));
+            assert_eq!(
+                reason.contains("may have gone out"),
+                verdict == Verdict::Unknown
             );
         }
     }
