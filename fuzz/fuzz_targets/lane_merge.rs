@@ -92,7 +92,7 @@ impl World {
 
     fn emit(&mut self, choice: usize) {
         self.emitted += 1;
-        let (number, has_id) = (self.emitted, choice % 2 == 0);
+        let (number, has_id) = (self.emitted, choice.is_multiple_of(2));
         let frame = match choice / 2 {
             0..=2 => Frame::Unique { number, has_id },
             3 | 4 => Frame::Twin,

@@ -202,6 +202,15 @@ impl Draft {
         }
     }
 
+    /// Swaps the empty `line` for the last event's buffer if that is larger, so that a run of large
+    /// events fills one buffer and not two in turn.
+    #[inline]
+    pub(crate) fn give_back(&mut self, line: &mut String) {
+        if !self.has.any(Marks::DATA) {
+            self.data.give_larger_buffer(line);
+        }
+    }
+
     /// Stops depending on `line`, which was the whole text. Data, which can be large, is not copied.
     #[inline]
     pub(crate) fn move_out_of(&mut self, line: &mut String) {

@@ -102,6 +102,7 @@ impl Parser {
                 }
             } else {
                 self.position = text.len();
+                self.draft.give_back(&mut self.line);
                 self.extend_line(&text[start..])?;
                 break;
             }

@@ -85,6 +85,15 @@ impl Value {
         }
     }
 
+    /// Leaves `other` with the larger of the two buffers, and this value meaningless.
+    #[inline]
+    pub(crate) fn give_larger_buffer(&mut self, other: &mut String) {
+        if self.copy.capacity() > other.capacity() {
+            self.copy.clear();
+            mem::swap(&mut self.copy, other);
+        }
+    }
+
     /// Stops depending on `line`, which the value ends, by trading buffers with it.
     #[inline]
     pub(crate) fn move_out_of(&mut self, line: &mut String) {

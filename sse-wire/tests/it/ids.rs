@@ -32,6 +32,15 @@ fn an_id_with_a_nul_is_ignored() {
 }
 
 #[test]
+fn a_nul_deep_in_a_long_id_is_found() {
+    let body = format!("id: {}\0\ndata\n\n", "7".repeat(10_000));
+    for size in [1460, body.len()] {
+        let events = read(&mut Framer::new(), body.as_bytes().chunks(size));
+        assert_eq!(events, [Event::new("").into_owned()]);
+    }
+}
+
+#[test]
 fn an_id_counts_only_at_its_blank_line_even_without_data() {
     let mut framer = Framer::new();
     read(&mut framer, ["id: 41\n"]);

@@ -90,6 +90,23 @@ fn a_large_event_in_small_reads_arrives_whole_with_few_reallocations() {
 }
 
 #[test]
+fn large_events_in_a_row_share_one_buffer() {
+    const SIZE: usize = 1_000_000;
+    let body = format!("data: {}\n\n", "z".repeat(SIZE)).repeat(4);
+    let mut framer = Framer::new();
+    let memory = allocation_counter::measure(|| {
+        for chunk in body.as_bytes().chunks(1024) {
+            let mut events = framer.feed(chunk);
+            while events.next_event().unwrap().is_some() {}
+        }
+    });
+    assert!(
+        memory.bytes_current < (SIZE * 3 / 2).try_into().unwrap(),
+        "{memory:?}"
+    );
+}
+
+#[test]
 fn the_default_limit_is_sixteen_mebibytes() {
     let error = Framer::new()
         .feed(&vec![b'z'; DEFAULT_MAX_EVENT_SIZE + 1])
