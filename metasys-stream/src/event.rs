@@ -41,15 +41,15 @@ pub enum Event {
         /// The wait before the next attempt.
         retry_in: Duration,
     },
-    /// The server lost the stream, and the changes of value between these times with it.
+    /// The server lost the stream, and changes of value with it.
     ///
-    /// Every subscription is being made again. Current values follow, and so do the alarms and
-    /// audits that were created meanwhile.
+    /// Every subscription is being made again. A point's changes are lost until its current value
+    /// follows. The alarms and audits that were created meanwhile follow too.
     #[non_exhaustive]
     Gap {
         /// Shortly before the last event of the old stream came, however late that was read.
         since: Timestamp,
-        /// When the new stream opened.
+        /// When the new stream opened. A subscription that is delayed loses changes after this too.
         until: Timestamp,
     },
 

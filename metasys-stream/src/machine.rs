@@ -8,7 +8,9 @@
 
 mod batches;
 mod calls;
+mod coverage;
 mod feeds;
+mod outbox;
 mod place;
 mod points;
 mod refill;
@@ -26,9 +28,9 @@ use mapier_stream::Moment;
 use crate::decode::{Frame, decode_into};
 use crate::{Checkpoint, Error, Event, Failure, Subject, Subscription, Timeouts};
 pub(crate) use calls::{Call, Method, Reply};
-use calls::{Deletions, Outbox};
 use feeds::Feeds;
 pub(crate) use feeds::SavedFeed;
+use outbox::{Deletions, Outbox};
 use place::Place;
 pub(crate) use place::SavedPlace;
 use points::Points;
@@ -156,6 +158,7 @@ impl Machine {
             next_tick: now + self.timeouts.tick(),
             quiet: Duration::ZERO,
         });
+        self.place.handle_connected();
         self.refusals.handle_accepted();
         self.plan_calls();
     }
@@ -213,7 +216,7 @@ impl Machine {
         }
         self.plan_calls();
         (self.feeds).handle_tick(tick, self.timeouts.activities, &mut self.outbox);
-        let unanswered = self.points.handle_tick(now, tick, &mut self.outbox);
+        let unanswered = self.points.handle_tick(tick, &mut self.outbox);
         // A subscription to a dead stream is silent too, and only a resume can tell.
         (unanswered && nothing_came).then_some(Reconnect)
     }
@@ -221,7 +224,11 @@ impl Machine {
     pub(crate) fn handle_reply(&mut self, now: Moment, reply: Result<Reply, Failure>) {
         let outbox = &mut self.outbox;
         match self.asked.take() {
-            Some(Asked::Deletion) => outbox.handle_deletion(now, reply),
+            Some(Asked::Deletion) => {
+                if let Some(location) = outbox.handle_deletion(now, reply) {
+                    self.points.handle_deleted(&location);
+                }
+            }
             Some(Asked::Points(asked)) => self.points.handle_reply(now, &asked, reply, outbox),
             Some(Asked::Feed(handle)) => self.feeds.handle_reply(now, handle, reply, outbox),
             // It was for a stream that is gone.

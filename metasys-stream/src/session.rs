@@ -63,15 +63,8 @@ impl Session {
     }
 
     /// A token came. Both times are by the server's clock.
-    pub(crate) fn handle_token(
-        &mut self,
-        now: Moment,
-        issued: Timestamp,
-        expires: Option<Timestamp>,
-    ) {
-        let life = expires
-            .and_then(|expires| Duration::try_from(expires.duration_since(issued)).ok())
-            .map_or(UNKNOWN_LIFE, |life| life.min(LONGEST_LIFE));
+    pub(crate) fn handle_token(&mut self, now: Moment, issued: Timestamp, expires: &str) {
+        let life = life(issued, expires).unwrap_or(UNKNOWN_LIFE);
         self.expires = Some(now + life);
         self.due = now + (life / 2).max(LEAST_PAUSE);
         self.granted_at = Some(now);
@@ -128,6 +121,16 @@ impl Session {
     }
 }
 
+fn life(issued: Timestamp, expires: &str) -> Option<Duration> {
+    let (expires, longest) = match expires.parse::<Timestamp>() {
+        Ok(expires) => (expires, LONGEST_LIFE),
+        // A time without an offset may be local, so it can only shorten the assumed life.
+        Err(_) => (format!("{expires}Z").parse().ok()?, UNKNOWN_LIFE),
+    };
+    let life = Duration::try_from(expires.duration_since(issued)).ok()?;
+    Some(life.min(longest))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,8 +145,8 @@ mod tests {
 
     fn logged_in(life: i64) -> Session {
         let mut session = Session::new(1);
-        let expires = Timestamp::from_second(life).ok();
-        session.handle_token(at(0), Timestamp::UNIX_EPOCH, expires);
+        let expires = Timestamp::from_second(life).unwrap().to_string();
+        session.handle_token(at(0), Timestamp::UNIX_EPOCH, &expires);
         session
     }
 
@@ -172,6 +175,21 @@ mod tests {
     fn an_expiry_that_seems_past_or_far_off_causes_neither_a_loop_nor_a_lapse() {
         assert_eq!(logged_in(-3600).poll_timeout(), at(60));
         assert_eq!(logged_in(100_000_000).poll_timeout(), at(9000));
+    }
+
+    #[test]
+    fn an_expiry_without_an_offset_is_believed_only_if_it_is_soon() {
+        for (expires, refresh) in [
+            ("1970-01-01T00:30:00.0000000Z", 900),
+            ("1969-12-31T19:30:00-05:00", 900),
+            ("1970-01-01T00:00:08", 4),
+            ("1970-01-01T02:30:00", 60),
+            ("/Date(1800000)/", 60),
+        ] {
+            let mut session = Session::new(1);
+            session.handle_token(at(0), Timestamp::UNIX_EPOCH, expires);
+            assert_eq!(session.poll_timeout(), at(refresh), "{expires}");
+        }
     }
 
     #[test]

@@ -25,7 +25,8 @@ pub struct Timeouts {
     /// A point is asked for again if its current value has not come after this long, and a new
     /// stream is given up if its `hello` has not.
     ///
-    /// 10 s by default: the value should come as quickly as a read.
+    /// 10 s by default: the value should come as quickly as a read. A point that stays silent
+    /// gets twice as long each time, up to eight times this.
     pub first_value: Duration,
 }
 

@@ -151,7 +151,7 @@ impl Tokens {
             };
 
             tracing::debug!(?step, "a token came");
-            let expires = granted.expires.and_then(|time| time.parse().ok());
+            let expires = granted.expires.as_str().unwrap_or_default();
             session.handle_token(clock.now(), issued, expires);
             let serial = latest.as_ref().map_or(1, |token| token.serial + 1);
             let token = Token {
@@ -195,12 +195,28 @@ impl Tokens {
 #[serde(rename_all = "camelCase")]
 struct Granted {
     access_token: String,
-    expires: Option<String>,
+    /// An expiry of another type must not cost the token.
+    #[serde(default)]
+    expires: serde_json::Value,
 }
 
 impl Granted {
     fn parse(reply: &Reply) -> Result<Self, Failure> {
         // serde's message is left out, since it may quote the token.
         serde_json::from_slice(&reply.body).map_err(|_| Failure::Malformed("an access token"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Granted;
+
+    #[test]
+    fn an_expiry_of_any_type_or_none_does_not_cost_the_token() {
+        for expires in ["", r#","expires":null"#, r#","expires":1893456000"#] {
+            let body = format!(r#"{{"accessToken":"t"{expires}}}"#);
+            let granted: Granted = serde_json::from_str(&body).unwrap();
+            assert_eq!(granted.access_token, "t");
+        }
     }
 }

@@ -56,6 +56,22 @@ pub(crate) fn decode_read(json: &str, object_id: &str) -> serde_json::Result<Upd
     serde_json::from_str::<Element<'_>>(json)?.to_update("", json, Some(object_id))
 }
 
+/// The server's ids for the subscriptions that sent an update. Few need them, so they are read late.
+#[cold]
+pub(crate) fn subscription_ids(update: &Update) -> Vec<String> {
+    #[derive(Deserialize, Default)]
+    #[serde(rename_all = "camelCase")]
+    struct Named {
+        subscription_id: Option<String>,
+        subscription_ids: Option<Vec<String>>,
+    }
+
+    let named: Named = serde_json::from_str(update.json()).unwrap_or_default();
+    let mut ids = named.subscription_ids.unwrap_or_default();
+    ids.extend(named.subscription_id);
+    ids
+}
+
 /// The JSON value at the start of `text`, and its own text.
 #[inline]
 fn first<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<(T, &'a str)> {

@@ -1,17 +1,9 @@
-//! The calls that the machine asks for, and what its parts share in order to ask.
-
-use std::collections::VecDeque;
-use std::time::Duration;
+//! The calls that the machine asks for, and their replies.
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use mapier_stream::Moment;
 
-use crate::retry::{Retries, Tries};
-use crate::{Event, Failure, Point};
-
-/// A deletion that fails this often is given up: its events are filtered out in any case.
-const MAX_DELETION_TRIES: u32 = 5;
+use crate::Point;
 
 /// A request to the API.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,7 +41,7 @@ impl Call {
         self
     }
 
-    fn new(method: Method, target: impl Into<String>) -> Self {
+    pub(super) fn new(method: Method, target: impl Into<String>) -> Self {
         Self {
             method,
             target: target.into(),
@@ -73,70 +65,4 @@ pub(super) fn is_among(location: &str, subscription_ids: &[String]) -> bool {
     let path = location.split(['?', '#']).next().unwrap_or_default();
     let own = path.rsplit('/').find(|segment| !segment.is_empty());
     own.is_some_and(|own| (subscription_ids.iter()).any(|id| id.eq_ignore_ascii_case(own)))
-}
-
-#[derive(Debug)]
-pub(super) struct Outbox {
-    /// The machine's own events. They are all handed out before the next frame is read.
-    pub(super) notices: VecDeque<Event>,
-    pub(super) deletions: Deletions,
-    pub(super) retries: Retries,
-}
-
-impl Outbox {
-    pub(super) fn new(deletions: Deletions, jitter_seed: u64) -> Self {
-        Self {
-            notices: VecDeque::new(),
-            deletions,
-            retries: Retries::new(jitter_seed),
-        }
-    }
-
-    pub(super) fn handle_deletion(&mut self, now: Moment, reply: Result<Reply, Failure>) {
-        let deletions = &mut self.deletions;
-        let wait = reply.err().and_then(|failure| {
-            let tries = deletions.tries.count(failure.status());
-            (self.retries.after(&failure, tries)).filter(|_| tries.all < MAX_DELETION_TRIES)
-        });
-        deletions.not_before = now + wait.unwrap_or(Duration::ZERO);
-        if wait.is_none() {
-            deletions.locations.pop_front();
-            deletions.tries = Tries::default();
-        }
-    }
-}
-
-/// The subscriptions that the server should forget, in order.
-#[derive(Debug, Default)]
-pub(super) struct Deletions {
-    locations: VecDeque<String>,
-    tries: Tries,
-    not_before: Moment,
-}
-
-impl Deletions {
-    pub(super) fn restore(locations: Vec<String>) -> Self {
-        Self {
-            locations: locations.into(),
-            ..Self::default()
-        }
-    }
-
-    pub(super) fn save(&self) -> Vec<String> {
-        self.locations.iter().cloned().collect()
-    }
-
-    /// A subscription whose location the server never named cannot be deleted.
-    pub(super) fn add(&mut self, location: Option<String>) {
-        self.locations.extend(location);
-    }
-
-    pub(super) fn poll_call(&self, now: Moment) -> Option<Call> {
-        let location = self.locations.front().filter(|_| now >= self.not_before)?;
-        Some(Call::new(Method::Delete, location))
-    }
-
-    pub(super) fn due(&self) -> Option<Moment> {
-        self.locations.front().map(|_| self.not_before)
-    }
 }

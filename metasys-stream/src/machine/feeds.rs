@@ -1,19 +1,20 @@
 //! Subscriptions to alarms and audits.
 
+mod saved;
+mod watching;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use mapier_stream::Moment;
 use serde::{Deserialize, Serialize};
 
-use super::calls::{Outbox, is_among};
-use super::refill::{Coverage, Refill, list_call};
-use super::{Call, Reply};
+use super::coverage::Coverage;
+use super::refill::{Refill, list_call};
+use super::{Call, Outbox, Reply};
 use crate::retry::Tries;
-use crate::timeouts::subscription_patience;
-use crate::{
-    Activities, Activity, Change, Event, Failure, Heartbeat, HeartbeatScope, Subject, Subscription,
-};
+use crate::{Activities, Activity, Event, Failure, Subject, Subscription};
+pub(crate) use saved::SavedFeed;
 
 #[derive(Debug, Default)]
 pub(super) struct Feeds {
@@ -44,43 +45,7 @@ enum State {
     Held { location: Option<String> },
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct SavedFeed {
-    handle: Subscription,
-    activities: Activities,
-    state: State,
-    coverage: Option<Coverage>,
-    refilling: bool,
-}
-
 impl Feeds {
-    pub(super) fn restore(saved: Vec<SavedFeed>) -> Self {
-        let feeds = saved.into_iter().map(|saved| {
-            let feed = Feed {
-                state: saved.state,
-                refill: saved.refilling.then(Refill::default),
-                coverage: saved.coverage,
-                ..Feed::new(saved.activities)
-            };
-            (saved.handle, feed)
-        });
-        Self {
-            feeds: feeds.collect(),
-            abandoned: Vec::new(),
-        }
-    }
-
-    pub(super) fn save(&self) -> Vec<SavedFeed> {
-        let saved = self.feeds.iter().map(|(handle, feed)| SavedFeed {
-            handle: *handle,
-            activities: feed.activities.clone(),
-            state: feed.state.clone(),
-            coverage: feed.coverage.clone(),
-            refilling: feed.is_refilling(),
-        });
-        saved.collect()
-    }
-
     /// Returns the feed's handle, which is `fresh` unless it has one.
     pub(super) fn add(&mut self, fresh: Subscription, activities: Activities) -> Subscription {
         if let Some((handle, _)) = self.feeds.iter().find(|(_, f)| f.activities == activities) {
@@ -178,88 +143,6 @@ impl Feeds {
         outbox.notices.push_back(notice);
     }
 
-    /// Gives an activity its handles, and says whether it is wanted and no repeat.
-    pub(super) fn route(&mut self, activity: &mut Activity) -> bool {
-        let ids = &activity.subscription_ids;
-        let of_feeds = self
-            .feeds
-            .values()
-            .filter(|f| f.is_among(ids) == Some(true));
-        let of_abandoned = self.abandoned.iter().filter(|location| match location {
-            Some(location) => is_among(location, ids),
-            None => self.feeds.is_empty(),
-        });
-        let known = of_feeds.count() + of_abandoned.count();
-
-        let mut has_feed = false;
-        for (handle, feed) in &mut self.feeds {
-            let is_its_kind = feed.activities.kind.is_none_or(|k| k == activity.kind());
-            let is_named = feed.is_among(ids);
-            // An id that is not known may be one whose reply is still on its way, or was lost.
-            let is_for_it = match is_named {
-                Some(named) => named || (is_its_kind && known == 0),
-                None => is_its_kind && known < ids.len().max(1),
-            };
-            if !is_for_it {
-                continue;
-            }
-            has_feed = true;
-            if is_named != Some(false) {
-                feed.quiet = Duration::ZERO;
-            }
-            if feed.take(activity) {
-                activity.subscriptions.push(*handle);
-            }
-        }
-        !activity.subscriptions.is_empty() || (!has_feed && known == 0)
-    }
-
-    pub(super) fn poll_missed(&mut self) -> Option<Box<Activity>> {
-        for (handle, feed) in &mut self.feeds {
-            while let Some(mut activity) = feed.missed.pop() {
-                if feed.take(&activity) {
-                    activity.subscriptions.push(*handle);
-                    return Some(Box::new(activity));
-                }
-            }
-        }
-        None
-    }
-
-    pub(super) fn handle_heartbeat(&mut self, heartbeat: &Heartbeat) {
-        if heartbeat.scope != HeartbeatScope::Activities {
-            return;
-        }
-        for feed in self.feeds.values_mut() {
-            let ids = heartbeat.subscription_ids.as_deref();
-            if feed.state == State::Waiting || ids.and_then(|ids| feed.is_among(ids)) == Some(false)
-            {
-                continue;
-            }
-            feed.quiet = Duration::ZERO;
-            if let (false, Some(coverage), Some(time)) =
-                (feed.is_refilling(), &mut feed.coverage, heartbeat.time)
-            {
-                coverage.extend_to(time);
-            }
-        }
-    }
-
-    pub(super) fn handle_tick(&mut self, tick: Duration, timeout: Duration, outbox: &mut Outbox) {
-        for (handle, feed) in &mut self.feeds {
-            // While a page is being fetched, its reply must find the feed as it was.
-            let (State::Held { location }, None) = (&mut feed.state, &feed.refill) else {
-                continue;
-            };
-            feed.quiet += tick;
-            if feed.quiet >= subscription_patience(timeout) {
-                outbox.deletions.add(location.take());
-                outbox.notices.push_back(Event::Silent(vec![*handle]));
-                feed.start_over();
-            }
-        }
-    }
-
     fn abandon(&mut self, location: Option<String>, outbox: &mut Outbox) {
         /// A deleted subscription's events soon stop, so the latest few are enough.
         const MAX_ABANDONED: usize = 256;
@@ -299,19 +182,6 @@ impl Feed {
 
     fn is_refilling(&self) -> bool {
         self.refill.is_some() || !self.missed.is_empty()
-    }
-
-    /// Whether it is one of these subscriptions, if its id is known.
-    fn is_among(&self, subscription_ids: &[String]) -> Option<bool> {
-        match &self.state {
-            State::Held { location } => Some(is_among(location.as_ref()?, subscription_ids)),
-            State::Waiting => None,
-        }
-    }
-
-    /// Notes an activity, and says whether it is news.
-    fn take(&mut self, activity: &Activity) -> bool {
-        activity.change != Change::New || self.coverage.get_or_insert_default().insert(activity)
     }
 
     fn handle_reply(

@@ -15,8 +15,10 @@ pub(super) struct Place {
     events_in_frame: usize,
     /// A frame that an earlier process had begun to hand out.
     begun: Option<Begun>,
-    /// When the reader last had nothing to read. A frame is no older than this, however late
-    /// it is read.
+    /// When the reader last seemed to have nothing to read. A process that was stopped can see
+    /// its timers before its sockets, so this counts only once the next tick confirms it.
+    ticked_at: Option<Timestamp>,
+    /// A frame on this connection is no older than this, however late it is read.
     caught_up_at: Option<Timestamp>,
     /// The earliest that the latest frame can have come. It outlives the stream, to date the gap.
     heard_at: Option<Timestamp>,
@@ -90,8 +92,13 @@ impl Place {
         self.heard_at
     }
 
+    /// A replay can be as old as the latest frame, however long the last connection was silent.
+    pub(super) fn handle_connected(&mut self) {
+        (self.ticked_at, self.caught_up_at) = (None, None);
+    }
+
     pub(super) fn catch_up(&mut self, time: Timestamp) {
-        self.caught_up_at = Some(time);
+        self.caught_up_at = self.ticked_at.replace(time).or(self.caught_up_at);
     }
 
     /// Moves on to a frame, unless it is a repeat.

@@ -1,20 +1,26 @@
 //! Subscriptions to values: which are wanted, and which the server holds.
 
 mod asking;
+mod copies;
+mod leftovers;
+mod pulse;
 mod saved;
 mod watching;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use mapier_stream::Moment;
 use smallvec::SmallVec;
 
+use super::Outbox;
 use super::batches::Allowance;
-use super::calls::Outbox;
 use crate::retry::Tries;
 use crate::{Point, Subject, Subscription, Timeouts};
+use copies::Copies;
+use leftovers::Leftovers;
+use pulse::Pulse;
 pub(crate) use saved::SavedPoints;
 
 #[derive(Debug, Default)]
@@ -26,15 +32,13 @@ pub(super) struct Points {
     waiting: BTreeSet<Subscription>,
     groups: BTreeMap<u64, Group>,
     next_group: u64,
-    /// Points that are no longer wanted, and that this stream may still carry.
-    abandoned: HashSet<Point>,
+    leftovers: Leftovers,
     allowance: Allowance,
     /// After a whole batch has failed, the other points wait too.
     held_until: Moment,
     /// Whether a value has come since the server last held no group.
     flowing: bool,
-    /// The silence of value events, once the server has shown that it sends their heartbeat.
-    quiet: Option<Duration>,
+    pulse: Pulse,
 }
 
 #[derive(Debug)]
@@ -43,13 +47,17 @@ struct Entry {
     state: State,
     /// Whether a value has come since it was last asked for.
     heard: bool,
-    /// Requests in a row that failed or brought no value.
+    /// The subscription ids in the first of those values, which stand in for a missing location.
+    source: Option<Vec<String>>,
+    /// Requests in a row that failed.
     tries: Tries,
+    /// How often it has been found silent since its last value.
+    silences: u32,
     not_before: Moment,
     /// Halved when the server refuses a whole batch, be it for its size or for one entry.
     max_batch: usize,
-    /// Set if this stream may carry it twice: the latest reading, to tell a copy by.
-    doubled: Option<String>,
+    /// Set if this stream may carry it twice.
+    copies: Option<Box<Copies>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,16 +80,26 @@ struct Group {
     stuck_for: Duration,
 }
 
+/// What is known of the subscription that a point leaves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Unknown,
+    /// The server no longer lists it.
+    Ended,
+}
+
 impl Entry {
     fn new(point: Point) -> Self {
         Self {
             point,
             state: State::Waiting,
             heard: false,
+            source: None,
             tries: Tries::default(),
+            silences: 0,
             not_before: Moment::ZERO,
             max_batch: usize::MAX,
-            doubled: None,
+            copies: None,
         }
     }
 }
@@ -94,23 +112,18 @@ impl Points {
         }
         let siblings = self.by_object.entry(point.object_id().to_owned());
         siblings.or_default().push(fresh);
-        let doubled = self.abandoned.remove(&point).then(String::new);
-        let entry = Entry {
-            doubled,
-            ..Entry::new(point)
-        };
-        self.entries.insert(fresh, entry);
+        self.entries.insert(fresh, Entry::new(point));
         self.waiting.insert(fresh);
         fresh
     }
 
     pub(super) fn remove(&mut self, handle: Subscription, outbox: &mut Outbox) -> bool {
-        self.release(handle, outbox);
-        let Some(point) = self.forget(handle) else {
-            return false;
-        };
-        self.abandoned.insert(point);
-        true
+        self.release(handle, Fate::Unknown, outbox);
+        self.forget(handle).is_some()
+    }
+
+    pub(super) fn handle_deleted(&mut self, location: &str) {
+        self.leftovers.handle_deleted(location);
     }
 
     pub(super) fn list(&self) -> impl Iterator<Item = (Subscription, Subject)> {
@@ -136,10 +149,10 @@ impl Points {
             self.waiting.insert(*handle);
         }
         self.groups.clear();
-        self.abandoned.clear();
+        self.leftovers = Leftovers::default();
         self.held_until = Moment::ZERO;
         self.flowing = false;
-        self.quiet = None;
+        self.pulse = Pulse::default();
     }
 
     #[inline]
@@ -167,11 +180,20 @@ impl Points {
     }
 
     /// Takes a point out of its group. The server can only delete a whole one, so the last does.
-    fn release(&mut self, handle: Subscription, outbox: &mut Outbox) {
-        let Some(State::Held(id)) = self.entries.get(&handle).map(|entry| entry.state) else {
+    fn release(&mut self, handle: Subscription, fate: Fate, outbox: &mut Outbox) {
+        let Some(Entry { point, state, .. }) = self.entries.get(&handle) else {
             return;
         };
+        let id = match *state {
+            State::Waiting => return,
+            State::Asked | State::Unsure => return self.leftovers.add(point, None),
+            State::Held(id) => id,
+        };
         if let Some(group) = self.groups.get_mut(&id) {
+            match fate {
+                Fate::Unknown => self.leftovers.add(point, group.location.clone()),
+                Fate::Ended => self.leftovers.add_ended(point),
+            }
             group.members.remove(&handle);
             if group.members.is_empty() {
                 outbox.deletions.add(group.location.take());
@@ -180,7 +202,7 @@ impl Points {
         }
         if self.groups.is_empty() {
             self.flowing = false;
-            self.quiet = None;
+            self.pulse = Pulse::default();
         }
     }
 

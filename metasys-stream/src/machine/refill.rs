@@ -1,99 +1,13 @@
-//! Fetches the alarms and audits that a gap hid, and tells them from those already handed out.
+//! Fetches the alarms and audits that a gap hid.
 
-use std::collections::BTreeMap;
-
-use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
-
-use super::calls::Outbox;
-use super::{Call, Reply};
+use super::coverage::Coverage;
+use super::{Call, Outbox};
 use crate::decode::activities::{self, Page};
 use crate::{Activities, Activity, ActivityKind, Change, Event, Failure, UnknownEvent};
 
-/// An engine dates an alarm by its own clock, and the server may learn of it some time later.
-const OVERLAP: SignedDuration = SignedDuration::from_mins(10);
-/// How far the time of a reply may be off.
-const CLOCK_ERROR: SignedDuration = SignedDuration::from_secs(2);
 /// Beyond either, a refill ends with [`Failure::TooMany`].
 const MAX_MISSED: usize = 20_000;
 const MAX_PAGES: usize = 2_000;
-/// Beyond this, the older half is forgotten, and a refill may repeat it.
-const MAX_KNOWN: usize = 100_000;
-
-/// What one subscription has handed out. All times are by the server's clock.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Coverage {
-    /// When the server first accepted the subscription. What is older was never missed.
-    start: Option<Timestamp>,
-    /// Everything that the server knew of by this time has been handed out.
-    until: Timestamp,
-    /// The activities that a refill could list again, by id.
-    known: BTreeMap<String, Known>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-struct Known {
-    created: Timestamp,
-    /// If not, it was in the server's list when the subscription was first made.
-    handed_out: bool,
-}
-
-impl Known {
-    fn new(activity: &Activity, handed_out: bool) -> Self {
-        Self {
-            created: activity.created.unwrap_or(Timestamp::MAX),
-            handed_out,
-        }
-    }
-}
-
-impl Coverage {
-    /// Notes that the server accepted the subscription, and says whether a refill is needed.
-    pub(super) fn begin(&mut self, reply: &Reply) -> bool {
-        if self.start.is_some() {
-            return true;
-        }
-        self.until = reply.time.checked_sub(CLOCK_ERROR).unwrap_or(reply.time);
-        self.start = Some(self.until);
-        // The time is rough, so a refill could take the latest of these for missed.
-        let items = serde_json::from_slice(&reply.body).map_or(Vec::new(), |p: Page<'_>| p.items);
-        for item in items {
-            if let Ok(activity) = activities::decode(item.get(), Change::New) {
-                let known = Known::new(&activity, false);
-                self.known.entry(activity.id).or_insert(known);
-            }
-        }
-        false
-    }
-
-    pub(super) fn extend_to(&mut self, time: Timestamp) {
-        self.until = self.until.max(time);
-        let from = self.refill_from();
-        self.known.retain(|_, known| known.created >= from);
-    }
-
-    pub(super) fn refill_from(&self) -> Timestamp {
-        let overlapping = self.until.checked_sub(OVERLAP).unwrap_or(self.until);
-        overlapping.max(self.start.unwrap_or_default())
-    }
-
-    /// Notes that an activity is being handed out, and says whether that is the first time.
-    pub(super) fn insert(&mut self, activity: &Activity) -> bool {
-        if self.known.len() >= MAX_KNOWN {
-            let mut oldest: Vec<_> = std::mem::take(&mut self.known).into_iter().collect();
-            oldest.sort_by_key(|(_, known)| known.created);
-            self.known = oldest.into_iter().skip(MAX_KNOWN / 2).collect();
-        }
-        let known = Known::new(activity, true);
-        let before = self.known.insert(activity.id.clone(), known);
-        !before.is_some_and(|before| before.handed_out)
-    }
-
-    fn lacks(&self, activity: &Activity) -> bool {
-        let is_recent = (activity.created).is_none_or(|created| created >= self.refill_from());
-        is_recent && !self.known.contains_key(&activity.id)
-    }
-}
 
 /// A walk through the pages of the server's list.
 #[derive(Debug, Default)]

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
 use crate::decode::Frame;
@@ -18,7 +18,8 @@ const MAX_OPAQUE_IDS: usize = 8192;
 pub(super) struct Repeats {
     /// The counters that were seen, in order.
     runs: VecDeque<RangeInclusive<u64>>,
-    opaque: HashSet<u64>,
+    /// The hash of each other id, with that of its frame, or `None` once two frames have shared it.
+    opaque: HashMap<u64, Option<u64>>,
     opaque_order: VecDeque<u64>,
 }
 
@@ -35,8 +36,7 @@ impl Repeats {
     pub(super) fn insert(&mut self, stream_id: &str, frame: Frame<'_>) -> bool {
         match counter(stream_id, frame.id) {
             Some(counter) => self.insert_counter(counter),
-            // Nothing says that such an id is unique, so the whole frame must match.
-            None => self.insert_opaque((frame.id, frame.name, frame.data)),
+            None => self.insert_opaque(frame),
         }
     }
 
@@ -60,12 +60,17 @@ impl Repeats {
         true
     }
 
-    fn insert_opaque(&mut self, frame: (&str, &str, &str)) -> bool {
-        let hash = FixedState::default().hash_one(frame);
-        if !self.opaque.insert(hash) {
-            return false;
+    /// Nothing says that such an id is unique. One that is not cannot tell a repeated event from
+    /// a value that came back.
+    fn insert_opaque(&mut self, frame: Frame<'_>) -> bool {
+        let id = FixedState::default().hash_one(frame.id);
+        let content = Some(FixedState::default().hash_one((frame.name, frame.data)));
+        if let Some(known) = self.opaque.get_mut(&id) {
+            *known = known.filter(|_| *known == content);
+            return known.is_none();
         }
-        self.opaque_order.push_back(hash);
+        self.opaque.insert(id, content);
+        self.opaque_order.push_back(id);
         if self.opaque_order.len() > MAX_OPAQUE_IDS
             && let Some(oldest) = self.opaque_order.pop_front()
         {

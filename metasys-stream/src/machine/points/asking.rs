@@ -1,12 +1,12 @@
 //! Asks the server for the points that wait, and acts on its answer.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use mapier_stream::Moment;
 
 use super::{Points, State};
-use crate::machine::calls::Outbox;
-use crate::machine::{Call, Reply, batches};
+use crate::machine::{Call, Outbox, Reply, batches};
 use crate::retry::Tries;
 use crate::{Event, Failure, Subscription};
 
@@ -49,10 +49,12 @@ impl Points {
             self.waiting.remove(handle);
             if let Some(entry) = self.entries.get_mut(handle) {
                 if entry.state == State::Unsure {
-                    entry.doubled.get_or_insert_default();
+                    self.leftovers.add(&entry.point, None);
                 }
                 entry.state = State::Asked;
                 entry.heard = false;
+                entry.source = None;
+                entry.copies = None;
             }
         }
         Some((asked, call.subscribing(stream_id)))
@@ -83,7 +85,7 @@ impl Points {
             Err(failure) => {
                 // A request that timed out, here or at a proxy, may have taken effect.
                 let state = match failure.status() {
-                    None | Some(500..) => State::Unsure,
+                    None | Some(500..=502 | 504..) => State::Unsure,
                     Some(_) => State::Waiting,
                 };
                 let failed = asked.iter().map(|&handle| (handle, failure.clone()));
@@ -144,6 +146,7 @@ impl Points {
                 self.refuse(failed, outbox);
                 continue;
             };
+            let retry_in = self.shared_wait(now, &cause, retry_in);
             let subscriptions: Vec<_> = failed.into_iter().map(|(handle, _)| handle).collect();
             for &handle in &subscriptions {
                 self.wait(handle, state, now + retry_in);
@@ -156,6 +159,21 @@ impl Points {
             });
         }
         next_try.unwrap_or(now)
+    }
+
+    /// The wait of other points, if it is near `wait` and the cause is a device that is offline.
+    /// Were the failed entries of each batch tried apart, they would use up the allowance.
+    fn shared_wait(&self, now: Moment, cause: &Failure, wait: Duration) -> Duration {
+        let Failure::Status {
+            status: 500..,
+            retry_after: None,
+            ..
+        } = cause
+        else {
+            return wait;
+        };
+        let mut others = (self.waiting.iter()).map(|h| self.entries[h].not_before - now);
+        (others.find(|other| (wait / 2..=wait * 2).contains(other))).unwrap_or(wait)
     }
 
     fn refuse(&mut self, refused: Vec<(Subscription, Failure)>, outbox: &mut Outbox) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Points, State};
+use super::{Leftovers, Points, State};
 use crate::{Point, Subscription, Timeouts};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,7 +12,7 @@ pub(crate) struct SavedPoints {
     wanted: BTreeMap<Subscription, SavedPoint>,
     /// The location of each group.
     locations: BTreeMap<u64, Option<String>>,
-    abandoned: Vec<Point>,
+    leftovers: Leftovers,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,7 +20,6 @@ struct SavedPoint {
     point: Point,
     group: Option<u64>,
     heard: bool,
-    doubled: bool,
 }
 
 impl Points {
@@ -33,17 +32,14 @@ impl Points {
                     _ => None,
                 },
                 heard: entry.heard && entry.state != State::Waiting,
-                doubled: entry.doubled.is_some(),
             };
             (*handle, saved)
         });
         let locations = self.groups.iter().map(|(id, g)| (*id, g.location.clone()));
-        let mut abandoned: Vec<_> = self.abandoned.iter().cloned().collect();
-        abandoned.sort_by_cached_key(Point::to_string);
         SavedPoints {
             wanted: wanted.collect(),
             locations: locations.collect(),
-            abandoned,
+            leftovers: self.leftovers.clone(),
         }
     }
 
@@ -61,7 +57,6 @@ impl Points {
             // The earlier process may have asked for it after it took the checkpoint.
             entry.state = State::Unsure;
             entry.heard = wanted.heard;
-            entry.doubled = wanted.doubled.then(String::new);
             points.flowing |= wanted.heard;
             if let Some(group) = wanted.group {
                 groups.entry(group).or_default().push(handle);
@@ -70,7 +65,7 @@ impl Points {
         for (group, members) in groups {
             points.hold(&members, saved.locations.remove(&group).flatten());
         }
-        points.abandoned = saved.abandoned.into_iter().collect();
+        points.leftovers = saved.leftovers;
         points
     }
 }

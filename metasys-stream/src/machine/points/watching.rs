@@ -4,17 +4,22 @@ use std::time::Duration;
 
 use mapier_stream::Moment;
 
-use super::{Points, State};
-use crate::machine::calls::{Outbox, is_among};
+use super::{Fate, Group, Points, State};
+use crate::decode::values::subscription_ids;
+use crate::machine::Outbox;
+use crate::machine::calls::is_among;
 use crate::retry::Tries;
-use crate::timeouts::subscription_patience;
-use crate::{Event, Heartbeat, HeartbeatScope, Point, Subscription, Update, Value};
+use crate::{Event, Heartbeat, HeartbeatScope, Point, Subscription, Update};
+
+/// A point that is asked for again gets twice as long for its first value, up to this many times.
+/// Otherwise a slow device would lose each subscription just before it answers.
+const MAX_DOUBLINGS: u32 = 3;
 
 impl Points {
     /// Gives an update's readings their handles, and says whether any of them is wanted.
     pub(in crate::machine) fn route(&mut self, update: &mut Update) -> bool {
         self.flowing = true;
-        self.quiet = self.quiet.and(Some(Duration::ZERO));
+        self.pulse.handle_value();
         let mut place = 0;
         while place < update.slots.len() {
             if self.route_reading(update, place) {
@@ -36,7 +41,7 @@ impl Points {
             None => match Point::new(object_id, attribute) {
                 Ok(point) => match self.find(point.object_id(), point.attribute()) {
                     Some(handle) => handle,
-                    None => return !self.abandoned.contains(&point),
+                    None => return self.leftovers.count(&point).is_none(),
                 },
                 Err(_) => return true,
             },
@@ -46,14 +51,13 @@ impl Points {
         };
         entry.heard = true;
         entry.tries = Tries::default();
-        if let Some(latest) = &mut entry.doubled {
-            // Updates tell of changes, so one that changes nothing is the second subscription's.
-            let reading = update.reading(slot);
-            let text = format!("{reading:?}");
-            if text == *latest && reading.value != Value::Absent {
+        entry.silences = 0;
+        (entry.source).get_or_insert_with(|| subscription_ids(update));
+        if let Some(leftovers) = self.leftovers.count(&entry.point) {
+            let copies = entry.copies.get_or_insert_default();
+            if copies.is_copy(update.reading(slot), &subscription_ids(update), leftovers) {
                 return false;
             }
-            *latest = text;
         }
         update.slots[place].subscription = Some(handle);
         true
@@ -67,33 +71,33 @@ impl Points {
         if heartbeat.scope != HeartbeatScope::Values || self.groups.is_empty() {
             return;
         }
-        self.quiet = Some(Duration::ZERO);
+        self.pulse.handle_heartbeat();
         let Some(active) = &heartbeat.subscription_ids else {
             return;
         };
         let lost = (self.groups.values())
-            .filter(|group| match &group.location {
-                Some(location) => !is_among(location, active),
-                None => active.is_empty(),
-            })
+            .filter(|group| !self.is_listed(group, active))
             // Only a heartbeat that follows a group's first value is sure to be younger than it.
             .filter(|group| group.members.iter().any(|h| self.entries[h].heard))
             .flat_map(|group| group.members.iter().copied())
             .collect();
-        self.ask_again(lost, Moment::ZERO, outbox);
+        self.ask_again(lost, Fate::Ended, outbox);
+    }
+
+    fn is_listed(&self, group: &Group, active: &[String]) -> bool {
+        if let Some(location) = &group.location {
+            return is_among(location, active);
+        }
+        let sources = (group.members.iter()).filter_map(|h| self.entries[h].source.as_ref());
+        let mut named = sources.filter(|ids| !ids.is_empty());
+        !active.is_empty() && named.all(|ids| ids.iter().any(|id| is_among(id, active)))
     }
 
     /// Counts a tick of silence. Says whether a first request for some points went unanswered.
-    pub(in crate::machine) fn handle_tick(
-        &mut self,
-        now: Moment,
-        tick: Duration,
-        outbox: &mut Outbox,
-    ) -> bool {
-        self.quiet = self.quiet.map(|quiet| quiet + tick);
-        if self.quiet >= Some(subscription_patience(self.timeouts.values)) {
+    pub(in crate::machine) fn handle_tick(&mut self, tick: Duration, outbox: &mut Outbox) -> bool {
+        if self.are_flowing() && self.pulse.handle_tick(tick, self.timeouts.values) {
             let all = self.groups.values().flat_map(|g| g.members.iter().copied());
-            self.ask_again(all.collect(), now, outbox);
+            self.ask_again(all.collect(), Fate::Unknown, outbox);
             return false;
         }
 
@@ -108,29 +112,23 @@ impl Points {
                 group.stuck_for + tick
             };
             group.unheard = count;
-            if group.stuck_for > self.timeouts.first_value {
+            let silences = unheard.clone().map(|h| self.entries[&h].silences).min();
+            let factor = 1 << silences.unwrap_or(0).min(MAX_DOUBLINGS);
+            if group.stuck_for > self.timeouts.first_value.saturating_mul(factor) {
                 silent.extend(unheard);
             }
         }
-        let Some(tries) = silent.iter().map(|h| self.entries[h].tries).min() else {
-            return false;
-        };
-        let wait = match tries.all {
-            0 => Duration::ZERO,
-            _ => outbox.retries.wait(tries),
-        };
-        self.ask_again(silent, now + wait, outbox);
-        tries.all == 0
+        let was_first = silent.iter().any(|h| self.entries[h].silences == 0);
+        self.ask_again(silent, Fate::Unknown, outbox);
+        was_first
     }
 
-    fn ask_again(&mut self, silent: Vec<Subscription>, at: Moment, outbox: &mut Outbox) {
+    fn ask_again(&mut self, silent: Vec<Subscription>, fate: Fate, outbox: &mut Outbox) {
         for &handle in &silent {
-            self.release(handle, outbox);
-            self.wait(handle, State::Waiting, at);
+            self.release(handle, fate, outbox);
+            self.wait(handle, State::Waiting, Moment::ZERO);
             if let Some(entry) = self.entries.get_mut(&handle) {
-                entry.tries.count(None);
-                // The old subscription may be alive after all, and beyond deletion.
-                entry.doubled = Some(String::new());
+                entry.silences = entry.silences.saturating_add(1);
             }
         }
         if !silent.is_empty() {
