@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use metasys_stream::{Error, Event, MetasysStream, Point, Subscription, Timeouts, Update};
+use metasys_stream::{
+    Error, Event, MetasysStream, Point, Subscription, Timeouts, Timestamp, Update,
+};
 
 use crate::duration;
 use crate::exit::{Exit, Usage};
@@ -110,7 +112,11 @@ async fn connect(args: &Watch) -> anyhow::Result<MetasysStream> {
 /// Tells of an event that is no result.
 fn tell(event: &Event, points: &Points) {
     match event {
-        Event::Subscribed(some) => note::info(format_args!("watching {}", name(some, points))),
+        Event::Subscribed(some) => note::info(format_args!(
+            "watching {} from {:.3}",
+            name(some, points),
+            Timestamp::now()
+        )),
         Event::Disconnected {
             cause, retry_in, ..
         } => {
@@ -119,9 +125,9 @@ fn tell(event: &Event, points: &Points) {
                 duration::show(*retry_in)
             ));
         }
-        Event::Gap { since, until, .. } => note::warning(format_args!(
-            "gap: the server lost the stream, and the changes from {since:.3} to {until:.3} with it; \
-             subscribing again"
+        Event::Gap { since, .. } => note::warning(format_args!(
+            "gap: the server lost the stream, and with it the changes from {since:.3} \
+             until each point is watched again"
         )),
         Event::Silent(some) => note::warning(format_args!(
             "nothing came for {}, so changes may be lost; subscribing again",
