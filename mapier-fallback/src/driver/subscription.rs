@@ -23,8 +23,6 @@ use crate::{Event, Status, StopReason};
 #[must_use = "dropping a subscription stops it"]
 pub struct Subscription<E, T = ()> {
     handle: Handle<E, T>,
-    /// The handle's, one cache miss nearer: among thousands, each read finds its subscription cold.
-    inbox: Arc<Inbox<E>>,
 }
 
 impl<E, T> Subscription<E, T> {
@@ -34,11 +32,11 @@ impl<E, T> Subscription<E, T> {
         remote: Remote<E, T>,
     ) -> Self {
         let handle = Handle(Arc::new(Owner {
-            inbox: Arc::clone(&inbox),
+            inbox,
             state,
             remote,
         }));
-        Self { handle, inbox }
+        Self { handle }
     }
 
     /// The next event, or `None` once it has stopped and every event has been read.
@@ -65,7 +63,7 @@ impl<E, T> Subscription<E, T> {
                 return Ok(event);
             }
         }
-        let terminal = self.inbox.outcome()?;
+        let terminal = self.handle.0.inbox.outcome()?;
         let is_wanted = terminal.name() == name;
         is_wanted.then_some(terminal).ok_or(StopReason::Terminal)
     }
@@ -77,7 +75,7 @@ impl<E, T> Subscription<E, T> {
 
     fn poll_event(&self, cx: &Context<'_>) -> Poll<Option<Event<E>>> {
         let owner = &self.handle.0;
-        let (event, progress) = self.inbox.poll_next(cx);
+        let (event, progress) = owner.inbox.poll_next(cx);
         match progress {
             Some(Progress::MadeRoom) => owner.remote.send(Command::Resume),
             Some(Progress::CaughtUp) => owner.request(Request::Repair),
@@ -105,7 +103,7 @@ impl<E, T> Deref for Subscription<E, T> {
 
 impl<E, T> Drop for Subscription<E, T> {
     fn drop(&mut self) {
-        if self.inbox.close() {
+        if self.handle.0.inbox.close() {
             self.handle.0.remote.send(Command::Resume);
         }
     }

@@ -83,9 +83,7 @@ fn dispatch<S, E: Decode + Clone, T>(
         });
     }
     if let Some(id) = roster.route(now, &event) {
-        // Unlike `push_back`, this makes room first, and so can build the action in its place.
-        let action = std::iter::once_with(|| Action::Event(id, event));
-        roster.agenda.actions.extend(action);
+        roster.agenda.push(Action::Event(id, event));
     }
     Ok(())
 }

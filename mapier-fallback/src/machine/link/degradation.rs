@@ -1,0 +1,79 @@
+//! When a stream counts as degraded, what is reported of it, and when it has recovered.
+
+use std::sync::Arc;
+
+use mapier_stream::{Moment, Phase};
+
+use super::Link;
+use crate::machine::agenda::Agenda;
+use crate::{Degradation, Diagnostic, Outage};
+
+#[derive(Debug)]
+pub(super) struct Degraded {
+    since: Moment,
+    pub(super) outage: Outage,
+    status: Option<u16>,
+    reports: u32,
+    pub(super) next_report: Option<Moment>,
+}
+
+impl Link {
+    /// Records the latest cause. Returns whether the stream was not degraded before.
+    pub(super) fn degrade(&mut self, now: Moment, outage: Outage, status: Option<u16>) -> bool {
+        if let Some(degraded) = &mut self.degraded {
+            (degraded.outage, degraded.status) = (outage, status);
+            return false;
+        }
+        self.degraded = Some(Degraded {
+            since: now,
+            outage,
+            status,
+            reports: 0,
+            next_report: None,
+        });
+        let backoff = self.policy.reconnect_backoff;
+        self.reconnector.policy_mut().backoff =
+            Arc::new(backoff.cap(self.policy.degraded_reconnect_cap));
+        true
+    }
+
+    pub(super) fn report_degradation<E>(&mut self, now: Moment, out: &mut Agenda<E>) {
+        let Some(degraded) = &mut self.degraded else {
+            return;
+        };
+        degraded.reports = degraded.reports.saturating_add(1);
+        degraded.next_report = self.policy.degradation_reminder.map(|wait| now + wait);
+        let report = Degradation {
+            outage: degraded.outage,
+            status: degraded.status,
+            was_live: self.was_live,
+            polls_cover: self.polls_cover,
+            report: degraded.reports,
+            elapsed: now - degraded.since,
+        };
+        out.report(None, Diagnostic::Degraded(report));
+    }
+
+    /// A first byte ends a degradation, unless first bytes are all that this server manages.
+    pub(super) fn recovery_due(&self) -> Option<Moment> {
+        let outage = self.degraded.as_ref()?.outage;
+        let Phase::Open { since, heard } = self.reconnector.phase() else {
+            return None;
+        };
+        heard.map(|_| match outage {
+            Outage::Unstable => since + self.policy.healthy_after,
+            _ => since,
+        })
+    }
+
+    pub(super) fn recover_if_due<E>(&mut self, now: Moment, out: &mut Agenda<E>) -> bool {
+        let is_due = self.recovery_due().is_some_and(|due| due <= now);
+        let Some(Degraded { since, outage, .. }) = self.degraded.take_if(|_| is_due) else {
+            return false;
+        };
+        self.reconnector.policy_mut().backoff = Arc::new(self.policy.reconnect_backoff);
+        let after = now - since;
+        out.report(None, Diagnostic::Recovered { outage, after });
+        true
+    }
+}
