@@ -53,6 +53,10 @@ pub(crate) struct Rules<S, E> {
 }
 
 #[derive(Clone, Default)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is an option of its own"
+)]
 pub(crate) struct Settings {
     pub(crate) order: Order,
     pub(crate) terminal: Vec<CompactString>,
