@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ArgGroup;
-use mapier_commands::{Client, Command, Entry, Error, Stage, fresh_key, validate_key};
+use mapier_commands::{Client, Command, Entry, Error, RetryAdvice, Stage, fresh_key, validate_key};
 
 use crate::exit::{Exit, Usage};
 use crate::output::{Output, note};
@@ -103,6 +103,15 @@ pub(crate) async fn run(
     let ledger = ledger.open().await?;
     if args.key.is_none() {
         note::info(format_args!("Sending with --key {key}"));
+    } else if !args.retry {
+        let commands = [(key.clone(), command.clone())];
+        let known = ledger.check(&account, &commands).await?.pop().transpose()?;
+        if known
+            .flatten()
+            .is_some_and(|entry| entry.verdict().is_some())
+        {
+            note::info("The ledger has a verdict for this key, so it is not sent again");
+        }
     }
     let send = async |client: &Client| {
         let handle = if args.retry {
@@ -125,6 +134,13 @@ pub(crate) async fn run(
         } else if verdicts::was_stopped(&outcome) {
             note::info(format_args!(
                 "To finish it, send it again with --key {}",
+                handle.key()
+            ));
+        } else if outcome.settlement().is_some()
+            && outcome.retry_advice() == RetryAdvice::Worthwhile
+        {
+            note::info(format_args!(
+                "To try again, send it with --retry --key {}",
                 handle.key()
             ));
         }

@@ -2,17 +2,16 @@
 
 use std::cell::Cell;
 use std::path::Path;
-use std::pin::pin;
 
 use anyhow::{Context, anyhow};
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt};
 use mapier_commands::{Client, Error};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
-use super::Args;
 use super::dry_run::Checker;
 use super::report::Report;
 use super::spool::{Spool, command};
+use super::{Args, SLOW};
 use crate::duration;
 use crate::exit::Exit;
 use crate::output::{Output, note};
@@ -92,8 +91,8 @@ async fn send(
     let mut report = Report::default();
     // What the rows without a verdict add to the exit status.
     let mut exit = Exit::Done;
-    let mut results = pin!(client.send_all(commands));
-    while let Some((key, result)) = results.next().await {
+    let mut results = client.send_all(commands);
+    while let Some((key, result)) = next_or_explain(&mut results).await {
         match result {
             Ok(outcome) if verdicts::was_stopped(&outcome) => exit = Exit::Unknown,
             Ok(outcome) => {
@@ -151,6 +150,18 @@ async fn send(
         }
     }
     Ok(exit)
+}
+
+/// The next row to finish. The wait may last minutes, and must not look like a hang.
+async fn next_or_explain<T>(results: &mut (impl Stream<Item = T> + Unpin)) -> Option<T> {
+    if let Ok(result) = timeout(SLOW, results.next()).await {
+        return result;
+    }
+    note::info(format_args!(
+        "No row has finished for {}. Ctrl-C is safe: the same command resumes.",
+        duration::show(SLOW)
+    ));
+    results.next().await
 }
 
 fn rows(count: u64) -> String {

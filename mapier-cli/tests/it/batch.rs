@@ -209,3 +209,20 @@ async fn a_ledger_that_fails_after_a_row_has_left_gives_the_status_unknown() {
     };
     tokio::join!(check(false), check(true));
 }
+
+#[tokio::test]
+async fn a_long_wait_is_explained() {
+    let (sandbox, user) = sandbox().await;
+    write_rows(&user, 1, 1);
+    sandbox.script([Plan::succeed().hold(), Plan::succeed().hold()]);
+    let mut batch = user.start(&BATCH);
+    sandbox.wait_until(|stats| stats.queued == 1).await;
+    let same_row = ["send", "--conversation", "c0", "--key", "k0", "text 0"];
+    let mut elsewhere = user.start(&[&same_row[..], &["--ledger", "memory"]].concat());
+
+    batch.note("No row has finished").await;
+    elsewhere.note("Mapier knew this key").await;
+    sandbox.settle("k0", &Plan::succeed());
+    batch.finish().await.exits(0);
+    assert_eq!(elsewhere.finish().await.exits(0)[0]["adopted"], true);
+}

@@ -232,3 +232,15 @@ async fn a_closed_pipe_does_not_change_the_exit_status() {
     let finished = sending.finish().await;
     assert_eq!((finished.status, finished.stderr.as_str()), (Some(3), ""));
 }
+
+#[tokio::test]
+async fn a_repeated_verdict_says_that_nothing_was_sent_and_how_to_retry() {
+    let (sandbox, user) = sandbox().await;
+    sandbox.script([Plan::settle("expired")]);
+    let send = ["send", "--conversation", "c", "--key", "k", "hi"];
+    let first = user.run(&send).await;
+    first.says("--retry --key k").exits(3);
+    assert!(!first.stderr.contains("not sent again"), "{first:?}");
+    user.run(&send).await.says("not sent again").exits(3);
+    assert_eq!(sandbox.stats().posts, 1);
+}
