@@ -1,6 +1,7 @@
 //! `mapier listen`: the account's events, merged from its lanes.
 
 mod forward;
+mod receiver;
 mod signature;
 
 use std::fmt::Display;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use mapier_sandbox::{CONVERSATION, Listen};
-use serde_json::Value;
+use serde_json::{Value, json};
 use standardwebhooks::Webhook;
 use tokio::time::{Instant, sleep_until};
 
@@ -58,6 +58,35 @@ async fn a_webhook_verifies_and_is_the_line_that_is_printed() {
     listen.signal("INT");
     let finished = listen.finish().await;
     assert!(finished.exits(0).is_empty() && !finished.stderr.contains(&SECRET[6..]));
+}
+
+#[tokio::test]
+async fn a_frame_that_does_not_decode_is_printed_and_forwarded() {
+    let ((sandbox, user), mut receiver) = (sandbox().await, Endpoint::start().await);
+    let mut listen = forward(&user, &[&receiver.server.url()]).await;
+    for (name, data, expected) in [
+        ("message", "not json", json!("not json")),
+        ("command", "{}", json!({})),
+    ] {
+        sandbox.emit(name, data);
+        let call = receiver.next().await;
+        let (_, body) = verified(&call);
+        assert_eq!([&body["event"], &body["data"]], [&json!(name), &expected]);
+        assert_eq!(body, listen.line().await);
+        call.answer(StatusCode::OK);
+    }
+}
+
+#[tokio::test]
+async fn an_event_is_not_printed_before_it_is_stored() {
+    let ((sandbox, user), (_port, url)) = (sandbox().await, closed_port());
+    let mut listen = forward(&user, &[&url, "--ledger", "ledger.db"]).await;
+    let lock = rusqlite::Connection::open(user.home().join("ledger.db")).unwrap();
+    lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+    sandbox.inbound(CONVERSATION, "hi");
+    listen.note("is locked").await;
+    listen.signal("KILL");
+    assert_eq!(listen.finish().await.stdout, "");
 }
 
 #[tokio::test]
@@ -118,17 +147,15 @@ async fn stored_events_outlive_a_kill_while_the_receiver_is_down_for_a_minute() 
 async fn survives_an_outage(length: Duration) {
     const EACH: usize = 100;
     let ((sandbox, user), (port, url)) = (sandbox().await, closed_port());
-    let mut witness = Endpoint::start().await;
     let back_at = Instant::now() + length;
 
-    // A second queue on the same ledger shows when the events have been stored.
     let mut first = forward(&user, &[&url]).await;
-    let mut witnessing = forward(&user, &[&witness.server.url()]).await;
     let mut expected = sandbox.inbound_burst(EACH).await;
-    receive(&mut witness, EACH).await;
+    for _ in 0..EACH {
+        first.line().await;
+    }
     first.note("cannot connect").await;
     first.child.kill().await.unwrap();
-    witnessing.child.kill().await.unwrap();
 
     let _second = forward(&user, &[&url]).await;
     expected.extend(sandbox.inbound_burst(EACH).await);
