@@ -177,6 +177,9 @@ impl Driver {
             },
         };
         drop(slot);
+        if let Reply::NotTaken { cause } | Reply::Doubtful { cause } = &reply {
+            tracing::debug!(key = entry.key, cause, "a POST got no 202");
+        }
         self.tracker
             .handle_reply(worker.now(), &reply, fastrand::f64());
         let command_id = match &reply {
