@@ -32,14 +32,14 @@ pub(super) async fn run(
         return checked.with_context(refused);
     }
     let account = settings::account(&args.security)?;
-    let checked = stop.or(async {
+    let preparing = stop.or(async {
         let spool = Spool::of(path).await?;
         let ledger = ledger.open().await?;
         let checker = Checker::new(&account, &ledger);
         let finished = spool.check(&checker).await?;
         Ok((spool, ledger, checker, finished))
     });
-    let (spool, ledger, checker, finished) = (checked.await)
+    let (spool, ledger, checker, finished) = (preparing.await)
         .unwrap_or_else(|| Err(anyhow!("stopped while it was checked")))
         .with_context(refused)?;
     if finished > 0 {

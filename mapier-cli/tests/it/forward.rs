@@ -114,6 +114,18 @@ async fn an_event_that_the_receiver_fails_on_holds_up_no_other_and_keeps_its_id(
 }
 
 #[tokio::test]
+async fn listeners_with_different_targets_each_forward_every_event() {
+    let (sandbox, user) = sandbox().await;
+    let (mut one, mut other) = (Endpoint::start().await, Endpoint::start().await);
+    let _first = forward(&user, &[&one.server.url()]).await;
+    let _second = forward(&user, &[&other.server.url()]).await;
+    let mut expected = sandbox.inbound_burst(20).await;
+    expected.sort();
+    assert_eq!(receive(&mut one, 20).await, expected);
+    assert_eq!(receive(&mut other, 20).await, expected);
+}
+
+#[tokio::test]
 async fn retry_after_is_heeded_and_a_410_ends_it() {
     let ((sandbox, user), mut receiver) = (sandbox().await, Endpoint::start().await);
     let listen = forward(&user, &[&receiver.server.url()]).await;
