@@ -3,6 +3,7 @@
 mod document;
 mod heartbeat;
 
+use std::sync::Once;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -32,7 +33,7 @@ Examples:
 pub(crate) struct Args {
     /// The route, which serves JSON or an event stream as the Accept header asks
     url: String,
-    /// The JSON Pointer of the version, in snapshots and events; an event without it goes by its id
+    /// The JSON Pointer of the version, in snapshots and in events whose id is no version
     #[arg(long, value_name = "POINTER")]
     version: Pointer,
     /// Poll after this long without a new version [default: 10s, growing to 1m while idle]
@@ -44,6 +45,9 @@ pub(crate) struct Args {
     /// Versions rise by exactly one, so poll at once when one is skipped
     #[arg(long)]
     dense: bool,
+    /// The ids of events count something else, so read every version at the pointer
+    #[arg(long)]
+    ignore_ids: bool,
     /// Skip events of this name, as those named ping, heartbeat or keepalive are
     #[arg(long, value_name = "NAME")]
     ignore: Vec<String>,
@@ -81,9 +85,10 @@ pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
 impl Args {
     fn binding(&self) -> Binding<Document> {
         let (in_snapshots, in_events) = (self.version.clone(), self.version.clone());
+        let ignore_ids = self.ignore_ids;
         let binding = Binding::snapshot_event("snapshot")
             .version(move |snapshot| in_snapshots.version_in(snapshot))
-            .event_version(move |event| version_of(event, &in_events))
+            .event_version(move |event| version_of(event, &in_events, ignore_ids))
             .repair_leaps()
             .ignore(&self.ignore)
             .ignore_if(|frame| heartbeat::is_one(frame.name(), frame.own_id(), frame.data()))
@@ -105,19 +110,28 @@ impl Args {
     }
 }
 
-/// An id that contradicts the event's own version counts something else, such as all of the
-/// server's events, and cannot be compared with a snapshot's version.
 fn version_of(
     event: &Event<Document>,
     pointer: &Pointer,
+    ignore_ids: bool,
 ) -> Result<Option<Version>, InvalidVersion> {
-    match pointer.version_in(event.data()) {
-        stated @ Ok(Some(_)) => stated,
-        unstated => event
-            .id()
-            .and_then(Version::from_id)
-            .map_or(unstated, |id| Ok(Some(id))),
+    static WARNED: Once = Once::new();
+    let stated = pointer.version_in(event.data());
+    let Some(id) = event
+        .id()
+        .filter(|_| !ignore_ids)
+        .and_then(Version::from_id)
+    else {
+        return stated;
+    };
+    if let Ok(Some(stated)) = stated
+        && stated != id
+    {
+        WARNED.call_once(|| {
+            note::warning("an event's id differs from the version in its data, and is taken as its version; if the ids count something else, they hide later changes, so add --ignore-ids");
+        });
     }
+    Ok(Some(id))
 }
 
 fn report(diagnostic: Diagnostic) {

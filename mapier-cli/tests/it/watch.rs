@@ -185,10 +185,20 @@ async fn heartbeats_are_not_shown_and_hide_no_lost_change() {
 }
 
 #[tokio::test]
-async fn ids_that_count_something_else_hide_no_snapshot() {
+async fn an_id_that_is_a_version_outranks_the_pointer() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let mut watch = watching(&sandbox, &user, &[]).await;
+    for id in [1, 2] {
+        sandbox.streams()[0].send_raw(format!("id: {id}\ndata: {{\"version\":0}}\n\n"));
+        assert_eq!(summary(&watch.line().await), (0, "stream"));
+    }
+}
+
+#[tokio::test]
+async fn ignored_ids_hide_no_snapshot() {
     for id in ["1041", "1754838000000-1"] {
         let (sandbox, user) = sandbox(|_| ()).await;
-        let mut watch = watching(&sandbox, &user, &["--deadman", "200ms"]).await;
+        let mut watch = watching(&sandbox, &user, &["--deadman", "200ms", "--ignore-ids"]).await;
         sandbox.streams()[0].send_raw(format!("id: {id}\ndata: {{\"version\":1}}\n\n"));
         assert_eq!(summary(&watch.line().await), (1, "stream"));
         sandbox.change("n", 1, Delivery::Lost);
