@@ -5,33 +5,14 @@ mod chart;
 use std::fs;
 
 use anyhow::{Result, bail, ensure};
-use serde::Deserialize;
 
 use crate::process::{self, cargo, root};
+use crate::workspace::{self, Target};
 
 /// The benchmark whose cells are drawn, and the variable that tells it where to write them.
 const CHARTED: &str = "framer";
 const CELLS_VARIABLE: &str = "SSE_BENCH_CELLS";
 const CHART: &str = "docs/framer.svg";
-
-#[derive(Deserialize)]
-struct Metadata {
-    packages: Vec<Package>,
-}
-
-#[derive(Deserialize)]
-struct Package {
-    name: String,
-    targets: Vec<Target>,
-}
-
-#[derive(Deserialize)]
-struct Target {
-    name: String,
-    kind: Vec<String>,
-    #[serde(default, rename = "required-features")]
-    features: Vec<String>,
-}
 
 /// Runs the benchmark or the crate's benchmarks of that name, or else all of them.
 pub(crate) fn run(args: &[String]) -> Result<()> {
@@ -40,8 +21,7 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
         [name] => Some(name),
         _ => bail!("usage: cargo xtask bench [NAME]"),
     };
-    let metadata = process::output(&mut cargo("metadata --no-deps --format-version 1"))?;
-    let Metadata { packages } = serde_json::from_str(&metadata)?;
+    let packages = workspace::packages()?;
     let mut benches: Vec<_> = packages
         .iter()
         .flat_map(|package| package.targets.iter().map(|target| (&package.name, target)))

@@ -1,27 +1,15 @@
 //! `cargo xtask ci`: everything that a change must pass.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use serde::Deserialize;
 
 use crate::process::{self, cargo, root};
+use crate::workspace::{self, Package};
 
 /// Long enough to replay the seeds and find a shallow fault.
 const FUZZ_SECONDS: &str = "10";
-
-#[derive(Deserialize)]
-struct Metadata {
-    packages: Vec<Package>,
-}
-
-#[derive(Deserialize)]
-struct Package {
-    name: String,
-    features: BTreeMap<String, Vec<String>>,
-}
 
 /// `args` may name the directory of the conformance data.
 pub(crate) fn run(args: &[String]) -> Result<()> {
@@ -50,11 +38,8 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
 }
 
 fn each_feature_alone() -> Result<()> {
-    let metadata: Metadata = serde_json::from_str(&process::output(&mut cargo(
-        "metadata --no-deps --format-version 1",
-    ))?)?;
-    for Package { name, features } in metadata
-        .packages
+    let packages = workspace::packages()?;
+    for Package { name, features, .. } in packages
         .iter()
         .filter(|package| !package.features.is_empty())
     {

@@ -8,6 +8,7 @@ mod fuzz;
 mod postgres;
 mod process;
 mod test;
+mod workspace;
 
 use anyhow::{Result, bail};
 
