@@ -58,6 +58,8 @@ impl Pump {
     pub(super) async fn run(mut self) {
         while poll_fn(|cx| self.poll_round(cx)).await.is_continue() {
             // Unlike a plain wake, this lets the caller take each round's events while they are in cache.
+            // hyper has woken this task while it read, which cuts the first yield short.
+            tokio::task::yield_now().await;
             tokio::task::yield_now().await;
         }
     }
