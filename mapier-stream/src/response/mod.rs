@@ -10,7 +10,6 @@ use std::fmt;
 use std::future::poll_fn;
 
 use http::Method;
-use jiff::Timestamp;
 use sse_wire::BytesFramer;
 use tokio::task::AbortHandle;
 use tracing::Instrument;
@@ -97,11 +96,6 @@ impl ResponseStream {
     /// Changes the number of lanes. Where there are too many, the oldest is closed.
     pub fn set_lanes(&self, lanes: usize) {
         self.queue.set_lane_count(lanes);
-    }
-
-    /// When any lane last carried a byte, a heartbeat included.
-    pub fn last_heard(&self) -> Option<Timestamp> {
-        self.queue.last_heard()
     }
 }
 

@@ -5,7 +5,6 @@ use std::ops::ControlFlow;
 use std::task::{Context, Poll};
 
 use http::StatusCode;
-use jiff::Timestamp;
 use sse_wire::Kind;
 
 use super::queue::{Batch, Queue};
@@ -67,8 +66,7 @@ impl Pump {
     /// Is ready if there is more to do at once, or the stream has stopped.
     fn poll_round(&mut self, cx: &mut Context<'_>) -> Poll<ControlFlow<()>> {
         let outcome = self.run_round(cx);
-        let last_heard = self.last_heard();
-        self.queue.publish(&mut self.batch, last_heard);
+        self.queue.publish(&mut self.batch);
         match outcome {
             Ok(true) => Poll::Ready(ControlFlow::Continue(())),
             Ok(false) => Poll::Pending,
@@ -235,23 +233,18 @@ impl Pump {
     fn close(&mut self, now: Moment, lane: usize, cause: Cause) {
         let was_up = self.lanes[lane].link.is_open();
         self.lanes[lane].link.close();
+        let last_heard = self.machine.last_heard();
         let notice = LaneDown {
             lane,
             cause,
             retry_in: self.machine.retry_in(now, lane),
             was_up,
             lanes_up: self.lanes_up(),
-            last_heard: self.last_heard(),
+            last_heard: last_heard.map(|heard| self.vigil.timestamp(heard)),
         };
         tracing::info!(lane, "{notice}");
         self.batch
             .push_notice(ResponseEvent::LaneDown(Box::new(notice)));
-    }
-
-    fn last_heard(&self) -> Option<Timestamp> {
-        self.machine
-            .last_heard()
-            .map(|heard| self.vigil.timestamp(heard))
     }
 
     fn lanes_up(&self) -> usize {

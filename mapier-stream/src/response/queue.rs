@@ -4,8 +4,6 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use jiff::Timestamp;
-
 use super::{Delivery, ResponseError, ResponseEvent};
 
 /// With this many bytes unread the lanes are no longer read, so the server has to hold the rest.
@@ -89,7 +87,6 @@ struct State {
     batch: Batch,
     error: Option<ResponseError>,
     new_lane_count: Option<usize>,
-    last_heard: Option<Timestamp>,
     reader: Option<Waker>,
     pump: Option<Waker>,
 }
@@ -122,10 +119,6 @@ impl Queue {
         wake(&mut state.pump);
     }
 
-    pub(super) fn last_heard(&self) -> Option<Timestamp> {
-        self.lock().last_heard
-    }
-
     /// For the pump: is ready while there is room, with the lane count if the caller has changed it.
     pub(super) fn poll_room(&self, cx: &mut Context<'_>) -> Poll<Option<usize>> {
         let mut state = self.lock();
@@ -137,10 +130,9 @@ impl Queue {
         }
     }
 
-    pub(super) fn publish(&self, batch: &mut Batch, last_heard: Option<Timestamp>) {
-        let mut state = self.lock();
-        state.last_heard = last_heard;
+    pub(super) fn publish(&self, batch: &mut Batch) {
         if !batch.is_empty() {
+            let mut state = self.lock();
             state.batch.take_from(batch);
             wake(&mut state.reader);
         }
