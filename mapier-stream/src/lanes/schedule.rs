@@ -173,34 +173,32 @@ impl Schedule {
     /// When the lane's own timer may act, given the others. `None` while it must wait for them.
     fn due(&self, lane: usize) -> Option<Moment> {
         let machine = &self.lanes[lane].machine;
+        let own = machine.poll_timeout();
         let has_other_open = self
             .active()
             .any(|other| other != lane && self.lanes[other].opened().is_some());
-        let stalled = self
-            .passed_by(lane)
-            .filter(|_| has_other_open)
-            .map(|since| since + STALL_TIMEOUT);
-        let stalled = stalled.filter(|_| self.lanes[lane].opened().is_some());
-        let own = machine.poll_timeout().into_iter().chain(stalled).min()?;
         match machine.phase() {
             Phase::Connecting { since } if self.is_spare(lane) && !has_other_open => {
-                Some(own.min(since + SPARE_PATIENCE))
+                Some(own?.min(since + SPARE_PATIENCE))
             }
-            Phase::Connecting { .. } => Some(own),
+            Phase::Connecting { .. } => own,
             _ if self.is_dialling() => None,
             Phase::Waiting { .. } if self.active().count() >= self.count => None,
-            Phase::Waiting { .. } => Some(self.newest_opening().map_or(own, |newest| {
-                let own = own.max(self.spares_held_until);
-                if own < newest + LEAST_STAGGER {
+            Phase::Waiting { until } => Some(self.newest_opening().map_or(until, |newest| {
+                let until = until.max(self.spares_held_until);
+                if until < newest + LEAST_STAGGER {
                     newest + self.stagger
                 } else {
-                    own
+                    until
                 }
             })),
-            // Lanes hear the same events, so a quiet spell would time them all out at once.
             Phase::Open { since, .. } => {
+                let passed_by = self.passed_by(lane).filter(|_| has_other_open);
+                let stalled = passed_by.map(|at| at + STALL_TIMEOUT);
+                let silent = own.into_iter().chain(stalled).min()?;
+                // Lanes hear the same events, so a quiet spell would time them all out at once.
                 let younger = self.newest_opening().filter(|&newest| newest > since);
-                Some(younger.map_or(own, |newest| own.max(newest + self.stagger)))
+                Some(younger.map_or(silent, |newest| silent.max(newest + self.stagger)))
             }
         }
     }
