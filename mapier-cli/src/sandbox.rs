@@ -1,5 +1,6 @@
 //! `mapier sandbox`: the three stand-in servers.
 
+mod line;
 mod trigger;
 
 use std::path::PathBuf;
@@ -21,6 +22,7 @@ const EXAMPLES: &str = "\
 Examples:
   mapier sandbox --port 8787
   mapier sandbox --max-age 10s --fail 5 --lose-replies 5 --inbound-every 2s
+  mapier sandbox --line-rate 1 --outage away --outage-after 1m --outage-for 10m
   MAPIER_BASE_URL=http://127.0.0.1:8787 mapier sandbox trigger 'Is anybody there?'";
 
 /// How often the Metasys values and the watched resource change.
@@ -43,6 +45,8 @@ pub(crate) struct Args {
     /// Follow each message that succeeds with a receipt
     #[arg(long)]
     receipts: bool,
+    #[command(flatten)]
+    line: line::Args,
     #[command(flatten)]
     streams: StreamFaults,
     #[command(flatten)]
@@ -70,6 +74,12 @@ struct StreamFaults {
     /// Answer 429 when this many streams are open
     #[arg(long, value_name = "N")]
     max_streams: Option<usize>,
+    /// Answer 429 with Retry-After when this many streams have opened within a minute
+    #[arg(long, value_name = "N")]
+    stream_budget: Option<u32>,
+    /// Send a heartbeat this often [default: 15s]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    heartbeat: Option<Duration>,
     /// Which frames carry an id
     #[arg(long, default_value = "all", value_parser = ids())]
     ids: Ids,
@@ -78,7 +88,10 @@ struct StreamFaults {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Faults of commands")]
 struct CommandFaults {
-    /// Take this long to settle a command
+    /// Take this long to answer a POST
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse_or_zero)]
+    reply_delay: Option<Duration>,
+    /// Take this long to settle a command that the line has sent
     #[arg(long, value_name = "DURATION", value_parser = duration::parse_or_zero)]
     settle_delay: Option<Duration>,
     /// Settle commands with this status, where no other fault applies
@@ -138,6 +151,7 @@ pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let mut messages = (1_u64..).map(|number| format!("Message {number} from the sandbox"));
     tokio::join!(
         every(Some(TICK), || metasys.tick()),
+        args.line.run_outage(&mapier),
         every(args.streams.drop_every, || _ = mapier.drop_stream()),
         every(args.inbound_every, || {
             mapier.inbound(CONVERSATION, &messages.next().unwrap_or_default());
@@ -164,6 +178,10 @@ impl Args {
         settings.max_streams = streams.max_streams;
         settings.open_delay = streams.open_delay.unwrap_or(settings.open_delay);
         settings.settle_delay = commands.settle_delay.unwrap_or(settings.settle_delay);
+        settings.reply_delay = commands.reply_delay.unwrap_or(settings.reply_delay);
+        settings.stream_budget = streams.stream_budget;
+        settings.heartbeat = streams.heartbeat.or(settings.heartbeat);
+        self.line.apply(&mut settings);
         settings.seed = commands.seed;
         settings.mix = commands.mix()?;
         Ok(settings)

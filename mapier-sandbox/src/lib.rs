@@ -3,15 +3,18 @@
 pub mod dual;
 pub mod metasys;
 
+mod dialer;
 mod frame;
 mod mapier;
 mod server;
 mod stream;
 mod tls;
 
+pub use dialer::Dialer;
 pub use frame::Frame;
 pub use mapier::{
-    API_KEY, CONVERSATION, Command, Control, Ids, Plan, Refusal, Request, Sandbox, Settings, Stats,
+    API_KEY, CONVERSATION, Command, Control, Ids, Line, Plan, Refusal, Request, Sandbox, Settings,
+    Stats,
 };
 pub use server::{Listen, Server, Socket};
 pub use stream::SseStream;

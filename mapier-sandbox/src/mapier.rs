@@ -2,8 +2,10 @@
 
 mod account;
 mod api;
+mod budget;
 mod control;
 mod control_routes;
+mod dispatch;
 mod millis;
 mod plan;
 mod records;
@@ -12,12 +14,15 @@ mod settings;
 use std::io;
 use std::ops::Deref;
 
+use axum::Router;
+use tokio::task::JoinHandle;
+
 pub use control::Control;
 pub use plan::{Plan, Refusal};
 pub use records::{Command, Request, Stats};
-pub use settings::{Ids, Settings};
+pub use settings::{Ids, Line, Settings};
 
-use crate::{Listen, Server};
+use crate::{Dialer, Listen, Server};
 
 /// The API key that a [`Sandbox`] accepts by default.
 pub const API_KEY: &str = "sandbox-key";
@@ -32,6 +37,7 @@ pub const CONVERSATION: &str = "a0000000-0000-4000-8000-000000000001";
 pub struct Sandbox {
     server: Server,
     control: Control,
+    line: JoinHandle<()>,
 }
 
 impl Sandbox {
@@ -49,11 +55,31 @@ impl Sandbox {
     /// Fails if the port cannot be bound.
     pub async fn start_with(listen: Listen, settings: Settings) -> io::Result<Self> {
         let control = Control::new(settings);
-        let router = api::routes()
-            .nest("/sandbox", control_routes::routes())
-            .with_state(control.clone());
-        let server = Server::start(router, listen).await?;
-        Ok(Self { server, control })
+        let server = Server::start(router(&control), listen).await?;
+        Ok(Self::new(server, control))
+    }
+
+    /// Starts a Mapier with no port, which only its [`dialer`](Self::dialer) reaches. It runs on
+    /// Tokio's clock alone, so a test may pause that.
+    ///
+    /// # Panics
+    /// Panics outside a Tokio runtime.
+    pub fn in_memory(settings: Settings) -> Self {
+        let control = Control::new(settings);
+        Self::new(Server::in_memory(router(&control)), control)
+    }
+
+    fn new(server: Server, control: Control) -> Self {
+        Self {
+            server,
+            line: tokio::spawn(control.clone().run_line()),
+            control,
+        }
+    }
+
+    /// A way to connect without a socket.
+    pub fn dialer(&self) -> Dialer {
+        self.server.dialer()
     }
 
     /// The base URL, as `MAPIER_BASE_URL` takes it.
@@ -69,6 +95,18 @@ impl Sandbox {
     /// A handle that other tasks can keep.
     pub fn control(&self) -> Control {
         self.control.clone()
+    }
+}
+
+fn router(control: &Control) -> Router {
+    api::routes()
+        .nest("/sandbox", control_routes::routes())
+        .with_state(control.clone())
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.line.abort();
     }
 }
 

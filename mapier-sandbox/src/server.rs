@@ -1,4 +1,4 @@
-//! Serves an axum router on loopback.
+//! Serves an axum router on loopback, or in memory.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -11,13 +11,14 @@ use axum::http::Request;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+use tokio::net::TcpListener;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
+use crate::Dialer;
 use crate::tls::{self, Certificates};
 
 /// A router served on `127.0.0.1` over HTTP/1.1 and HTTP/2.
@@ -28,6 +29,7 @@ pub struct Server {
     address: SocketAddr,
     certificates: Option<Certificates>,
     sockets: Arc<Sockets>,
+    dialer: Dialer,
     accepting: JoinHandle<()>,
 }
 
@@ -72,13 +74,37 @@ impl Server {
             .map_err(io::Error::other)?
             .unzip();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, listen.port)).await?;
+        let address = listener.local_addr()?;
+        let mut server = Self::serve(router, Some(listener), acceptor);
+        (server.address, server.certificates) = (address, certificates);
+        Ok(server)
+    }
+
+    /// Starts serving with no port: only its [`dialer`](Self::dialer) reaches it. Its address has
+    /// port 0, so a client that forgets the dialer reaches nothing.
+    ///
+    /// # Panics
+    /// Panics outside a Tokio runtime.
+    pub fn in_memory(router: Router) -> Self {
+        Self::serve(router, None, None)
+    }
+
+    fn serve(router: Router, listener: Option<TcpListener>, acceptor: Option<TlsAcceptor>) -> Self {
+        let (dialer, pipes) = Dialer::new();
         let sockets = Arc::<Sockets>::default();
-        Ok(Self {
-            address: listener.local_addr()?,
-            certificates,
+        let arrivals = Arrivals { listener, pipes };
+        Self {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            certificates: None,
             sockets: Arc::clone(&sockets),
-            accepting: tokio::spawn(accept(listener, acceptor, router, sockets)),
-        })
+            dialer,
+            accepting: tokio::spawn(accept(arrivals, acceptor, router, sockets)),
+        }
+    }
+
+    /// A way to connect without a socket. Its connections count, and are cut, as TCP ones are.
+    pub fn dialer(&self) -> Dialer {
+        self.dialer.clone()
     }
 
     /// The scheme, host and port, with no slash at the end.
@@ -144,8 +170,36 @@ impl Socket {
     }
 }
 
+trait Io: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Io for T {}
+
+/// Where connections come from.
+struct Arrivals {
+    listener: Option<TcpListener>,
+    pipes: mpsc::UnboundedReceiver<DuplexStream>,
+}
+
+impl Arrivals {
+    async fn next(&mut self) -> io::Result<Box<dyn Io>> {
+        let tcp = async {
+            match &self.listener {
+                Some(listener) => listener.accept().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            Some(pipe) = self.pipes.recv() => Ok(Box::new(pipe)),
+            accepted = tcp => {
+                let (tcp, _) = accepted?;
+                tcp.set_nodelay(true)?;
+                Ok(Box::new(tcp))
+            }
+        }
+    }
+}
+
 async fn accept(
-    listener: TcpListener,
+    mut arrivals: Arrivals,
     acceptor: Option<TlsAcceptor>,
     router: Router,
     sockets: Arc<Sockets>,
@@ -153,7 +207,7 @@ async fn accept(
     // Dropped with this task, which aborts every connection.
     let mut connections = JoinSet::new();
     loop {
-        let Ok((tcp, _)) = listener.accept().await else {
+        let Ok(io) = arrivals.next().await else {
             // Out of file descriptors, most likely: let connections end before the next try.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
@@ -163,7 +217,7 @@ async fn accept(
             number: sockets.accepted.fetch_add(1, Ordering::Relaxed) + 1,
             cut: Arc::default(),
         };
-        let serving = serve_tcp(tcp, acceptor.clone(), router.clone(), socket.clone());
+        let serving = serve_connection(io, acceptor.clone(), router.clone(), socket.clone());
         let sockets = Arc::clone(&sockets);
         connections.spawn(async move {
             tokio::select! {
@@ -177,24 +231,19 @@ async fn accept(
     }
 }
 
-async fn serve_tcp(
-    tcp: TcpStream,
+async fn serve_connection(
+    io: impl Io,
     acceptor: Option<TlsAcceptor>,
     router: Router,
     socket: Socket,
 ) -> io::Result<()> {
-    tcp.set_nodelay(true)?;
     match acceptor {
-        Some(acceptor) => serve_http(acceptor.accept(tcp).await?, router, socket).await,
-        None => serve_http(tcp, router, socket).await,
+        Some(acceptor) => serve_http(acceptor.accept(io).await?, router, socket).await,
+        None => serve_http(io, router, socket).await,
     }
 }
 
-async fn serve_http(
-    io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    router: Router,
-    socket: Socket,
-) -> io::Result<()> {
+async fn serve_http(io: impl Io, router: Router, socket: Socket) -> io::Result<()> {
     let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(socket.clone());
         router.clone().call(request)

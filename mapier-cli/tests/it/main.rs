@@ -10,6 +10,7 @@ mod limits;
 mod listen;
 mod metasys;
 mod run;
+mod sandbox;
 mod send;
 mod tail;
 mod usage;

@@ -6,7 +6,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Command, Ids, Plan, Refusal, Request, Settings, Stats};
+use super::budget::StreamBudget;
+use super::dispatch::Dispatcher;
+use super::{Command, Ids, Line, Plan, Refusal, Request, Settings, Stats};
 use crate::{Frame, SseStream};
 
 const PROJECT: &str = "b0000000-0000-4000-8000-000000000002";
@@ -25,7 +27,9 @@ pub(super) struct Account {
     pub(super) first_remembered: usize,
     pub(super) command_requests: Vec<Request>,
     pub(super) stream_requests: Vec<Request>,
-    pub(super) draws: fastrand::Rng,
+    pub(super) dispatcher: Dispatcher,
+    pub(super) stream_budget: StreamBudget,
+    draws: fastrand::Rng,
     streams: Vec<SseStream>,
     frames: u64,
 }
@@ -69,9 +73,35 @@ impl Account {
             first_remembered: 0,
             command_requests: Vec::new(),
             stream_requests: Vec::new(),
+            dispatcher: Dispatcher::default(),
+            stream_budget: StreamBudget::default(),
             streams: Vec::new(),
             frames: 0,
         }
+    }
+
+    pub(super) fn configure(&mut self, change: impl FnOnce(&mut Settings)) {
+        // What was due before the change happens under the old settings.
+        self.settle_due();
+        let seed = self.settings.seed;
+        change(&mut self.settings);
+        if self.settings.seed != seed {
+            self.draws = fastrand::Rng::with_seed(self.settings.seed);
+        }
+        if self.settings.line == Line::Away {
+            self.streams().iter().for_each(SseStream::end);
+        }
+        self.dispatcher.handle_configured(self.started.elapsed());
+    }
+
+    /// Settles the commands whose time has come. Returns when to call it again.
+    pub(super) fn settle_due(&mut self) -> Option<Instant> {
+        let now = self.started.elapsed();
+        while let Some((index, plan)) = self.dispatcher.take_due(now, &self.settings) {
+            self.settle(index, &plan);
+        }
+        let next = self.dispatcher.next_due(&self.settings)?;
+        self.started.checked_add(next)
     }
 
     /// The plan for the next POST: the script's, else a standing refusal, else a draw from the mix.
@@ -128,8 +158,10 @@ impl Account {
             _ => (self.draws.bool(), None),
         };
         let command = &mut self.commands[index].record;
-        if command.status.replace(status.to_owned()).is_none() {
-            self.stats.settled += 1;
+        let earlier = command.status.replace(status.to_owned());
+        self.stats.settled += usize::from(earlier.is_none());
+        if status == "expired" && earlier.as_deref() != Some(status) {
+            self.stats.expired += 1;
         }
         // A later status cannot take a message back.
         if plan.took_effect.unwrap_or(usual_effect) && !command.sent {

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::account::Account;
 use super::plan::{Reply, Timing};
-use super::{Control, Plan, Refusal, Request};
+use super::{Control, Line, Plan, Refusal, Request};
 use crate::{Socket, SseStream};
 
 const TYPES: [&str; 4] = [
@@ -39,7 +39,7 @@ async fn command(
     headers: HeaderMap,
     body: String,
 ) -> Response {
-    let (plan, accepted) = {
+    let (plan, accepted, mut delay) = {
         let mut account = control.account();
         let (plan, accepted) = act(&control, &mut account, &kind, &headers, &body)
             .unwrap_or_else(|refusal| (Plan::refuse(refusal), Value::Null));
@@ -51,10 +51,13 @@ async fn command(
         let request = record(&account, &socket, &headers, status);
         account.command_requests.push(request);
         account.stats.posts += 1;
-        (plan, accepted)
+        (plan, accepted, account.settings.reply_delay)
     };
     if matches!(plan.timing, Timing::BeforeReply) {
-        sleep(SETTLEMENT_LEAD).await;
+        delay = delay.max(SETTLEMENT_LEAD);
+    }
+    if !delay.is_zero() {
+        sleep(delay).await;
     }
     match plan.reply {
         Reply::Accept => (StatusCode::ACCEPTED, Json(accepted)).into_response(),
@@ -99,36 +102,16 @@ fn act(
     }
 
     let index = account.queue(&key, kind, body, &json);
-    let id = account.commands[index].record.command_id.clone();
+    let id = &account.commands[index].record.command_id;
     let accepted = json!({ "commandId": id, "status": "queued" });
-    let delay = match plan.timing {
-        Timing::Usual => account.settings.settle_delay,
-        Timing::After(delay) => delay,
-        Timing::BeforeReply => Duration::ZERO,
-        Timing::Held => return Ok((plan, accepted)),
-    };
-    if delay.is_zero() {
-        account.settle(index, &plan);
-    } else {
-        tokio::spawn(settle_later(
-            control.clone(),
-            delay,
-            index,
-            id,
-            plan.clone(),
-        ));
+    if !matches!(plan.timing, Timing::Held) {
+        let now = account.started.elapsed();
+        account.dispatcher.push(now, index, plan.clone());
+        // With no delay, the settlement is out before the reply.
+        account.settle_due();
+        control.wake_line();
     }
     Ok((plan, accepted))
-}
-
-async fn settle_later(control: Control, delay: Duration, index: usize, id: String, plan: Plan) {
-    sleep(delay).await;
-    let mut account = control.account();
-    // After a reset, the place is empty or another command's.
-    let command = account.commands.get(index);
-    if command.is_some_and(|command| command.record.command_id == id) {
-        account.settle(index, &plan);
-    }
 }
 
 async fn response_stream(
@@ -162,10 +145,15 @@ fn open_stream(account: &mut Account, headers: &HeaderMap) -> Result<Response, R
     if let Some(refusal) = scripted.or(account.settings.refuse_streams) {
         return Err(refusal);
     }
+    if account.settings.line == Line::Away {
+        return Err(Refusal::new(404));
+    }
     let open = account.streams().len();
     if account.settings.max_streams.is_some_and(|max| open >= max) {
         return Err(Refusal::new(429));
     }
+    let (now, limit) = (account.started.elapsed(), account.settings.stream_budget);
+    account.stream_budget.spend(now, limit)?;
     let (stream, response) = SseStream::open();
     stream.comment("connected");
     account.add_stream(stream.clone());

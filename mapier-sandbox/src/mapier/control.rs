@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::account::Account;
 use super::{CONVERSATION, Command, Plan, Refusal, Request, Settings, Stats};
@@ -21,6 +22,7 @@ const BURST_STEP: usize = 256;
 pub struct Control {
     account: Arc<Mutex<Account>>,
     initial: Arc<Settings>,
+    line_changed: Arc<Notify>,
 }
 
 /// Orders about commands.
@@ -29,6 +31,7 @@ impl Control {
         Self {
             account: Arc::new(Mutex::new(Account::new(settings.clone()))),
             initial: Arc::new(settings),
+            line_changed: Arc::default(),
         }
     }
 
@@ -36,14 +39,26 @@ impl Control {
         lock(&self.account)
     }
 
+    /// Dispatches, expires and settles commands as their times come. Never returns.
+    pub(super) async fn run_line(self) {
+        loop {
+            let next = self.account().settle_due();
+            match next {
+                Some(due) => _ = timeout_at(due, self.line_changed.notified()).await,
+                None => self.line_changed.notified().await,
+            }
+        }
+    }
+
+    /// Makes [`run_line`](Self::run_line) work out its next deadline again.
+    pub(super) fn wake_line(&self) {
+        self.line_changed.notify_one();
+    }
+
     /// Changes the standing behaviour.
     pub fn configure(&self, change: impl FnOnce(&mut Settings)) {
-        let mut account = self.account();
-        let seed = account.settings.seed;
-        change(&mut account.settings);
-        if account.settings.seed != seed {
-            account.draws = fastrand::Rng::with_seed(account.settings.seed);
-        }
+        self.account().configure(change);
+        self.wake_line();
     }
 
     /// Appends plans for the next POSTs, one each. A resend takes a plan like any other POST.
@@ -52,11 +67,15 @@ impl Control {
     }
 
     /// Settles the latest command with this key now, even if it has settled before.
-    /// Returns `false` if there is none.
+    /// Returns `false` if there is none. One that was waiting for the line leaves the queue.
     pub fn settle(&self, key: &str, plan: &Plan) -> bool {
         let mut account = self.account();
-        let index = account.latest(key);
-        index.map(|index| account.settle(index, plan)).is_some()
+        let Some(index) = account.latest(key) else {
+            return false;
+        };
+        account.dispatcher.withdraw(index);
+        account.settle(index, plan);
+        true
     }
 
     /// Broadcasts a command's latest settlement as it was first written, even one that was lost.
@@ -169,6 +188,12 @@ impl Control {
         let mut account = self.account();
         account.streams();
         account.stats
+    }
+
+    /// The share of the time in which the line was busy, from 0 to 1: from when the first command
+    /// was queued until the line has sent the last one dispatched. It is 0 without a `line_rate`.
+    pub fn line_usage(&self) -> f64 {
+        self.account().dispatcher.usage()
     }
 
     /// Every command, in the order in which it was queued.

@@ -19,6 +19,7 @@ type Answer = Result<Json<Value>, (StatusCode, String)>;
 pub(super) fn routes() -> Router<Control> {
     Router::new()
         .route("/stats", query(Control::stats))
+        .route("/line-usage", query(Control::line_usage))
         .route("/commands", query(Control::commands))
         .route("/command-requests", query(Control::command_requests))
         .route("/stream-requests", query(Control::stream_requests))

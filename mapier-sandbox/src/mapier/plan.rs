@@ -106,19 +106,20 @@ impl Plan {
         self
     }
 
-    /// Settles after this delay instead of the usual one.
+    /// Settles this long after the line has sent it, instead of after the usual delay.
     pub fn after(mut self, delay: Duration) -> Self {
         self.timing = Timing::After(delay);
         self
     }
 
-    /// Settles at once, and replies 100 ms later.
+    /// Settles as soon as the line has sent it, and holds the reply back for 100 ms.
     pub fn before_reply(mut self) -> Self {
         self.timing = Timing::BeforeReply;
         self
     }
 
-    /// Keeps the command queued until [`Control::settle`](crate::Control::settle).
+    /// Keeps the command queued until [`Control::settle`](crate::Control::settle). It takes no
+    /// turn on the line, and does not expire.
     pub fn hold(mut self) -> Self {
         self.timing = Timing::Held;
         self

@@ -61,6 +61,9 @@ pub struct Stats {
     pub adopted: usize,
     /// Commands that have a status.
     pub settled: usize,
+    /// Commands that settled as `expired`, by waiting too long or by plan.
+    #[serde(default)]
+    pub expired: usize,
     /// Commands that took effect.
     pub sent: usize,
     /// Inbound messages.

@@ -9,6 +9,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use mapier_sandbox::{API_KEY, Sandbox};
 use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 pub(crate) async fn request(
@@ -25,9 +26,17 @@ pub(crate) async fn request(
         .header("idempotency-key", key)
         .body(Body::from(body))
         .unwrap();
-    let tcp = TcpStream::connect(sandbox.server().address()).await;
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(tcp.unwrap())).await?;
+    match sandbox.server().address() {
+        address if address.port() == 0 => exchange(sandbox.dialer().connect(), request).await,
+        address => exchange(TcpStream::connect(address).await.unwrap(), request).await,
+    }
+}
+
+async fn exchange(
+    io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    request: Request<Body>,
+) -> hyper::Result<Response<Incoming>> {
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(io)).await?;
     tokio::spawn(connection);
     sender.send_request(request).await
 }

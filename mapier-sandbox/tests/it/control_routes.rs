@@ -44,3 +44,22 @@ async fn a_misspelt_setting_is_refused() {
     let reply = control(&sandbox, "PATCH /sandbox/settings", json!({ "maxAge": 1 })).await;
     assert_eq!(reply.0, 400);
 }
+
+#[tokio::test]
+async fn the_line_can_be_set_and_measured_over_http() {
+    let sandbox = Sandbox::start().await.unwrap();
+    let mut stream = Stream::open(&sandbox).await;
+    let patch = async |fields| control(&sandbox, "PATCH /sandbox/settings", fields).await.0;
+    assert_eq!(patch(json!({ "lineRate": 0 })).await, 400);
+    assert_eq!(patch(json!({ "lineRate": 50 })).await, 200);
+    send(&sandbox, "a", "hello").await;
+    assert_eq!(stream.data().await["status"], "succeeded");
+
+    patch(json!({ "line": "offline", "expireAfterMs": 1 })).await;
+    send(&sandbox, "b", "hello").await;
+    assert_eq!(stream.data().await["status"], "expired");
+    let (_, stats) = control(&sandbox, "GET /sandbox/stats", Value::Null).await;
+    assert_eq!(stats["expired"], 1);
+    let (_, usage) = control(&sandbox, "GET /sandbox/line-usage", Value::Null).await;
+    assert_eq!(usage, 1.0);
+}

@@ -3,4 +3,5 @@
 mod client;
 mod commands;
 mod control_routes;
+mod line;
 mod streams;
