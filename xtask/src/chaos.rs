@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::pgbouncer::{self, PgBouncer};
 use crate::postgres::{Postgres, URL_VARIABLE};
 use crate::process::{self, cargo};
 
@@ -39,6 +40,11 @@ fn harness(name: &str) -> Command {
 
 fn with_postgres(harness: &mut Command) -> Result<()> {
     let postgres = Postgres::start()?;
+    let pooler = PgBouncer::start_if_installed(&postgres)?;
+    match &pooler {
+        Some(pooler) => _ = harness.env(pgbouncer::URL_VARIABLE, pooler.url()),
+        None => eprintln!("{}", pgbouncer::NOT_RUN),
+    }
     let mut harness = harness
         .env(URL_VARIABLE, postgres.url())
         .stdin(Stdio::piped())

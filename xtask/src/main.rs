@@ -5,6 +5,7 @@ mod chaos;
 mod ci;
 mod conformance;
 mod fuzz;
+mod pgbouncer;
 mod postgres;
 mod process;
 mod test;
@@ -14,7 +15,7 @@ use anyhow::{Result, bail};
 
 const USAGE: &str = "\
 usage: cargo xtask TASK
-  test [ARGS]                    every test, with a throwaway PostgreSQL if one is installed
+  test [ARGS]                    every test, with a throwaway PostgreSQL and PgBouncer if installed
   ci [DIR]                       all that CI checks; DIR is as for `conformance`
   bench [NAME]                   the benchmarks, beside their peers
   conformance DIR                the framer against the vectors and captures in DIR

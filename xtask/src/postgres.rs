@@ -13,7 +13,7 @@ use crate::process::output;
 pub(crate) const URL_VARIABLE: &str = "MAPIER_TEST_POSTGRES_URL";
 
 /// Who runs the server when we are root, since PostgreSQL refuses to run as root.
-const UNPRIVILEGED_USER: &str = "nobody";
+pub(crate) const UNPRIVILEGED_USER: &str = "nobody";
 
 /// A running server. Dropping it stops the server and deletes its data.
 pub(crate) struct Postgres {
@@ -38,13 +38,7 @@ impl Postgres {
             port: TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(),
             as_root: cfg!(unix) && output(Command::new("id").arg("-u"))?.trim() == "0",
         };
-        if server.as_root {
-            output(
-                Command::new("chown")
-                    .arg(UNPRIVILEGED_USER)
-                    .arg(server.home.path()),
-            )?;
-        }
+        server.hand_over(server.home.path())?;
         let settings = [
             "--username=mapier",
             "--auth=trust",
@@ -59,6 +53,22 @@ impl Postgres {
 
     pub(crate) fn url(&self) -> String {
         format!("postgres://mapier@127.0.0.1:{}/postgres", self.port)
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// When we are root, gives a directory to the unprivileged user. Returns whether it did.
+    pub(crate) fn hand_over(&self, directory: &Path) -> Result<bool> {
+        if self.as_root {
+            output(
+                Command::new("chown")
+                    .args(["-R", UNPRIVILEGED_USER])
+                    .arg(directory),
+            )?;
+        }
+        Ok(self.as_root)
     }
 
     /// Stops the server as a crash would, and starts it again on the same port.

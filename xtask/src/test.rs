@@ -2,16 +2,22 @@
 
 use anyhow::Result;
 
+use crate::pgbouncer::{self, PgBouncer};
 use crate::postgres::{Postgres, URL_VARIABLE};
 use crate::process::{self, cargo};
 
 /// Runs the tests, the slow `#[ignore]`d ones too; `args` go to `cargo test`. Those that need
-/// PostgreSQL have `postgres` in their path.
+/// PostgreSQL have `postgres` in their path, and those that need PgBouncer have `pgbouncer`.
 pub(crate) fn run(args: &[String]) -> Result<()> {
     let required = std::env::var_os("CI").is_some();
     let postgres = (required || Postgres::is_installed())
         .then(Postgres::start)
         .transpose()?;
+    let pooler = postgres
+        .as_ref()
+        .map(PgBouncer::start_if_installed)
+        .transpose()?
+        .flatten();
     let mut tests = cargo("test --all-features --no-fail-fast");
     if !args.iter().any(|arg| arg == "-p" || arg == "--package") {
         tests.arg("--workspace");
@@ -26,11 +32,18 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
         Some(postgres) => tests.env(URL_VARIABLE, postgres.url()),
         None => tests.args(["--skip", "postgres"]),
     };
+    match &pooler {
+        Some(pooler) => tests.env(pgbouncer::URL_VARIABLE, pooler.url()),
+        None => tests.args(["--skip", "pgbouncer"]),
+    };
     process::run(&mut tests)?;
     if postgres.is_none() {
         eprintln!(
             "The PostgreSQL ledger's tests did not run: install the `postgresql` package, then run this again."
         );
+    }
+    if pooler.is_none() {
+        eprintln!("{}", pgbouncer::NOT_RUN);
     }
     Ok(())
 }
