@@ -17,8 +17,39 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 pub use error::{LedgerError, LedgerErrorKind};
-pub use location::{IfMissing, open};
+pub use location::IfMissing;
+use location::Location;
 pub(crate) use memory::Memory;
+
+/// The built-in store for a file's path, a `postgres://` URL or `memory`. It connects when its
+/// first transaction begins.
+///
+/// # Errors
+/// Fails if the location is malformed, or needs a feature that is off.
+pub fn open(
+    location: impl AsRef<std::ffi::OsStr>,
+    if_missing: IfMissing,
+) -> Result<Box<dyn Store>, LedgerError> {
+    match Location::parse(location.as_ref())? {
+        Location::Memory => Ok(Box::new(Memory::default())),
+        #[cfg(feature = "sqlite")]
+        Location::File(path) => Ok(Box::new(sqlite::Sqlite::new(path, if_missing))),
+        #[cfg(not(feature = "sqlite"))]
+        Location::File(path) => Err(lacks("a file needs the `sqlite`", (path, if_missing))),
+        #[cfg(feature = "postgres")]
+        Location::Postgres(url) => Ok(Box::new(postgres::Postgres::new(&url, if_missing)?)),
+        #[cfg(not(feature = "postgres"))]
+        Location::Postgres(url) => Err(lacks("PostgreSQL needs the `postgres`", url)),
+    }
+}
+
+#[cfg(not(all(feature = "sqlite", feature = "postgres")))]
+fn lacks(need: &str, _unused: impl Sized) -> LedgerError {
+    LedgerError::new(
+        LedgerErrorKind::InvalidLocation,
+        format_args!("{need} feature of mapier-commands"),
+    )
+}
 
 /// A transactional home for rows.
 ///

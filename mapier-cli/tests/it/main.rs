@@ -6,6 +6,7 @@ mod batch_files;
 mod doctor;
 mod endpoint;
 mod forward;
+mod ledger_places;
 mod limits;
 mod listen;
 mod metasys;

@@ -1,5 +1,8 @@
 mod address;
+mod connect;
+mod errors;
 mod session;
+mod tls;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,7 +13,8 @@ use tokio::runtime::Runtime;
 use tokio_postgres::SimpleQueryMessage;
 
 use self::address::Address;
-use self::session::{Session, Wake, classify};
+use self::errors::classify;
+use self::session::{Session, Wake};
 use super::{Access, Cursor, Found, IfMissing, LedgerError, LedgerErrorKind, Row, Store, Table};
 
 /// How long one exchange with the server may take, connecting included.
@@ -120,7 +124,7 @@ impl Store for Postgres {
         if self
             .session
             .as_ref()
-            .is_none_or(|session| session.client.is_closed())
+            .is_none_or(|session| session.connection.client.is_closed())
         {
             self.connect()?;
         }
@@ -131,7 +135,8 @@ impl Store for Postgres {
             BEGIN_READ
         };
         let sql = format!("{begin}; SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint");
-        let replies = self.with(async |session| session.client.simple_query(&sql).await)?;
+        let replies =
+            self.with(async |session| session.connection.client.simple_query(&sql).await)?;
         let now = replies.iter().rev().find_map(|reply| match reply {
             SimpleQueryMessage::Row(row) => {
                 Timestamp::from_millisecond(row.get(0)?.parse().ok()?).ok()
@@ -202,7 +207,7 @@ impl Store for Postgres {
     }
 
     fn rollback(&mut self) {
-        self.with(async |session| session.client.batch_execute("ROLLBACK").await)
+        self.with(async |session| session.connection.client.batch_execute("ROLLBACK").await)
             .ok();
     }
 

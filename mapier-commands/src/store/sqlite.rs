@@ -1,17 +1,17 @@
+mod errors;
+mod file;
 mod files;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, ErrorCode, OpenFlags, params};
+use rusqlite::{Connection, params};
 
+use self::errors::classify;
+use self::file::DatabaseFile;
 use self::files::Files;
-use super::{Access, Cursor, Found, IfMissing, LedgerError, LedgerErrorKind, Row, Store, Table};
-
-/// How often to try for the write lock, a millisecond apart. SQLite's own handler backs off to
-/// 100 ms, and so starves beside a busy worker.
-const LOCK_TRIES: i32 = 1000;
+use super::{Access, Cursor, Found, IfMissing, LedgerError, Row, Store, Table};
 
 /// A store in one SQLite file, which processes on one machine may share.
 pub(super) struct Sqlite {
@@ -21,7 +21,8 @@ pub(super) struct Sqlite {
 }
 
 struct Open {
-    connection: Connection,
+    file: DatabaseFile,
+    is_writing: bool,
     files: Files,
 }
 
@@ -43,32 +44,29 @@ impl Sqlite {
     }
 
     fn connect(&self) -> Result<Open, LedgerError> {
-        let files = Files::prepare(&self.path, self.if_missing)?;
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let mut connection =
-            Connection::open_with_flags(files.database(), flags).map_err(classify)?;
-        configure(&mut connection).map_err(classify)?;
+        let mut file = DatabaseFile::open(&self.path, self.if_missing)?;
         let schema = "SELECT count(*) FROM sqlite_master WHERE name = ?";
-        let exists: bool = connection
+        let exists: bool = file
+            .connection()
             .query_row(schema, [Table::Meta.name()], |row| row.get(0))
             .map_err(classify)?;
         if !exists {
-            if self.if_missing == IfMissing::Fail {
-                return Err(LedgerError::new(
-                    LedgerErrorKind::Missing,
-                    "the file holds no ledger",
-                ));
-            }
-            create_tables(&connection).map_err(classify)?;
+            file.before_write()?;
+            create_tables(file.connection()).map_err(classify)?;
+            file.after_commit()?;
         }
-        Ok(Open { connection, files })
+        Ok(Open {
+            files: Files::beside(file.path()),
+            file,
+            is_writing: false,
+        })
     }
 
     fn with<T>(
         &mut self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, LedgerError> {
-        work(&self.open()?.connection).map_err(classify)
+        work(self.open()?.file.connection()).map_err(classify)
     }
 
     fn execute(&mut self, sql: &str) -> Result<(), LedgerError> {
@@ -76,24 +74,8 @@ impl Sqlite {
     }
 }
 
-fn configure(connection: &mut Connection) -> rusqlite::Result<()> {
-    connection.busy_handler(Some(|tries| {
-        std::thread::sleep(Duration::from_millis(1));
-        tries < LOCK_TRIES
-    }))?;
-    connection.set_prepared_statement_cache_capacity(32);
-    // FULL and fullfsync: a record is on disk before its POST leaves, on macOS too.
-    // secure_delete: erased text does not linger in free pages.
-    // wal_autocheckpoint: in a large ledger each command dirties pages far apart, which are cheaper
-    // to write back in bulk.
-    connection.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; 
-         PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 4000;",
-    )
-}
-
 fn create_tables(connection: &Connection) -> rusqlite::Result<()> {
-    connection.execute_batch("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE;")?;
+    connection.execute_batch("BEGIN IMMEDIATE;")?;
     for table in Table::ALL.map(Table::name) {
         connection.execute_batch(&format!(
             "CREATE TABLE IF NOT EXISTS {table} (
@@ -110,6 +92,11 @@ impl Store for Sqlite {
     }
 
     fn begin(&mut self, access: Access) -> Result<Timestamp, LedgerError> {
+        let open = self.open()?;
+        open.is_writing = access == Access::Write;
+        if open.is_writing {
+            open.file.before_write()?;
+        }
         self.execute(match access {
             Access::Read => "BEGIN",
             Access::Write => "BEGIN IMMEDIATE",
@@ -171,13 +158,18 @@ impl Store for Sqlite {
     }
 
     fn commit(&mut self) -> Result<(), LedgerError> {
-        self.execute("COMMIT")
+        self.execute("COMMIT")?;
+        let open = self.open()?;
+        if open.is_writing {
+            open.file.after_commit()?;
+        }
+        Ok(())
     }
 
     fn rollback(&mut self) {
         if let Some(open) = &self.open {
             // Fails if SQLite has rolled back by itself, as it does on a full disk.
-            open.connection.execute_batch("ROLLBACK").ok();
+            open.file.connection().execute_batch("ROLLBACK").ok();
         }
     }
 
@@ -194,9 +186,9 @@ impl Store for Sqlite {
     }
 
     fn scrub(&mut self) {
-        // If a reader is in the way, the log's old pages are overwritten in their turn.
-        self.with(|connection| connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))
-            .ok();
+        if let Some(open) = &mut self.open {
+            open.file.scrub();
+        }
     }
 }
 
@@ -213,24 +205,4 @@ fn found(row: &rusqlite::Row<'_>) -> rusqlite::Result<Found> {
         },
         value: row.get(3)?,
     })
-}
-
-fn classify(error: rusqlite::Error) -> LedgerError {
-    let kind = match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => LedgerErrorKind::Locked,
-        Some(ErrorCode::DiskFull) => LedgerErrorKind::Full,
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => LedgerErrorKind::Corrupt,
-        Some(ErrorCode::CannotOpen | ErrorCode::PermissionDenied | ErrorCode::ReadOnly) => {
-            LedgerErrorKind::Denied
-        }
-        // A quota, a limit on file size, or no room for the shared-memory file.
-        Some(ErrorCode::SystemIoFailure) => {
-            return LedgerError::new(
-                LedgerErrorKind::Other,
-                format_args!("{error}: the disk may be full or failing"),
-            );
-        }
-        _ => LedgerErrorKind::Other,
-    };
-    LedgerError::new(kind, error)
 }

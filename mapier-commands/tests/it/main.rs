@@ -27,7 +27,10 @@ macro_rules! on_every_store {
 mod faults;
 mod floods;
 mod keys;
+mod locations;
 mod opening;
+#[cfg(all(feature = "postgres", unix))]
+mod postgres_urls;
 mod queues;
 mod recovery;
 mod sending;

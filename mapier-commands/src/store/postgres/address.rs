@@ -1,190 +1,224 @@
-//! A `postgres://` URL: where to connect, and how to secure the connection.
+//! A `postgres://` URL, read as libpq reads it: where to connect, as whom, and how securely.
+
+mod options;
+mod parameters;
+mod password_file;
+mod service_file;
+mod url;
 
 use std::fmt;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::Connector;
-use crate::store::{LedgerError, LedgerErrorKind};
+pub(super) use self::parameters::Parameters;
+use super::tls::Tls;
+use crate::{LedgerError, LedgerErrorKind};
 
-pub(super) struct Address {
-    pub(super) config: Config,
-    root_certificates: Option<PathBuf>,
+const DEFAULT_PORT: u16 = 5432;
+
+/// libpq would wait for ever, and so never try the next host.
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where Debian's and upstream's builds of PostgreSQL put their sockets.
+const SOCKET_DIRECTORIES: [&str; 2] = ["/var/run/postgresql", "/tmp"];
+
+/// Everything needed to connect. It has no `Debug`, because it may hold a password.
+pub(crate) struct Address {
+    /// Never empty.
+    pub(super) servers: Vec<Server>,
+    /// The index of the server that last accepted a connection.
+    pub(super) in_use: AtomicUsize,
+    pub(super) tls: Tls,
+    /// For each IP address of each server, and for all steps of connecting together.
+    pub(super) connect_timeout: Duration,
+    pub(super) target: Target,
+    /// The settings that all servers share.
+    config: Config,
+    password_file: Option<PathBuf>,
+    search_path: Option<String>,
+}
+
+/// One entry of the list of hosts.
+pub(super) struct Server {
+    /// A name, an IP address or a socket's directory.
+    pub(super) host: String,
+    /// `hostaddr`, which is used in place of a look-up.
+    pub(super) ip: Option<IpAddr>,
+    pub(super) port: u16,
+}
+
+/// `target_session_attrs`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Target {
+    Any,
+    ReadWrite,
+    ReadOnly,
+    Primary,
+    Standby,
+    PreferStandby,
 }
 
 impl Address {
-    /// No error quotes the URL or passes on a parser's message: either could hold the password.
-    pub(super) fn parse(url: &str) -> Result<Self, LedgerError> {
-        let invalid = |problem| LedgerError::new(LedgerErrorKind::InvalidLocation, problem);
-        let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-        // A bare `@` in a password would make the rest of it the host's name, which errors show.
-        if rest.matches('@').count() > 1 {
-            return Err(invalid(
-                "its URL has more than one `@`; write any in the user or password as %40",
-            ));
-        }
-        let (credentials, rest) = rest.split_at(rest.find('@').map_or(0, |at| at + 1));
-        if credentials.contains("password=") {
-            return Err(invalid(
-                "its URL has an `@` in the password; write it as %40",
-            ));
-        }
-        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+    /// Fills the URL's gaps from the service file and then from libpq's variables. No error quotes
+    /// a value from the URL, which could be part of a password.
+    pub(crate) fn parse(url: &str) -> Result<Self, LedgerError> {
+        Self::new(&Parameters::read(url, &|name| std::env::var(name).ok())?)
+    }
 
-        // tokio-postgres knows neither `sslrootcert` nor the verifying modes.
-        let (mut mode, mut root_certificates, mut kept) = (None, None, Vec::new());
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            match parameter.split_once('=') {
-                Some(("sslmode", "disable")) => mode = Some(SslMode::Disable),
-                Some(("sslmode", "allow" | "prefer")) => mode = Some(SslMode::Prefer),
-                Some(("sslmode", "require" | "verify-ca" | "verify-full")) => {
-                    mode = Some(SslMode::Require);
-                }
-                Some(("sslrootcert", "system")) => root_certificates = None,
-                Some(("sslrootcert", path)) => {
-                    root_certificates = Some(
-                        percent_decode_str(path)
-                            .decode_utf8_lossy()
-                            .into_owned()
-                            .into(),
-                    );
-                }
-                _ => kept.push(parameter),
-            }
-        }
-        let mut config: Config = format!("postgres://{credentials}{place}?{}", kept.join("&"))
-            .parse()
-            .map_err(|_| invalid("its URL is malformed or has an unknown parameter"))?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            config.host("localhost");
-        }
-        let is_local = config.get_hosts().iter().all(is_local)
-            && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
-        config.ssl_mode(mode.unwrap_or(if is_local && root_certificates.is_none() {
-            SslMode::Disable
-        } else {
-            SslMode::Require
-        }));
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+    fn new(parameters: &Parameters) -> Result<Self, LedgerError> {
+        let mut config = parameters.driver_config()?;
+        let user = match parameters.get("user") {
+            Some(user) => user.to_owned(),
+            None => whoami::username()
+                .map_err(|_| invalid("it names no user; add one to the URL, or set PGUSER"))?,
+        };
+        config.dbname(parameters.get("dbname").unwrap_or(&user));
+        config.user(user);
+        if let Some(password) = parameters.get("password") {
             config.password(password);
         }
+        let name = parameters.get("application_name");
+        if let Some(name) = name.or(parameters.get("fallback_application_name")) {
+            config.application_name(name);
+        }
+        let (search_path, options) =
+            options::take_search_path(parameters.get("options").unwrap_or_default());
+        if !options.is_empty() {
+            config.options(options);
+        }
+        let targets = [
+            ("any", Target::Any),
+            ("read-write", Target::ReadWrite),
+            ("read-only", Target::ReadOnly),
+            ("primary", Target::Primary),
+            ("standby", Target::Standby),
+            ("prefer-standby", Target::PreferStandby),
+        ];
+        let target = parameters.choice("target_session_attrs", &targets)?;
+        let connect_timeout = config.get_connect_timeout().copied();
         Ok(Self {
+            servers: servers(parameters)?,
+            in_use: AtomicUsize::new(0),
+            tls: Tls::new(parameters)?,
+            connect_timeout: connect_timeout.unwrap_or(DEFAULT_CONNECT_TIMEOUT),
+            target: target.unwrap_or(Target::Any),
             config,
-            root_certificates,
+            password_file: parameters.file("passfile", ".pgpass", "pgpass.conf"),
+            search_path,
         })
     }
 
-    /// Whenever TLS is used, the server's certificate and name are verified.
-    pub(super) fn tls(&self) -> Result<Option<MakeRustlsConnect>, LedgerError> {
-        if self.config.get_ssl_mode() == SslMode::Disable {
-            return Ok(None);
+    /// The `search_path` that `options` sets, as `set_config` takes it. Connecting does not apply
+    /// it, because a pooler refuses `options`.
+    pub(crate) fn search_path(&self) -> Option<&str> {
+        self.search_path.as_deref()
+    }
+
+    pub(super) fn is_load_balanced(&self) -> bool {
+        self.config.get_load_balance_hosts() == tokio_postgres::config::LoadBalanceHosts::Random
+    }
+
+    /// The driver's settings for one server. The password file is read each time, as it may change.
+    pub(super) fn config_for(&self, server: &Server) -> Config {
+        let mut config = self.config.clone();
+        config.host(&server.host).port(server.port);
+        if let (None, Some(file)) = (config.get_password(), &self.password_file) {
+            let is_default_socket = SOCKET_DIRECTORIES.contains(&server.host.as_str());
+            let wanted = [
+                if is_default_socket {
+                    "localhost"
+                } else {
+                    &server.host
+                },
+                &server.port.to_string(),
+                self.config.get_dbname().unwrap_or_default(),
+                self.config.get_user().unwrap_or_default(),
+            ];
+            if let Some(password) = password_file::find(file, wanted) {
+                config.password(password);
+            }
         }
-        let failed = |error: &dyn fmt::Display| {
-            LedgerError::new(
-                LedgerErrorKind::Denied,
-                format_args!("TLS cannot be set up: {error}"),
-            )
-        };
-        let mut connector = Connector::builder();
-        if let Some(path) = &self.root_certificates {
-            let pem = std::fs::read(path)
-                .map_err(|error| failed(&format_args!("{}: {error}", path.display())))?;
-            connector = connector
-                .extra_ca_pem(&pem)
-                .map_err(|error| failed(&error))?;
-        }
-        let config = connector
-            .build()
-            .tls_config()
-            .map_err(|error| failed(&error))?;
-        Ok(Some(MakeRustlsConnect::new(config)))
+        config
     }
 }
 
-fn is_local(host: &Host) -> bool {
-    match host {
-        Host::Tcp(name) => {
-            name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-        }
-        #[cfg(unix)]
-        Host::Unix(_) => true,
-    }
-}
-
-/// The host, port and database, and nothing else of the URL.
+/// The host in use, its port and the database, and nothing else of the URL.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("postgres://")?;
-        if let Some(Host::Tcp(name)) = self.config.get_hosts().first() {
-            write!(
-                f,
-                "{name}:{}",
-                self.config.get_ports().first().unwrap_or(&5432)
-            )?;
-        }
-        write!(f, "/{}", self.config.get_dbname().unwrap_or_default())
+        let server = &self.servers[self.in_use.load(Ordering::Relaxed)];
+        let database = self.config.get_dbname().unwrap_or_default();
+        write!(f, "postgres://{server}/{database}")
     }
+}
+
+impl Server {
+    pub(super) fn is_socket(&self) -> bool {
+        cfg!(unix) && self.ip.is_none() && self.host.starts_with('/')
+    }
+
+    pub(super) fn is_loopback(&self) -> bool {
+        match self.ip.or_else(|| self.host.parse().ok()) {
+            Some(ip) => ip.to_canonical().is_loopback(),
+            None => self.host.eq_ignore_ascii_case("localhost"),
+        }
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.host.contains(':') {
+            write!(f, "[{}]:{}", self.host, self.port)
+        } else {
+            write!(f, "{}:{}", self.host.replace('/', "%2F"), self.port)
+        }
+    }
+}
+
+/// Pairs up the lists `host`, `hostaddr` and `port`, where an empty item means the default.
+fn servers(parameters: &Parameters) -> Result<Vec<Server>, LedgerError> {
+    let [hosts, ips, ports]: [Vec<&str>; 3] = ["host", "hostaddr", "port"].map(|name| {
+        let items = parameters.get(name).map(|list| list.split(',').collect());
+        items.unwrap_or_default()
+    });
+    let count = hosts.len().max(ips.len()).max(1);
+    let fits = |list: &[&str]| list.is_empty() || list.len() == count;
+    if !(fits(&hosts) && fits(&ips) && (fits(&ports) || ports.len() == 1)) {
+        return Err(invalid(
+            "its lists of `host`, `hostaddr` and `port` differ in length",
+        ));
+    }
+    let server = |index: usize| {
+        let [host, ip, port] = [&hosts, &ips, &ports].map(|list| {
+            let item = list.get(index).or(list.first());
+            item.map(|item| item.trim()).filter(|item| !item.is_empty())
+        });
+        let port = port.map_or(Ok(DEFAULT_PORT), str::parse);
+        let port = port.map_err(|_| parameters.invalid_value("port"))?;
+        Ok(Server {
+            host: host.or(ip).unwrap_or_else(|| default_host(port)).to_owned(),
+            ip: (ip.map(str::parse).transpose())
+                .map_err(|_| parameters.invalid_value("hostaddr"))?,
+            port,
+        })
+    };
+    (0..count).map(server).collect()
+}
+
+fn default_host(port: u16) -> &'static str {
+    let socket = format!(".s.PGSQL.{port}");
+    SOCKET_DIRECTORIES
+        .into_iter()
+        .find(|directory| cfg!(unix) && Path::new(directory).join(&socket).exists())
+        .unwrap_or("localhost")
+}
+
+pub(super) fn invalid(problem: impl fmt::Display) -> LedgerError {
+    LedgerError::new(LedgerErrorKind::InvalidLocation, problem)
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn tls_is_required_off_this_machine_unless_the_url_says_otherwise() {
-        for (url, mode) in [
-            ("postgres://u:p@db.invalid/app", SslMode::Require),
-            (
-                "postgres://u:p@db.invalid/app?sslmode=disable",
-                SslMode::Disable,
-            ),
-            (
-                "postgres://localhost/app?hostaddr=192.0.2.1",
-                SslMode::Require,
-            ),
-            ("postgres://127.0.0.1/app", SslMode::Disable),
-            (
-                "postgresql:///app?host=%2Frun%2Fpostgresql",
-                SslMode::Disable,
-            ),
-            (
-                "postgres://localhost/app?sslmode=verify-full&application_name=x",
-                SslMode::Require,
-            ),
-            (
-                "postgres://localhost/app?sslrootcert=ca.pem",
-                SslMode::Require,
-            ),
-        ] {
-            assert_eq!(
-                Address::parse(url).unwrap().config.get_ssl_mode(),
-                mode,
-                "{url}"
-            );
-        }
-    }
-
-    #[test]
-    fn no_spelling_of_a_password_is_shown() {
-        for url in [
-            "postgres://u:SECRET@h/db",
-            "postgres://u:a@SECRET@h/db",
-            "postgres://u:a/SECRET?x#y@h/db",
-            "postgres://u:SECRET/db",
-            "postgres://h/db?password=SECRET",
-            "postgres://h/db?password=a@SECRET",
-            "postgres://h/db?password=a&SECRET=b",
-        ] {
-            let shown = Address::parse(url).map_or_else(
-                |error| format!("{error} {error:?}"),
-                |address| address.to_string(),
-            );
-            assert!(!shown.contains("SECRET"), "{shown}");
-        }
-    }
-}
+mod tests;

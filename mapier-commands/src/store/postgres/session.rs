@@ -1,17 +1,15 @@
 //! One connection to PostgreSQL: its tables, its statements, its locks and its notifications.
 
 use std::collections::{HashMap, HashSet};
-use std::error::Error as _;
-use std::future::poll_fn;
 use std::sync::Arc;
 
 use tokio::task::AbortHandle;
-use tokio_postgres::error::SqlState;
-use tokio_postgres::tls::TlsStream;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{AsyncMessage, Client, Connection, Error, NoTls, Row, Socket, Statement};
+use tokio_postgres::{Error, Row, Statement};
 
 use super::address::Address;
+use super::connect::Connection;
+use super::errors::classify;
 use crate::store::{IfMissing, LedgerError, LedgerErrorKind, Table};
 
 pub(super) type Wake = Arc<dyn Fn() + Send + Sync>;
@@ -28,12 +26,10 @@ const SETTINGS: &str = "
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(super) struct Session {
-    pub(super) client: Client,
+    pub(super) connection: Connection,
     statements: HashMap<String, Statement>,
-    /// Tells this session's notifications from those of others.
-    name: String,
     channel: String,
-    connection: AbortHandle,
+    waker: AbortHandle,
 }
 
 impl Session {
@@ -43,20 +39,25 @@ impl Session {
         present: &HashSet<i64>,
         wake: Wake,
     ) -> Result<Self, LedgerError> {
-        let connected = match address.tls()? {
-            Some(tls) => address
-                .config
-                .connect(tls)
-                .await
-                .map(|parts| Self::new(parts, wake)),
-            None => address
-                .config
-                .connect(NoTls)
-                .await
-                .map(|parts| Self::new(parts, wake)),
+        let connection = address.connect().await?;
+        if let Some(path) = address.search_path() {
+            let sql = "SELECT set_config('search_path', $1, false)";
+            let set = connection.client.execute(sql, &[&path]).await;
+            set.map_err(|error| classify(&error))?;
+        }
+        let notified = Arc::clone(&connection.notified);
+        let waker = tokio::spawn(async move {
+            loop {
+                notified.notified().await;
+                wake();
+            }
+        });
+        let mut session = Self {
+            connection,
+            statements: HashMap::new(),
+            channel: String::new(),
+            waker: waker.abort_handle(),
         };
-        let mut session = connected.map_err(|error| classify(&error))?;
-        session.check_encoding().await?;
         match session.prepare(if_missing, present).await {
             Ok(true) => Ok(session),
             Ok(false) => Err(LedgerError::new(
@@ -65,45 +66,6 @@ impl Session {
             )),
             Err(error) => Err(classify(&error)),
         }
-    }
-
-    fn new<T>((client, mut connection): (Client, Connection<Socket, T>), wake: Wake) -> Self
-    where
-        T: TlsStream + Unpin + Send + 'static,
-    {
-        let name = crate::fresh_key();
-        let own_name = name.clone();
-        let connection = tokio::spawn(async move {
-            while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
-                if matches!(message, AsyncMessage::Notification(note) if note.payload() != own_name)
-                {
-                    wake();
-                }
-            }
-        });
-        Self {
-            client,
-            statements: HashMap::new(),
-            name,
-            channel: String::new(),
-            connection: connection.abort_handle(),
-        }
-    }
-
-    /// In another encoding, one emoji would fail the transaction of every command beside it.
-    async fn check_encoding(&self) -> Result<(), LedgerError> {
-        let encoding: String = self
-            .client
-            .query_one_scalar("SHOW server_encoding", &[])
-            .await
-            .map_err(|error| classify(&error))?;
-        if encoding == "UTF8" || encoding == "SQL_ASCII" {
-            return Ok(());
-        }
-        Err(LedgerError::new(
-            LedgerErrorKind::Other,
-            format_args!("its encoding is {encoding}; use a database in UTF8"),
-        ))
     }
 
     /// Returns whether the tables are there.
@@ -124,20 +86,22 @@ impl Session {
                     CREATE INDEX IF NOT EXISTS {table}_lists ON {table} (list, rank, position) WHERE list IS NOT NULL;"#
                 )
             });
-            self.client
+            self.connection
+                .client
                 .batch_execute(&format!(
                     "BEGIN; SELECT {SCHEMA_LOCK}; {} COMMIT",
                     tables.concat()
                 ))
                 .await?;
         }
-        self.client.batch_execute(SETTINGS).await?;
+        self.connection.client.batch_execute(SETTINGS).await?;
         for worker in present {
             self.set_present(*worker, true).await?;
         }
         // Channels belong to the whole database, where other schemas may hold other ledgers.
         self.channel = format!("mapier_{}", self.first_table().await?.unwrap_or_default());
-        self.client
+        self.connection
+            .client
             .batch_execute(&format!("LISTEN {}", self.channel))
             .await?;
         Ok(true)
@@ -145,7 +109,8 @@ impl Session {
 
     /// The id of the ledger's first table, if it is there.
     async fn first_table(&self) -> Result<Option<u32>, Error> {
-        self.client
+        self.connection
+            .client
             .query_one_scalar("SELECT to_regclass($1)::oid", &[&Table::Meta.name()])
             .await
     }
@@ -157,18 +122,24 @@ impl Session {
     ) -> Result<Vec<Row>, Error> {
         if !self.statements.contains_key(&sql) {
             self.statements
-                .insert(sql.clone(), self.client.prepare(&sql).await?);
+                .insert(sql.clone(), self.connection.client.prepare(&sql).await?);
         }
-        self.client.query(&self.statements[&sql], parameters).await
+        self.connection
+            .client
+            .query(&self.statements[&sql], parameters)
+            .await
     }
 
     pub(super) async fn commit(&self, has_written: bool) -> Result<(), Error> {
         let notify = if has_written {
-            format!("NOTIFY {}, '{}';", self.channel, self.name)
+            format!("NOTIFY {};", self.channel)
         } else {
             String::new()
         };
-        self.client.batch_execute(&format!("{notify} COMMIT")).await
+        self.connection
+            .client
+            .batch_execute(&format!("{notify} COMMIT"))
+            .await
     }
 
     /// The lock is shared, so that a new session need not wait until the server notices that the
@@ -192,39 +163,6 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        // Otherwise a connection that waits for a silent server would stay open.
-        self.connection.abort();
+        self.waker.abort();
     }
-}
-
-pub(super) fn classify(error: &Error) -> LedgerError {
-    let Some(refusal) = error.as_db_error() else {
-        let cause = error
-            .source()
-            .map(|cause| format!(": {cause}"))
-            .unwrap_or_default();
-        let hint = if cause.contains("certificate") {
-            "; for a private CA, add sslrootcert=FILE to the URL"
-        } else {
-            ""
-        };
-        return LedgerError::new(
-            LedgerErrorKind::Unreachable,
-            format_args!("{error}{cause}{hint}"),
-        );
-    };
-    let code = refusal.code();
-    let kind = match code.code().get(..2) {
-        _ if *code == SqlState::DISK_FULL => LedgerErrorKind::Full,
-        _ if *code == SqlState::LOCK_NOT_AVAILABLE => LedgerErrorKind::Locked,
-        _ if *code == SqlState::INSUFFICIENT_PRIVILEGE => LedgerErrorKind::Denied,
-        _ if *code == SqlState::INVALID_CATALOG_NAME => LedgerErrorKind::Missing,
-        // Classes of SQLSTATE: authorization; connection, resources and shutdown; internal errors.
-        Some("28") => LedgerErrorKind::Denied,
-        Some("08" | "53" | "57") => LedgerErrorKind::Unreachable,
-        Some("XX") => LedgerErrorKind::Corrupt,
-        _ => LedgerErrorKind::Other,
-    };
-    // The server's DETAIL can quote a row, so only its message is kept.
-    LedgerError::new(kind, refusal.message())
 }

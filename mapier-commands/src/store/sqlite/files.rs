@@ -1,15 +1,15 @@
-//! The ledger's files: the database, and beside it an empty, locked file for each running worker.
+//! Beside the database, an empty, locked file for each running worker.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind};
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::ErrorKind;
 #[cfg(unix)]
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-use crate::store::{IfMissing, LedgerError, LedgerErrorKind};
+use super::errors::classify_io as classify;
+use crate::store::LedgerError;
 
 const MARK_INFIX: &str = "-worker-";
 
@@ -19,25 +19,11 @@ pub(super) struct Files {
 }
 
 impl Files {
-    /// Makes the database private before SQLite opens it; SQLite gives its sidecars the same mode.
-    pub(super) fn prepare(path: &Path, if_missing: IfMissing) -> Result<Self, LedgerError> {
-        if path.is_dir() {
-            return Err(LedgerError::new(
-                LedgerErrorKind::InvalidLocation,
-                "it is a directory",
-            ));
-        }
-        if if_missing == IfMissing::Create {
-            create_private(path).map_err(classify)?;
-        }
-        Ok(Self {
-            database: path.canonicalize().map_err(classify)?,
+    pub(super) fn beside(database: &Path) -> Self {
+        Self {
+            database: database.to_owned(),
             marks: HashMap::new(),
-        })
-    }
-
-    pub(super) fn database(&self) -> &Path {
-        &self.database
+        }
     }
 
     /// The caller holds the database's write lock, so no other process is between making a mark
@@ -106,43 +92,10 @@ fn is_abandoned(mark: &Path) -> bool {
     }
 }
 
-fn create_private(path: &Path) -> io::Result<()> {
-    // Closing a file drops every POSIX lock that this process holds on it, SQLite's included. So an
-    // existing database is never opened here, and no thread gets past while a new one is open.
-    static CREATING: Mutex<()> = Mutex::new(());
-    let _creating = crate::lock(&CREATING);
-    if let Some(parent) = path.parent() {
-        let mut directories = DirBuilder::new();
-        #[cfg(unix)]
-        directories.mode(0o700);
-        directories.recursive(true).create(parent)?;
-    }
-    match private().create_new(true).open(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            // An empty file becomes the ledger. The mode of one in use is its owner's choice.
-            #[cfg(unix)]
-            if fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0) {
-                fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
-            }
-            Ok(())
-        }
-        created => created.map(drop),
-    }
-}
-
 fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.write(true);
     #[cfg(unix)]
     options.mode(0o600);
     options
-}
-
-fn classify(error: io::Error) -> LedgerError {
-    let kind = match error.kind() {
-        ErrorKind::NotFound => LedgerErrorKind::Missing,
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => LedgerErrorKind::Full,
-        _ => LedgerErrorKind::Denied,
-    };
-    LedgerError::new(kind, error)
 }
