@@ -120,7 +120,7 @@ impl Metasys {
         self.site().change_activity(id, "ack", "acknowledged");
     }
 
-    /// Discards an alarm or an audit, which lists then leave out unless they ask for it.
+    /// Discards an alarm or an audit. Lists still have it, unless they set `includeDiscarded=false`.
     pub fn discard(&self, id: &str) {
         self.site().change_activity(id, "discard", "discarded");
     }

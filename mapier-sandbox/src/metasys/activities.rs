@@ -19,13 +19,16 @@ pub(super) struct Activity {
     /// `alarm` or `audit`.
     kind: &'static str,
     created: Timestamp,
+    /// It stays set when the alarm is discarded later.
+    was_acknowledged: bool,
     json: Value,
 }
 
 impl Site {
     /// Lists activities, newest first, and subscribes too if it is given a stream.
     ///
-    /// Of the filters it heeds `activityType`, `startTime` and `includeDiscarded`.
+    /// Of the filters it heeds `activityType`, `startTime`, `includeAcknowledged` and
+    /// `includeDiscarded`.
     pub(super) fn list_activities(
         &mut self,
         query: &HashMap<String, String>,
@@ -38,12 +41,21 @@ impl Site {
         ) else {
             return Reply::error(400);
         };
-        let with_discarded = query.get("includeDiscarded").is_some_and(|v| v == "true");
+        // `true` lists only those that have the status, `false` none of them, and no value all.
+        let passes = |filter: &str, has_status: bool| {
+            (query.get(filter)).is_none_or(|value| value.eq_ignore_ascii_case("true") == has_status)
+        };
         let listed: Vec<&Value> = (self.activities.iter().rev())
             .filter(|a| kind.is_none_or(|kind| kind == a.kind))
             .filter(|a| start.is_none_or(|start: Timestamp| a.created >= start))
+            .filter(|a| passes("includeAcknowledged", a.was_acknowledged))
             .map(|a| &a.json)
-            .filter(|a| with_discarded || a["activityManagementStatus"] != "discarded")
+            .filter(|a| {
+                passes(
+                    "includeDiscarded",
+                    a["activityManagementStatus"] == "discarded",
+                )
+            })
             .collect();
 
         let page_link = |skipped: usize| {
@@ -101,6 +113,7 @@ impl Site {
         self.activities.push_back(Activity {
             kind,
             created,
+            was_acknowledged: false,
             json,
         });
         id
@@ -109,6 +122,7 @@ impl Site {
     pub(super) fn change_activity(&mut self, id: &str, change: &str, status: &str) {
         if let Some(activity) = self.activities.iter_mut().find(|a| a.json["id"] == id) {
             activity.json["activityManagementStatus"] = json!(status);
+            activity.was_acknowledged |= status == "acknowledged";
             let (kind, json) = (activity.kind, activity.json.clone());
             self.announce(kind, change, &json);
         }

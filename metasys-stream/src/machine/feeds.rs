@@ -84,7 +84,7 @@ impl Feeds {
                 (Some(refill), Some(coverage)) if feed.state != State::Waiting => {
                     refill.call(&feed.activities, coverage)
                 }
-                _ => list_call(&feed.activities, &[]).subscribing(stream_id),
+                _ => list_call(&feed.activities).subscribing(stream_id),
             };
             Some((*handle, call))
         })

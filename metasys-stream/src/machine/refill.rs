@@ -30,10 +30,8 @@ impl Refill {
             }
             name != "startTime"
         });
-        // One that was raised and discarded within the gap would have come on the stream too.
-        let from = format!("{from:.0}");
-        let defaults = [("startTime", &*from), ("includeDiscarded", "true")];
-        list_call(&activities, &defaults)
+        // Only without `includeDiscarded` does the server list all: `true` gives the discarded alone.
+        list_call(&activities.filter("startTime", format!("{from:.0}")))
     }
 
     /// Takes a page, and says whether it was the last.
@@ -74,16 +72,14 @@ impl Refill {
     }
 }
 
-/// `GET /activities` with the subject's filters, and with those `defaults` that it does not set.
-pub(super) fn list_call(activities: &Activities, defaults: &[(&str, &str)]) -> Call {
+/// `GET /activities` with the subject's filters.
+pub(super) fn list_call(activities: &Activities) -> Call {
     let mut query = url::form_urlencoded::Serializer::new(String::new());
     match activities.kind {
         Some(ActivityKind::Alarm) => query.append_pair("activityType", "alarm"),
         Some(ActivityKind::Audit) => query.append_pair("activityType", "audit"),
         None => &mut query,
     };
-    let is_unset = |name: &str| activities.filters.iter().all(|(set, _)| set != name);
     query.extend_pairs(&activities.filters);
-    query.extend_pairs(defaults.iter().filter(|(name, _)| is_unset(name)));
     Call::get(format!("activities?{}", query.finish()).trim_end_matches('?'))
 }

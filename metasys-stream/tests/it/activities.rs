@@ -76,6 +76,27 @@ async fn what_a_gap_hid_is_fetched_in_order_and_without_repeats() {
 }
 
 #[tokio::test]
+async fn the_alarms_of_a_gap_are_fetched_whatever_their_status_unless_a_filter_names_one() {
+    let only = |filter, value| Activities::alarms().filter(filter, value);
+    for (feed, places) in [
+        (Activities::alarms(), &[0, 1, 2][..]),
+        (only("includeAcknowledged", "true"), &[1]),
+        (only("includeAcknowledged", "false"), &[0, 2]),
+        (only("includeDiscarded", "true"), &[2]),
+        (only("includeDiscarded", "false"), &[0, 1]),
+    ] {
+        let mut rig = following(v6(), &[feed]).await;
+        rig.site.forget_streams();
+        let ids: Vec<_> = (0..3).map(|_| rig.site.raise_alarm()).collect();
+        rig.site.acknowledge(&ids[1]);
+        rig.site.discard(&ids[2]);
+        rig.until_event(is_gap).await;
+        let expected: Vec<_> = places.iter().map(|place| &*ids[*place]).collect();
+        assert_eq!(new_ids(&mut rig, 0).await, expected);
+    }
+}
+
+#[tokio::test]
 async fn a_restart_in_the_middle_of_a_refill_neither_loses_nor_repeats() {
     let mut rig = following(v6(), &[Activities::alarms()]).await;
     rig.site.forget_streams();
