@@ -10,21 +10,27 @@
 
 mod columns;
 mod csv;
+pub(crate) mod formula;
+pub(crate) mod identifier;
 mod json_lines;
 mod lines;
 mod problem;
 mod records;
+mod swallowed;
+pub(crate) mod verdict_columns;
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::iter::once;
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use columns::Column;
+pub use columns::{ColumnNames, MappingError};
 use lines::Lines;
-pub use problem::{Cause, Error, Problem};
+pub use problem::{Cause, Error, Found, Problem};
 
 /// The most rows in one file.
 const MAX_ROWS: usize = 5_000_000;
@@ -45,9 +51,45 @@ pub struct Row {
     pub conversation: String,
     /// What to say.
     pub text: String,
+    /// With [`Options::keep_cells`], its cells under [`Layout::columns`]. Empty ones at the end may
+    /// be left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cells: Vec<String>,
 }
 
-/// Reads a whole batch, and hands each row to `each`. Returns how many there were.
+/// How to read a batch.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// What the file calls its key, conversation and text.
+    pub names: ColumnNames,
+    /// The encoding of a file without a byte order mark; UTF-8 if none is given.
+    pub encoding: Option<&'static Encoding>,
+    /// Whether to keep the columns that are not sent, too.
+    pub keep_cells: bool,
+}
+
+/// The shape of a file that was read.
+#[derive(Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Layout {
+    /// How many rows it has.
+    pub rows: usize,
+    /// With [`Options::keep_cells`]: the header, or the JSON fields in the order of their first use.
+    pub columns: Vec<String>,
+    /// What separates its cells, if it is CSV.
+    pub separator: Option<u8>,
+}
+
+/// Reads a whole batch with the default [`Options`], and returns how many rows it has.
+///
+/// # Errors
+/// As for [`read_with`].
+pub fn read(file: impl Read, each: impl FnMut(Row) -> io::Result<()>) -> Result<usize, Error> {
+    Ok(read_with(file, &Options::default(), each)?.rows)
+}
+
+/// Reads a whole batch, and hands each row to `each`.
 ///
 /// A later row may still turn out bad, so act on none before this returns. Memory grows only by a
 /// hash of each key.
@@ -55,42 +97,53 @@ pub struct Row {
 /// # Errors
 /// Fails if the file cannot be read or `each` fails, and with the first problems of a file that
 /// could be misread.
-pub fn read(file: impl Read, mut each: impl FnMut(Row) -> io::Result<()>) -> Result<usize, Error> {
-    let mut lines = Lines::new(file);
+pub fn read_with(
+    file: impl Read,
+    options: &Options,
+    mut each: impl FnMut(Row) -> io::Result<()>,
+) -> Result<Layout, Error> {
+    let mut lines = Lines::new(file, options.encoding.unwrap_or(encoding_rs::UTF_8));
     let head: Vec<String> = lines.by_ref().take(MAX_HEAD).collect();
-    let rows = rows(head, &mut lines);
 
+    let mut layout = Layout::default();
     let mut keys = Keys::default();
     let mut problems = Vec::new();
-    for row in rows {
+    for row in rows(head, &mut lines, options, &mut layout) {
         match row.and_then(|row| keys.admit(row)) {
             Ok(row) => each(row)?,
-            // Every line of an array would be a further problem, and bury this one.
-            Err(problem) if problem.cause == Cause::JsonArray && problem.row == 1 => {
-                return Err(Error::Rows(vec![problem]));
+            Err(problem) => {
+                // These concern the whole file. Every further row would repeat them.
+                let is_first = keys.rows.is_empty() && problems.is_empty();
+                let is_final = match problem.cause {
+                    Cause::JsonArray | Cause::MissingField { .. } => is_first,
+                    Cause::Garbled(_) | Cause::TooManyFields => true,
+                    _ => false,
+                };
+                problems.push(problem);
+                if is_final || problems.len() == MAX_PROBLEMS {
+                    break;
+                }
             }
-            Err(problem) => problems.push(problem),
         }
         if keys.rows.len() > MAX_ROWS {
             return Err(Error::TooManyRows);
         }
-        if problems.len() == MAX_PROBLEMS {
-            break;
-        }
     }
     // First, because a file that breaks off also looks malformed.
     lines.finish()?;
-    if problems.is_empty() {
-        Ok(keys.rows.len())
-    } else {
-        Err(Error::Rows(problems))
+    if !problems.is_empty() {
+        return Err(Error::Rows(problems));
     }
+    layout.rows = keys.rows.len();
+    Ok(layout)
 }
 
 /// Tells the format from the first lines, and reads all of them by it.
 fn rows<'a>(
     head: Vec<String>,
     rest: impl Iterator<Item = String> + 'a,
+    options: &'a Options,
+    layout: &'a mut Layout,
 ) -> Box<dyn Iterator<Item = Result<Row, Problem>> + 'a> {
     let is_json = |line: &str| line.starts_with(['{', '[']) && line.contains('"') || line == "{";
     let mut filled = head
@@ -99,13 +152,18 @@ fn rows<'a>(
         .filter(|l| !l.is_empty());
     let starts_as_json = filled.clone().next().is_none_or(is_json);
     let has_json = starts_as_json || filled.any(is_json);
-    let header = (!starts_as_json).then(|| csv::Header::find(&head));
-    let lines = head.into_iter().chain(rest);
+    let header = (!starts_as_json).then(|| csv::Header::find(&head, options));
     match header.flatten() {
-        Some(Ok(header)) => Box::new(csv::rows(header, lines)),
+        Some(Ok(header)) => {
+            *layout = header.layout();
+            Box::new(csv::rows(header, head.into_iter().chain(rest)))
+        }
         Some(Err(problem)) => Box::new(once(Err(problem))),
-        None if has_json => Box::new(json_lines::rows(lines)),
-        None => Box::new(once(Err(Cause::NoHeader.in_row(1)))),
+        None if has_json => {
+            let lines = head.into_iter().chain(rest);
+            Box::new(json_lines::rows(lines, options, &mut layout.columns))
+        }
+        None => Box::new(once(Err(csv::no_header(&head, &options.names)))),
     }
 }
 
@@ -121,6 +179,7 @@ impl Row {
             key: cell(Column::Key)?.trim().to_owned(),
             conversation: cell(Column::Conversation)?.trim().to_owned(),
             text: cell(Column::Text)?.to_owned(),
+            cells: Vec::new(),
         })
     }
 }

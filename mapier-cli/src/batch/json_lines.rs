@@ -6,18 +6,32 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::columns::Column;
-use super::{Cause, Problem, Row};
+use super::lines::MAX_ROW_BYTES;
+use super::{Cause, Found, Options, Problem, Row};
 
+/// The most field names that are kept as columns. Each row could bring new ones.
+pub(super) const MAX_FIELDS: usize = 1000;
+
+/// The rows of some lines. Where cells are kept, each new field name is added to `columns`.
 pub(super) fn rows(
     lines: impl Iterator<Item = String>,
+    options: &Options,
+    columns: &mut Vec<String>,
 ) -> impl Iterator<Item = Result<Row, Problem>> {
     (1..)
         .zip(lines)
         .filter(|(_, line)| !line.trim().is_empty())
-        .map(|(number, line)| row(number, &line).map_err(|cause| cause.in_row(number)))
+        .map(|(number, line)| {
+            row(number, &line, options, columns).map_err(|cause| cause.in_row(number))
+        })
 }
 
-fn row(number: u64, line: &str) -> Result<Row, Cause> {
+fn row(
+    number: u64,
+    line: &str,
+    options: &Options,
+    columns: &mut Vec<String>,
+) -> Result<Row, Cause> {
     if line.trim_start().starts_with('[') {
         return Err(Cause::JsonArray);
     }
@@ -26,21 +40,50 @@ fn row(number: u64, line: &str) -> Result<Row, Cause> {
         .deserialize_map(Fields)
         .and_then(|fields| parser.end().map(|()| fields))
         .map_err(|error| Cause::NotJsonObject(error.column().max(1)))?;
-    let values = Column::pick(fields)?;
+    let values = options
+        .names
+        .pick(fields.iter().map(|(name, value)| (name, *value)))?;
     let [key, conversation, text] = Column::ALL.map(|column| match values[column as usize] {
-        None => Ok(None),
+        None => Err(Cause::MissingField {
+            column: column.name(),
+            name: options.names.of(column).to_owned(),
+            found: Found::new(fields.iter().map(|(name, _)| name)),
+        }),
         // A whole number, such as an order's, is taken as it is written.
         Some(value) if value.get().bytes().all(|byte| byte.is_ascii_digit()) => {
             Ok(Some(value.get().to_owned()))
         }
         Some(value) => serde_json::from_str(value.get()).or(Err(Cause::NotString(column.name()))),
     });
-    Row::new(
-        number,
-        [key?, conversation?, text?]
-            .each_ref()
-            .map(Option::as_deref),
-    )
+    let values = [key?, conversation?, text?];
+    let mut row = Row::new(number, values.each_ref().map(Option::as_deref))?;
+    if options.keep_cells {
+        row.cells = cells(fields, columns)?;
+    }
+    Ok(row)
+}
+
+/// Each value under its column: a string as its text, null as nothing, and the rest as JSON.
+fn cells(
+    fields: Vec<(String, &RawValue)>,
+    columns: &mut Vec<String>,
+) -> Result<Vec<String>, Cause> {
+    let mut cells = Vec::new();
+    for (name, value) in fields {
+        let known = columns.iter().position(|column| *column == name);
+        let place = known.unwrap_or(columns.len());
+        if known.is_none() {
+            columns.push(name);
+            let bytes: usize = columns.iter().map(String::len).sum();
+            if columns.len() > MAX_FIELDS || bytes > MAX_ROW_BYTES {
+                return Err(Cause::TooManyFields);
+            }
+        }
+        cells.resize(cells.len().max(place + 1), String::new());
+        cells[place] = serde_json::from_str(value.get())
+            .map_or_else(|_| value.get().to_owned(), Option::unwrap_or_default);
+    }
+    Ok(cells)
 }
 
 /// An object's fields as a list, where a map would hide a name that is used twice.

@@ -2,14 +2,15 @@
 
 use std::io::{BufRead, BufReader, Read};
 
+use encoding_rs::Encoding;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use super::Error;
 
 pub(super) const MAX_ROW_BYTES: usize = 1 << 20;
 
-/// Lines without their ends, which are LF, CRLF or CR. A failure ends them, and waits in
-/// [`finish`](Self::finish).
+/// Lines without their ends, which are LF, CRLF or CR. A byte that the encoding lacks becomes
+/// U+FFFD. A failure ends the lines, and waits in [`finish`](Self::finish).
 pub(super) struct Lines<R> {
     text: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     number: u64,
@@ -18,9 +19,9 @@ pub(super) struct Lines<R> {
 }
 
 impl<R: Read> Lines<R> {
-    pub(super) fn new(file: R) -> Self {
+    pub(super) fn new(file: R, encoding: &'static Encoding) -> Self {
         let text = DecodeReaderBytesBuilder::new()
-            .encoding(Some(encoding_rs::UTF_8))
+            .encoding(Some(encoding))
             .bom_override(true)
             .build(file);
         Self {
@@ -68,10 +69,6 @@ impl<R: Read> Lines<R> {
         // What UTF-16 looks like without its byte order mark.
         if line.contains('\0') {
             return Err(Error::Nul(self.number));
-        }
-        // What the decoder leaves for each bad byte.
-        if line.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(Error::Encoding(self.number));
         }
         // Files that were joined keep their byte order marks.
         Ok(line.trim_start_matches('\u{feff}').to_owned())

@@ -1,7 +1,8 @@
 //! Why a batch file is refused. No message holds the text of a row.
 
-use std::io;
+use std::{fmt, io};
 
+use super::json_lines::MAX_FIELDS;
 use super::lines::MAX_ROW_BYTES;
 use super::{MAX_HEAD, MAX_PROBLEMS, MAX_ROWS};
 
@@ -12,15 +13,9 @@ pub enum Error {
     /// The file cannot be read.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// The bytes of this line are no text in a known encoding.
-    #[error(
-        "line {0} is not valid UTF-8, or holds the U+FFFD that a wrong encoding leaves behind; save \
-         it as \"CSV UTF-8\", or as UTF-16 with a byte order mark"
-    )]
-    Encoding(u64),
     /// This line holds a NUL.
     #[error(
-        "line {0} holds a NUL byte; remove it or, if that is the file's encoding, save it as \"CSV UTF-8\""
+        "line {0} holds a NUL byte; remove it or, if the file is UTF-16, add --encoding utf-16le"
     )]
     Nul(u64),
     /// The file is a zip archive, as workbooks are.
@@ -65,13 +60,35 @@ pub struct Problem {
 #[non_exhaustive]
 pub enum Cause {
     #[error(
-        "no header: none of the first {MAX_HEAD} lines names the columns key, conversation and text"
+        "no header: none of the first {MAX_HEAD} lines names the columns {wanted}; add one, or give \
+         yours with --column, as in --column text=Message{found}"
     )]
-    NoHeader,
-    #[error("the header has no column named {0}; it needs key, conversation and text")]
-    MissingColumn(&'static str),
+    NoHeader { wanted: String, found: Found },
+    #[error(
+        "the header has no column named {name}; say which holds the {column} with --column \
+         {column}=NAME{found}"
+    )]
+    MissingColumn {
+        column: &'static str,
+        name: String,
+        found: Found,
+    },
+    #[error(
+        "its {column} is missing: it has no field named {name}; add one, or name another with \
+         --column {column}=NAME{found}"
+    )]
+    MissingField {
+        column: &'static str,
+        name: String,
+        found: Found,
+    },
+    #[error(
+        "with it, the file has more field names than --results can keep ({MAX_FIELDS}, or \
+         {MAX_ROW_BYTES} bytes); remove the fields that you do not need"
+    )]
+    TooManyFields,
     #[error("{0} is named twice; remove one, or rename it")]
-    RepeatedColumn(&'static str),
+    RepeatedColumn(String),
     #[error("this looks like a message, but stands above the header; move the header to the top")]
     AboveHeader,
     #[error(
@@ -95,6 +112,17 @@ pub enum Cause {
          inside it twice"
     )]
     PartlyQuoted(usize),
+    #[error(
+        "the double quote that opens cell {cell} on line {opens} closes on line {closes}, and line \
+         {line} reads as a row of its own; put a cell that begins with a quote in quotes, and write \
+         each quote inside it twice. If these lines are one text, use JSON Lines"
+    )]
+    SwallowedRow {
+        cell: usize,
+        opens: u64,
+        closes: u64,
+        line: u64,
+    },
     #[error("it is longer than {MAX_ROW_BYTES} bytes; look for a double quote that is not closed")]
     TooLong,
     #[error("this is a JSON array, not JSON Lines; `jq -c '.[]'` converts it")]
@@ -111,6 +139,26 @@ pub enum Cause {
     Rounded(&'static str, String),
     #[error("its {0} holds a line break or another control character, or is over 255 bytes long")]
     NotIdentifier(&'static str),
+    #[error(
+        "its {0} is not valid UTF-8 (or what --encoding names), or holds the U+FFFD that a wrong \
+         encoding leaves behind; name the file's encoding, as in --encoding windows-1252 for \
+         Excel's plain CSV, or save it as \"CSV UTF-8\""
+    )]
+    Garbled(&'static str),
+    #[error("its {0} holds a NUL (\\u0000); remove it")]
+    Nul(&'static str),
+    #[error("its {column} holds the invisible character U+{:04X}; remove it", u32::from(*.character))]
+    Invisible {
+        column: &'static str,
+        character: char,
+    },
+    #[error("its conversation is {0}, not a conversation's id; use the UUID that Mapier gave it")]
+    NotConversation(&'static str),
+    #[error(
+        "its key begins with the ' that a results file adds, and would pass for a new key; remove \
+         the ', or keep the results file's verdict columns"
+    )]
+    EscapedKey,
     #[error("the key {key:?} is used twice, first in row {first}; give each message its own key")]
     RepeatedKey { key: String, first: u64 },
 }
@@ -118,5 +166,37 @@ pub enum Cause {
 impl Cause {
     pub(super) fn in_row(self, row: u64) -> Problem {
         Problem { row, cause: self }
+    }
+}
+
+/// The names that a file has, listed after the one that it lacks.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Found(Vec<String>);
+
+impl Found {
+    const MAX_NAMES: usize = 50;
+    const MAX_CHARS: usize = 60;
+
+    pub(super) fn new<'a>(names: impl IntoIterator<Item = &'a String>) -> Self {
+        let names = names.into_iter().map(|name| name.trim());
+        let shortened = (names.filter(|name| !name.is_empty()))
+            .map(|name| name.chars().take(Self::MAX_CHARS).collect());
+        Self(shortened.collect())
+    }
+}
+
+impl fmt::Display for Found {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, name) in self.0.iter().take(Self::MAX_NAMES).enumerate() {
+            let before = if index == 0 { ". Columns found:" } else { "," };
+            write!(f, "{before} {name:?}")?;
+        }
+        if self.0.len() > Self::MAX_NAMES {
+            write!(f, " and {} more", self.0.len() - Self::MAX_NAMES)?;
+        }
+        if (self.0.iter()).any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
+            f.write_str(". Some are garbled: name the file's encoding with --encoding")?;
+        }
+        Ok(())
     }
 }

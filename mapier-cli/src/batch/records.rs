@@ -12,6 +12,8 @@ use super::{Cause, Problem};
 pub(super) struct Record {
     /// Its row in a spreadsheet: a cell of several lines is still one row.
     pub(super) number: u64,
+    /// The line of the file on which it begins.
+    pub(super) line: u64,
     pub(super) cells: Vec<String>,
     /// Whether some separator has no space after it.
     pub(super) has_tight_cell: bool,
@@ -42,6 +44,7 @@ pub(super) struct Records<I> {
     lines: Option<I>,
     parser: Reader,
     number: u64,
+    line: u64,
 }
 
 impl<I: Iterator<Item: AsRef<str>>> Records<I> {
@@ -50,6 +53,7 @@ impl<I: Iterator<Item: AsRef<str>>> Records<I> {
             lines: Some(lines),
             parser: ReaderBuilder::new().delimiter(separator).build(),
             number: 0,
+            line: 0,
         }
     }
 
@@ -58,8 +62,10 @@ impl<I: Iterator<Item: AsRef<str>>> Records<I> {
         let mut cell = Vec::new();
         for line in lines {
             let (line, start) = (line.as_ref(), record.raw.len());
+            self.line += 1;
             if start == 0 {
                 self.number += 1;
+                record.line = self.line;
                 if line.is_empty() {
                     continue;
                 }

@@ -101,11 +101,11 @@ fn a_file_that_could_be_misread_is_refused_with_the_cause() {
     let cases: Vec<(Vec<u8>, &str)> = vec![
         (
             b"key,conversation,text\nk,c,caf\xe9\n".into(),
-            "line 2 is not valid UTF-8",
+            "row 2: its text is not valid UTF-8",
         ),
         (
             b"key,conversation,text\nk,c,caf\xc3".into(),
-            "line 2 is not valid UTF-8",
+            "row 2: its text is not valid UTF-8",
         ),
         (
             utf16("key,conversation,text\n", u16::to_le_bytes),
@@ -150,6 +150,10 @@ fn a_file_that_could_be_misread_is_refused_with_the_cause() {
             r#"{"key":"k","conversation":"c","text":null}"#.into(),
             "its text is missing",
         ),
+        (
+            r#"{"key":"k","conversation":"c","text":"a\u0000"}"#.into(),
+            "row 1: its text holds a NUL",
+        ),
         (endless_cell.into(), "row 2: it is longer than"),
     ];
     for (file, cause) in cases {
@@ -179,5 +183,147 @@ fn an_endless_line_is_refused_at_the_limit() {
 fn a_file_without_rows_is_an_empty_batch() {
     for file in ["", "\n \n", "key,conversation,text\n"] {
         assert!(read(file).unwrap().is_empty());
+    }
+}
+
+#[test]
+fn rows_between_two_stray_quotes_are_never_joined_into_one_cell() {
+    let other = UUID.replace("01", "02");
+    let orders = [
+        ["key", "conversation", "text", "note"],
+        ["text", "key", "conversation", "note"],
+        ["conversation", "text", "note", "key"],
+        ["note", "key", "text", "conversation"],
+    ];
+    let layouts = ["\t", ",", ";", "|"].map(|separator| orders.map(|order| (separator, order)));
+    for (separator, order) in layouts.as_flattened() {
+        for ids in [[UUID, &other], ["c0", "c1"]] {
+            for (stray, count) in [("text", 2), ("text", 4), ("note", 2), ("note", 4)] {
+                let mut file = order.join(separator);
+                for row in 0..count {
+                    let cells = order.map(|column| match column {
+                        "key" => format!("k{row}"),
+                        "conversation" => ids[row % 2].to_owned(),
+                        _ if column == stray && row == 0 => "\"Best pizza".to_owned(),
+                        _ if column == stray && row == count - 1 => "It is 12\"".to_owned(),
+                        _ => "Hello".to_owned(),
+                    });
+                    file = format!("{file}\n{}", cells.join(separator));
+                }
+                let error = read(&file).expect_err(&file).to_string();
+                let lines = format!("on line 2 closes on line {}", count + 1);
+                assert!(error.contains(&lines), "{file}: {error}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_swallowed_row_is_named_by_its_line_in_the_file() {
+    let file = "key\tconversation\ttext\na\tal\t\"1\n2\"\n\nb\tbo\t\"Hi\nthere\nc\tcy\t12\"\n";
+    let error = read(file).unwrap_err().to_string();
+    let expected =
+        "row 4: the double quote that opens cell 3 on line 5 closes on line 7, and line 7";
+    assert!(error.starts_with(expected), "{error}");
+}
+
+#[test]
+fn a_text_of_several_lines_may_hold_separators_and_ids() {
+    let text = format!("Bring:\ntea, milk, sugar\nred,green,blue\n1,200,000\n{UUID}\nRef, {UUID}");
+    for id in [UUID, "c0"] {
+        for file in [
+            format!("key,conversation,text\nk,{id},\"{text}\""),
+            format!("text,key,conversation\n\"{text}\",k,{id}"),
+            format!("conversation\tkey\ttext\n{id}\tk\t\"{text}\""),
+        ] {
+            assert_eq!(read(&file).unwrap(), [["k", id, &text]], "{file}");
+        }
+    }
+    let table = format!("key\tconversation\ttext\nk\t{UUID}\t\"Order:\n2\tteas\t$6\"");
+    assert_eq!(read(table).unwrap().len(), 1);
+}
+
+#[test]
+fn an_invisible_character_is_refused_in_an_identifier_and_kept_in_a_text() {
+    let invisible =
+        "\u{200b}\u{200d}\u{200e}\u{202c}\u{2060}\u{feff}\u{ad}\u{fe0f}\u{3164}\u{a0}\u{e0041}";
+    for character in invisible.chars() {
+        let marked = format!("a{character}b");
+        for (column, [key, id]) in [("key", [&marked, "c"]), ("conversation", ["k", &marked])] {
+            let code = u32::from(character);
+            let expected =
+                format!("row 2: its {column} holds the invisible character U+{code:04X}");
+            let json = serde_json::json!({ "key": key, "conversation": id, "text": "Hi" });
+            for file in [
+                format!("key,conversation,text\n{key},{id},Hi"),
+                format!("\n{json}"),
+            ] {
+                let error = read(file).unwrap_err().to_string();
+                assert!(error.starts_with(&expected), "{error}");
+            }
+        }
+        let rows = read(format!("key,conversation,text\nZoë 訪問,c,{marked}")).unwrap();
+        assert_eq!(rows, [["Zoë 訪問", "c", &marked]]);
+    }
+}
+
+#[test]
+fn a_recipient_is_no_conversation() {
+    let row = |id| read(format!("key,conversation,text\nk,{id},Hi"));
+    for (id, kind) in [
+        ("+1 202 555 0143", "a phone number"),
+        ("+12025550143", "a phone number"),
+        ("12025550143", "a phone number"),
+        ("(202) 555-0143", "a phone number"),
+        ("202.555.0143", "a phone number"),
+        ("tel:202-555-0143", "a phone number"),
+        ("'+44 20 7946 0018 ext. 2", "a phone number"),
+        (
+            "\u{202a}+1\u{a0}202\u{2011}555\u{2011}0143\u{202c}",
+            "a phone number",
+        ),
+        ("zoe@example.com", "an email address"),
+        ("Zoë Smith", "several words"),
+    ] {
+        let error = row(id).unwrap_err().to_string();
+        assert!(
+            error.starts_with(&format!("row 2: its conversation is {kind}")),
+            "{error}"
+        );
+    }
+    for id in [
+        UUID,
+        "00000000-0000-4000-8000-000000000001",
+        "c0",
+        "c-12025550143",
+        "17",
+    ] {
+        assert_eq!(row(id).unwrap()[0][1], id);
+    }
+}
+
+#[test]
+fn a_garbled_character_matters_only_where_it_would_be_sent() {
+    let files: [&[u8]; 3] = [
+        "Caf\u{fffd}\nkey,conversation,text,n\u{fffd}m\nk,c,Hi,Zo\u{fffd}".as_bytes(),
+        b"key,conversation,name,text\nk,c,Zo\xeb,Hi",
+        b"{\"key\":\"k\",\"conversation\":\"c\",\"name\":\"Zo\xeb\",\"text\":\"Hi\"}",
+    ];
+    for file in files {
+        assert_eq!(read(file).unwrap(), [["k", "c", "Hi"]]);
+    }
+    for (file, column) in [
+        ("key,conversation,text\nk\u{fffd},c,Hi", "key"),
+        ("key,conversation,text\nk,c\u{fffd},Hi", "conversation"),
+        (
+            r#"{"key":"k","conversation":"c","text":"Zo\ufffd"}"#,
+            "text",
+        ),
+    ] {
+        let error = read(file).unwrap_err().to_string();
+        assert!(
+            error.contains(&format!("its {column} is not valid UTF-8")),
+            "{error}"
+        );
     }
 }
