@@ -1,9 +1,15 @@
 //! `mapier send`: one command, or a batch.
 
 mod batch;
+mod causes;
 mod dry_run;
+mod next_command;
+mod progress;
+mod reading;
 mod report;
+mod results;
 mod spool;
+mod summary;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -12,6 +18,7 @@ use std::time::Duration;
 use clap::ArgGroup;
 use mapier_commands::{Client, Command, Entry, Error, RetryAdvice, Stage, fresh_key, validate_key};
 
+use crate::batch::identifier;
 use crate::exit::{Exit, Usage};
 use crate::output::{Output, note};
 use crate::request::{self, Security};
@@ -19,6 +26,7 @@ use crate::sending::Sending;
 use crate::settings::{self, LedgerPlace};
 use crate::stop::Stop;
 use crate::verdicts::{self, VerdictLine};
+use reading::Reading;
 
 const USAGE: &str = "\
 mapier send [OPTIONS] --conversation <ID> <TEXT>
@@ -29,6 +37,7 @@ const EXAMPLES: &str = "\
 Examples:
   mapier send --conversation ID --key order-2481 'Your order is on its way.'
   mapier send --batch reminders.csv --dry-run
+  mapier send --batch orders.csv --column key='Order no' --column text=Message --results out.csv
   mapier send --type reaction.tapback --body @tapback.json
 
 Exit status: 0 done, 3 not done, 4 unknown; for a batch, the highest of its rows.
@@ -69,16 +78,38 @@ pub(crate) struct Args {
     sending: Sending,
     #[command(flatten)]
     security: Security,
+    #[command(flatten)]
+    reading: Reading,
+    /// Write the file's columns to this CSV file, with each row's verdict beside them
+    #[arg(long, value_name = "FILE", help_heading = "Batches", conflicts_with_all = ["conversation", "kind"])]
+    results: Option<PathBuf>,
 }
 
-fn key(text: &str) -> Result<String, Error> {
-    validate_key(text).map(|()| text.to_owned())
+fn key(text: &str) -> Result<String, String> {
+    validate_key(text).map_err(|error| error.to_string())?;
+    visible(text)
 }
 
-fn conversation(text: &str) -> Result<String, &'static str> {
-    match text.trim() {
-        "" => Err("it is empty"),
-        id => Ok(id.to_owned()),
+fn conversation(text: &str) -> Result<String, String> {
+    let id = text.trim();
+    if id.is_empty() {
+        return Err("it is empty".to_owned());
+    }
+    match identifier::mistaken_for_conversation(id) {
+        Some(kind) => Err(format!(
+            "it is {kind}, not a conversation's id; use the UUID that Mapier gave it"
+        )),
+        None => visible(id),
+    }
+}
+
+fn visible(text: &str) -> Result<String, String> {
+    match text.chars().find(|c| identifier::is_invisible(*c)) {
+        Some(character) => Err(format!(
+            "it holds the invisible character U+{:04X}; remove it",
+            u32::from(character)
+        )),
+        None => Ok(text.to_owned()),
     }
 }
 

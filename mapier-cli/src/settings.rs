@@ -1,6 +1,7 @@
 //! The account and the ledger, as the environment and the options name them.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::Context;
 use etcetera::BaseStrategy;
@@ -8,6 +9,12 @@ use mapier_commands::{Account, Ledger, LedgerErrorKind};
 
 use crate::exit::Usage;
 use crate::request::Security;
+
+const DATA_VARIABLE: &str = if cfg!(windows) {
+    "APPDATA"
+} else {
+    "XDG_DATA_HOME"
+};
 
 /// The account that the environment names, reached as the options say.
 pub(crate) fn account(security: &Security) -> anyhow::Result<Account> {
@@ -49,6 +56,19 @@ impl LedgerPlace {
         }
     }
 
+    /// Whether the ledger ends with this process.
+    pub(crate) fn is_memory(&self) -> bool {
+        let location = self.ledger.as_ref().and_then(|location| location.to_str());
+        location.is_some_and(|location| matches!(location.trim(), "memory" | ":memory:"))
+    }
+
+    /// The ledger's path, if it is a file.
+    pub(crate) fn file(&self) -> Option<PathBuf> {
+        let location = self.location().ok()?;
+        let is_file = !self.is_memory() && !location.to_string_lossy().contains("://");
+        is_file.then(|| location.into())
+    }
+
     fn location(&self) -> anyhow::Result<OsString> {
         match &self.ledger {
             // An unset shell variable must not switch to a ledger that knows nothing.
@@ -58,10 +78,50 @@ impl LedgerPlace {
             }
             Some(location) => Ok(location.clone()),
             None => {
-                let home = etcetera::choose_base_strategy()
-                    .context("there is no data directory for the ledger; set MAPIER_LEDGER")?;
-                Ok(home.data_dir().join("mapier").join("ledger.sqlite").into())
+                let data = data_directory(std::env::var_os(DATA_VARIABLE), || {
+                    Some(etcetera::choose_base_strategy().ok()?.data_dir())
+                });
+                let data = data.with_context(|| {
+                    format!(
+                        "there is no home directory for the ledger; set MAPIER_LEDGER, or \
+                         {DATA_VARIABLE} to an absolute path"
+                    )
+                })?;
+                Ok(data.join("mapier").join("ledger.sqlite").into())
             }
+        }
+    }
+}
+
+/// The variable comes first, because `etcetera` demands a home directory even where it is set, and
+/// a container's user often has none. The XDG specification says to ignore a relative path.
+fn data_directory(
+    variable: Option<OsString>,
+    in_home: impl FnOnce() -> Option<PathBuf>,
+) -> Option<PathBuf> {
+    let named = variable.map(PathBuf::from);
+    named.filter(|path| path.is_absolute()).or_else(in_home)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_named_data_directory_needs_no_home() {
+        let data = std::path::absolute("data").unwrap();
+        assert_eq!(
+            data_directory(Some(data.clone().into()), || None),
+            Some(data)
+        );
+    }
+
+    #[test]
+    fn an_empty_or_relative_data_directory_is_ignored() {
+        for variable in [None, Some("".into()), Some("data".into())] {
+            let home = || Some(PathBuf::from("home"));
+            assert_eq!(data_directory(variable.clone(), home), home());
+            assert_eq!(data_directory(variable, || None), None);
         }
     }
 }

@@ -47,9 +47,16 @@ fn write(style: Style, label: &str, message: &dyn Display) {
 /// A progress bar that other lines do not garble. It is erased when dropped.
 pub(crate) fn progress(total: u64) -> ProgressBar {
     let style =
-        ProgressStyle::with_template("{bar:30.cyan/dim} {human_pos}/{human_len}  {wide_msg}")
+        ProgressStyle::with_template("{bar:15.cyan/dim} {human_pos}/{human_len}  {wide_msg}")
             .expect("the template is valid");
     PROGRESS.add(ProgressBar::new(total).with_style(style))
+}
+
+/// Sets a bar's text, which may quote a server.
+pub(crate) fn label(bar: &ProgressBar, message: impl Display) {
+    let mut escaped = Vec::new();
+    Text::new(&mut escaped, false).plain(message);
+    bar.set_message(String::from_utf8_lossy(&escaped).into_owned());
 }
 
 pub(super) fn above_progress<T>(write: impl FnOnce() -> T) -> T {

@@ -55,7 +55,7 @@ impl<'a> Text<'a> {
 }
 
 /// Control characters, and those that reorder the text around them.
-pub(super) fn acts_on_terminal(character: char) -> bool {
+pub(crate) fn acts_on_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

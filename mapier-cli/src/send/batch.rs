@@ -4,76 +4,151 @@ use std::cell::Cell;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use futures_util::{Stream, StreamExt};
-use mapier_commands::{Client, Error};
-use tokio::time::{Instant, timeout};
+use futures_util::StreamExt;
+use mapier_commands::{Account, Client, Error, Ledger};
+use tokio::time::Instant;
 
+use super::Args;
 use super::dry_run::Checker;
+use super::progress::{self, Counts};
 use super::report::Report;
-use super::spool::{Spool, command};
-use super::{Args, SLOW};
-use crate::duration;
+use super::results::ResultsFile;
+use super::spool::{Finished, Spool, command, commands};
+use super::summary::{self, rows};
 use crate::exit::Exit;
 use crate::output::{Output, note};
 use crate::settings::{self, LedgerPlace};
 use crate::stop::Stop;
 use crate::verdicts::{self, VerdictLine};
 
+const STOPPED_EARLY: &str = "stopped while it was checked";
+
+/// A file that has been read, and the ledger that answers for its rows.
+struct Batch<'a> {
+    path: &'a Path,
+    spool: Spool,
+    checker: Checker,
+    place: &'a LedgerPlace,
+    output: &'a Output,
+}
+
 pub(super) async fn run(
     path: &Path,
     args: &Args,
-    ledger: &LedgerPlace,
+    place: &LedgerPlace,
     output: &Output,
     stop: &Stop,
 ) -> anyhow::Result<Exit> {
-    let refused = || format!("nothing was sent from {}", path.display());
-    if args.dry_run {
-        let checked = stop.breaks(dry_run(path, ledger, output)).await;
-        return checked.with_context(refused);
-    }
-    let account = settings::account(&args.security)?;
-    let preparing = stop.or(async {
-        let spool = Spool::of(path).await?;
-        let ledger = ledger.open().await?;
-        let checker = Checker::new(&account, &ledger);
-        let finished = spool.check(&checker).await?;
-        Ok((spool, ledger, checker, finished))
+    let mut options = args.reading.options()?;
+    options.keep_cells = args.results.is_some();
+    let account = (!args.dry_run).then(|| settings::account(&args.security));
+    let account = account.transpose()?;
+    let results = (args.results.as_ref()).map(|results| ResultsFile::at(results, path, place));
+    let results = results.transpose().with_context(|| refused(path))?;
+
+    let opening = stop.or(async {
+        let spool = Spool::of(path, options).await?;
+        let Some(account) = account else {
+            return Ok((spool, Checker::for_dry_run(place).await?, None));
+        };
+        let ledger = place.open().await?;
+        Ok((
+            spool,
+            Checker::new(&account, &ledger),
+            Some((account, ledger)),
+        ))
     });
-    let (spool, ledger, checker, finished) = (preparing.await)
-        .unwrap_or_else(|| Err(anyhow!("stopped while it was checked")))
-        .with_context(refused)?;
-    if finished > 0 {
-        note::info(format_args!(
-            "The ledger has a verdict for {finished} of the {}; those are not sent again",
-            rows(spool.count)
-        ));
+    let (spool, checker, sender) = (opening.await)
+        .unwrap_or_else(|| Err(anyhow!(STOPPED_EARLY)))
+        .with_context(|| refused(path))?;
+    let batch = Batch {
+        path,
+        spool,
+        checker,
+        place,
+        output,
+    };
+
+    let ended = match sender {
+        Some((account, ledger)) => check_and_send(&batch, args, account, ledger, stop).await,
+        None => (stop.breaks(dry_run(&batch)).await).with_context(|| refused(path)),
+    };
+    if let Some(results) = results
+        && let Err(error) = results.write(&batch.spool, &batch.checker).await
+    {
+        note::error(format_args!("{error:#}"));
+        return ended.map(|exit| exit.max(Exit::Error));
     }
-    let work = async |client: &Client| send(&spool, &checker, client, output).await;
-    args.sending.with_client(account, ledger, stop, work).await
+    ended
 }
 
-async fn dry_run(path: &Path, ledger: &LedgerPlace, output: &Output) -> anyhow::Result<Exit> {
-    let spool = Spool::of(path).await?;
-    let checker = Checker::for_dry_run(ledger).await?;
-    let finished = spool.check(&checker).await?;
-    for chunk in spool.chunks()? {
-        checker.show(&chunk?.1, output).await?;
+fn refused(path: &Path) -> String {
+    format!("nothing was sent from {}", path.display())
+}
+
+async fn dry_run(batch: &Batch<'_>) -> anyhow::Result<Exit> {
+    let (spool, checker) = (&batch.spool, &batch.checker);
+    let finished = spool.check(checker).await?.count;
+    for rows in spool.chunks()? {
+        checker.show(&commands(&rows?), batch.output).await?;
     }
-    output.flush().await;
+    batch.output.flush().await;
     note::info(format_args!(
         "Dry run of {}: {} to send, {finished} finished before",
-        rows(spool.count),
-        spool.count - finished
+        rows(spool.count()),
+        spool.count() - finished
     ));
     Ok(Exit::Done)
 }
 
-async fn send(
-    spool: &Spool,
-    checker: &Checker,
-    client: &Client,
-    output: &Output,
+async fn check_and_send(
+    batch: &Batch<'_>,
+    args: &Args,
+    account: Account,
+    ledger: Ledger,
+    stop: &Stop,
 ) -> anyhow::Result<Exit> {
+    let finished = (stop.or(batch.spool.check(&batch.checker)).await)
+        .unwrap_or_else(|| Err(anyhow!(STOPPED_EARLY)))
+        .with_context(|| refused(batch.path))?;
+    let total = batch.spool.count();
+    if finished.count > 0 {
+        note::info(format_args!(
+            "The ledger has a verdict for {} of the {}; those are not sent again",
+            finished.count,
+            rows(total)
+        ));
+    }
+    let counts = Cell::new(Counts {
+        total,
+        to_send: total - finished.count,
+        ..Counts::default()
+    });
+    let work = async |client: &Client| {
+        let started = Instant::now();
+        let sent = tokio::select! {
+            sent = send(batch, client, &finished, &counts) => sent?,
+            never = progress::show(&counts, progress::no_lane(client)) => match never {},
+        };
+        Ok(conclude(batch, sent, started).await)
+    };
+    args.sending.with_client(account, ledger, stop, work).await
+}
+
+/// How sending ended.
+struct Sent {
+    report: Report,
+    /// What the rows without a verdict add to the exit status.
+    exit: Exit,
+    failure: Option<anyhow::Error>,
+}
+
+async fn send(
+    batch: &Batch<'_>,
+    client: &Client,
+    before: &Finished,
+    counts: &Cell<Counts>,
+) -> anyhow::Result<Sent> {
     // The first failure ends the supply of rows; those that are under way still get their verdicts.
     let failure = Cell::new(None);
     let has_failed = Cell::new(false);
@@ -82,17 +157,15 @@ async fn send(
             failure.set(Some(error));
         }
     };
-    let commands = (spool.rows()?)
+    let commands = (batch.spool.rows()?)
         .take_while(|_| !has_failed.get())
         .map_while(|row| row.map_err(|error| fail(error.into())).ok())
         .map(command);
 
-    let (started, progress) = (Instant::now(), note::progress(spool.count));
     let mut report = Report::default();
-    // What the rows without a verdict add to the exit status.
     let mut exit = Exit::Done;
     let mut results = client.send_all(commands);
-    while let Some((key, result)) = next_or_explain(&mut results).await {
+    while let Some((key, result)) = results.next().await {
         match result {
             Ok(outcome) if verdicts::was_stopped(&outcome) => exit = Exit::Unknown,
             Ok(outcome) => {
@@ -100,11 +173,12 @@ async fn send(
                     fail(Error::Unauthenticated.into());
                 }
                 report.add(&outcome);
-                output.emit(&VerdictLine::from(&outcome)).await;
-                progress.inc(1);
-                if !progress.is_hidden() {
-                    progress.set_message(report.tally().to_string());
-                }
+                batch.output.emit(&VerdictLine::from(&outcome)).await;
+                counts.update(|counts| Counts {
+                    sent: counts.sent + u64::from(outcome.closed_at() > before.latest),
+                    tally: report.tally(),
+                    ..counts
+                });
             }
             Err(Error::ShutDown) => {
                 has_failed.set(true);
@@ -123,47 +197,34 @@ async fn send(
             Err(error) => fail(error.into()),
         }
     }
-    progress.finish_and_clear();
-    output.flush().await;
+    let failure = failure.take();
+    Ok(Sent {
+        report,
+        exit,
+        failure,
+    })
+}
 
-    if !has_failed.get() && exit == Exit::Done && report.exit() != Exit::Done {
+/// Gives the summary and the exit status.
+async fn conclude(batch: &Batch<'_>, mut sent: Sent, started: Instant) -> Exit {
+    let (spool, report) = (&batch.spool, &mut sent.report);
+    batch.output.flush().await;
+    if sent.failure.is_none() && sent.exit == Exit::Done && report.exit() != Exit::Done {
         // A user who acts on a "not done" that Mapier has taken back would send twice.
-        if let Err(error) = spool.entries(checker, |entry| report.revise(entry)).await {
+        let revised = spool.entries(&batch.checker, |entry| report.revise(entry));
+        if let Err(error) = revised.await {
             note::warning(format_args!("cannot look for changed verdicts: {error:#}"));
         }
     }
-    let tally = report.tally();
-    exit = exit.max(report.exit());
-    let took = duration::show(started.elapsed());
-    note::info(format_args!("{} in {took}: {tally}", rows(tally.total())));
-    if let Some(error) = failure.take() {
+    let mut exit = sent.exit.max(report.exit());
+    summary::show_counts(report, started.elapsed());
+    if let Some(error) = sent.failure {
         note::error(format_args!("{error:#}"));
         exit = exit.max(Exit::Error);
     }
-    if tally.total() < spool.count {
-        note::info(format_args!(
-            "Stopped with {} unfinished. The same command resumes from the ledger.",
-            rows(spool.count - tally.total())
-        ));
-        if exit == Exit::Done {
-            exit = Exit::Unknown;
-        }
+    summary::show_next_steps(report, spool.count(), batch.place);
+    if exit == Exit::Done && report.tally().total() < spool.count() {
+        exit = Exit::Unknown;
     }
-    Ok(exit)
-}
-
-/// The next row to finish. The wait may last minutes, and must not look like a hang.
-async fn next_or_explain<T>(results: &mut (impl Stream<Item = T> + Unpin)) -> Option<T> {
-    if let Ok(result) = timeout(SLOW, results.next()).await {
-        return result;
-    }
-    note::info(format_args!(
-        "No row has finished for {}. Ctrl-C is safe: the same command resumes.",
-        duration::show(SLOW)
-    ));
-    results.next().await
-}
-
-fn rows(count: u64) -> String {
-    format!("{count} row{}", if count == 1 { "" } else { "s" })
+    exit
 }

@@ -1,9 +1,11 @@
 //! What the ledger says that a send would do.
 
-use mapier_commands::{Account, Command, Entry, Error, Ledger};
+use anyhow::bail;
+use mapier_commands::{Account, Command, Entry, Error, Ledger, Verdict};
 use mapier_stream::ConfigError;
 use serde_json::Value;
 
+use crate::batch::{Row, identifier};
 use crate::output::text::{DIM, NAME};
 use crate::output::{Line, Object, Output, Text, note};
 use crate::settings::LedgerPlace;
@@ -35,6 +37,50 @@ impl Checker {
             Some((account, ledger)) => Ok(ledger.check(account, commands).await?),
             None => Ok(vec![Ok(None); commands.len()]),
         }
+    }
+
+    /// Fails if a new row's key is `1001.0`, and the same message went under `1001`: some exports
+    /// write whole numbers so. The spelling alone is no fault, since `ORDER.PART` is a fair key.
+    pub(super) async fn refuse_decimal_keys(&self, new: &[&Row]) -> anyhow::Result<()> {
+        let respelled = new.iter().filter_map(|row| {
+            let key = identifier::without_zero_decimals(&row.key)?.to_owned();
+            Some((row, (key, Command::text(&row.conversation, &row.text))))
+        });
+        let (rows, commands): (Vec<&&Row>, Vec<_>) = respelled.unzip();
+        if commands.is_empty() {
+            return Ok(());
+        }
+        for (row, answer) in rows.iter().zip(self.check(&commands).await?) {
+            if let Ok(Some(entry)) = answer {
+                bail!(
+                    "row {}: its key is {}, and the ledger has the same message under {}; export \
+                     the keys without decimals, or it would be sent twice",
+                    row.number,
+                    row.key,
+                    entry.key()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_ledger(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// The entry of a row that ended as not done before Mapier queued it, as after a 422.
+    /// [`check`](Self::check) leaves those out, since the row would be sent again.
+    pub(super) async fn never_queued(&self, row: &Row) -> anyhow::Result<Option<Entry>> {
+        let Some((account, ledger)) = &self.0 else {
+            return Ok(None);
+        };
+        let entries = ledger.find(&row.key).await?.into_iter().filter(|entry| {
+            entry.verdict() == Some(Verdict::NotDone)
+                && entry.command_id().is_none()
+                && entry.base_url() == account.base_url()
+                && (entry.conversation_id()).is_none_or(|id| id == row.conversation)
+        });
+        Ok(entries.max_by_key(Entry::closed_at))
     }
 
     pub(super) async fn show(

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use mapier_commands::{Entry, Outcome, Verdict};
+use mapier_commands::{Entry, Outcome, Reason, RetryAdvice, Verdict};
 
+use super::causes::{self, CauseId, Causes};
 use crate::exit::Exit;
 use crate::output::note;
 use crate::verdicts::{self, Tally};
@@ -14,33 +15,57 @@ pub(super) struct Report {
     tally: Tally,
     /// The rows that are not done only because of a bad API key, which is an error.
     unauthenticated: u64,
-    /// Every verdict but "done", by a hash of its key.
-    others: HashMap<u64, Verdict>,
+    causes: Causes,
+    /// Every row that is not "done", by a hash of its key.
+    others: HashMap<u64, Counted>,
     hasher: RandomState,
+}
+
+struct Counted {
+    cause: CauseId,
+    is_retryable: bool,
 }
 
 impl Report {
     pub(super) fn add(&mut self, outcome: &Outcome) {
-        let verdict = outcome.verdict();
-        self.tally.add(verdict);
+        self.tally.add(outcome.verdict());
         self.unauthenticated += u64::from(verdicts::exit(outcome) == Exit::Error);
-        if verdict != Verdict::Done {
-            let key = self.hasher.hash_one(outcome.key());
-            self.others.insert(key, verdict);
-        }
+        self.count_cause(outcome, outcome.verdict(), outcome.reason());
     }
 
     /// Takes the ledger's verdict for a row that was added, and warns if it is another.
     pub(super) fn revise(&mut self, entry: &Entry) {
-        let key = entry.key();
-        let printed = self.others.get(&self.hasher.hash_one(key));
-        let printed = printed.copied().unwrap_or(Verdict::Done);
-        if let Some(verdict) = entry.verdict().filter(|verdict| *verdict != printed) {
+        let (key, Some(verdict)) = (entry.key(), entry.verdict()) else {
+            return;
+        };
+        let counted = self.others.remove(&self.hasher.hash_one(key));
+        let printed = counted.map_or(Verdict::Done, |counted| self.causes.remove(counted.cause));
+        self.count_cause(entry, verdict, entry.reason());
+        if verdict != printed {
             note::warning(format_args!(
                 "{key} was printed as {printed}, and has since become {verdict}"
             ));
             self.tally.replace(printed, verdict);
         }
+    }
+
+    fn count_cause(&mut self, entry: &Entry, verdict: Verdict, reason: Option<&Reason>) {
+        if verdict != Verdict::Done {
+            let counted = Counted {
+                cause: self.causes.add(verdict, &causes::cause(entry, reason)),
+                is_retryable: entry.retry_advice() == RetryAdvice::Worthwhile,
+            };
+            (self.others).insert(self.hasher.hash_one(entry.key()), counted);
+        }
+    }
+
+    pub(super) fn causes(&self) -> &Causes {
+        &self.causes
+    }
+
+    /// How many rows are worth sending again.
+    pub(super) fn retryable(&self) -> u64 {
+        self.others.values().filter(|row| row.is_retryable).count() as u64
     }
 
     pub(super) fn tally(&self) -> Tally {

@@ -5,10 +5,10 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
 use anyhow::Context;
-use mapier_commands::{Command, Entry};
+use mapier_commands::{Command, Entry, Timestamp};
 
 use super::dry_run::Checker;
-use crate::batch::{self, Row};
+use crate::batch::{self, Layout, Options, Row};
 use crate::output::note;
 use crate::request;
 
@@ -20,32 +20,41 @@ const CHUNK_BYTES: usize = 1 << 20;
 /// if the batch came through a pipe or is edited meanwhile.
 pub(super) struct Spool {
     file: File,
-    pub(super) count: u64,
+    pub(super) layout: Layout,
 }
 
-/// Some rows' numbers, and their commands.
-type Chunk = (Vec<u64>, Vec<(String, Command)>);
+/// The rows that the ledger had a verdict for when they were checked.
+#[derive(Default)]
+pub(super) struct Finished {
+    pub(super) count: u64,
+    /// When the last of them closed, by the ledger's clock.
+    pub(super) latest: Option<Timestamp>,
+}
 
 impl Spool {
-    pub(super) async fn of(path: &Path) -> anyhow::Result<Self> {
+    pub(super) async fn of(path: &Path, options: Options) -> anyhow::Result<Self> {
         let path = path.to_owned();
         tokio::task::spawn_blocking(move || {
             let file =
                 tempfile::tempfile().context("cannot make a temporary file; check TMPDIR")?;
             let mut writer = BufWriter::new(file);
-            let count = batch::read(request::open(&path)?, |row| {
+            let layout = batch::read_with(request::open(&path)?, &options, |row| {
                 serde_json::to_writer(&mut writer, &row)?;
                 writer.write_all(b"\n")
             })?;
-            if count == 0 {
+            if layout.rows == 0 {
                 note::warning(format_args!("{} has no rows", path.display()));
             }
             Ok(Self {
                 file: writer.into_inner()?,
-                count: count as u64,
+                layout,
             })
         })
         .await?
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.layout.rows as u64
     }
 
     pub(super) fn rows(&self) -> io::Result<impl Iterator<Item = io::Result<Row>>> {
@@ -54,15 +63,15 @@ impl Spool {
         Ok(reader.lines().map(|line| Ok(serde_json::from_str(&line?)?)))
     }
 
-    pub(super) fn chunks(&self) -> io::Result<impl Iterator<Item = io::Result<Chunk>>> {
+    pub(super) fn chunks(&self) -> io::Result<impl Iterator<Item = io::Result<Vec<Row>>>> {
         let mut rows = self.rows()?.peekable();
         Ok(std::iter::from_fn(move || {
             rows.peek()?;
             let mut bytes = 0;
             let chunk = std::iter::from_fn(|| {
                 let row = rows.next_if(|_| bytes < CHUNK_BYTES)?;
-                bytes += row.as_ref().map_or(0, |row| row.text.len());
-                Some(row.map(|row| (row.number, command(row))))
+                bytes += row.as_ref().map_or(0, size);
+                Some(row)
             });
             Some(chunk.take(CHUNK_ROWS).collect())
         }))
@@ -75,21 +84,27 @@ impl Spool {
         checker: &Checker,
         mut each: impl FnMut(&Entry),
     ) -> anyhow::Result<()> {
-        for chunk in self.chunks()? {
-            let (numbers, commands) = chunk?;
-            for (number, entry) in numbers.into_iter().zip(checker.check(&commands).await?) {
-                if let Some(entry) = entry.with_context(|| format!("row {number}"))? {
-                    each(&entry);
+        for rows in self.chunks()? {
+            let rows = rows?;
+            let mut new = Vec::new();
+            for (row, entry) in rows.iter().zip(checker.check(&commands(&rows)).await?) {
+                match entry.with_context(|| format!("row {}", row.number))? {
+                    Some(entry) => each(&entry),
+                    None => new.push(row),
                 }
             }
+            checker.refuse_decimal_keys(&new).await?;
         }
         Ok(())
     }
 
-    /// Holds every row against the ledger, and returns how many have a verdict.
-    pub(super) async fn check(&self, checker: &Checker) -> anyhow::Result<u64> {
-        let mut finished = 0;
-        let count = |entry: &Entry| finished += u64::from(entry.verdict().is_some());
+    /// Holds every row against the ledger.
+    pub(super) async fn check(&self, checker: &Checker) -> anyhow::Result<Finished> {
+        let mut finished = Finished::default();
+        let count = |entry: &Entry| {
+            finished.count += u64::from(entry.verdict().is_some());
+            finished.latest = finished.latest.max(entry.closed_at());
+        };
         self.entries(checker, count).await?;
         Ok(finished)
     }
@@ -97,4 +112,17 @@ impl Spool {
 
 pub(super) fn command(row: Row) -> (String, Command) {
     (row.key, Command::text(row.conversation, row.text))
+}
+
+pub(super) fn commands(rows: &[Row]) -> Vec<(String, Command)> {
+    let command = |row: &Row| (row.key.clone(), Command::text(&row.conversation, &row.text));
+    rows.iter().map(command).collect()
+}
+
+fn size(row: &Row) -> usize {
+    let cells = row
+        .cells
+        .iter()
+        .map(|cell| size_of::<String>() + cell.len());
+    row.text.len() + cells.sum::<usize>()
 }

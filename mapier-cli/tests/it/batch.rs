@@ -8,9 +8,9 @@ use serde_json::json;
 
 use crate::run::{Running, User, sandbox};
 
-const BATCH: [&str; 3] = ["send", "--batch", "rows.csv"];
+pub(crate) const BATCH: [&str; 3] = ["send", "--batch", "rows.csv"];
 
-fn write_rows(user: &User, count: usize, conversations: usize) {
+pub(crate) fn write_rows(user: &User, count: usize, conversations: usize) {
     let mut file = "key,conversation,text\n".to_owned();
     for row in 0..count {
         writeln!(file, "k{row},c{},text {row}", row % conversations).unwrap();
@@ -220,7 +220,9 @@ async fn a_long_wait_is_explained() {
     let same_row = ["send", "--conversation", "c0", "--key", "k0", "text 0"];
     let mut elsewhere = user.start(&[&same_row[..], &["--ledger", "memory"]].concat());
 
-    batch.note("No row has finished").await;
+    batch
+        .note("0/1 rows: waiting for verdicts (Ctrl-C is safe")
+        .await;
     elsewhere.note("Mapier knew this key").await;
     sandbox.settle("k0", &Plan::succeed());
     batch.finish().await.exits(0);

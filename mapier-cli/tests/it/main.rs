@@ -2,7 +2,10 @@
 
 mod availability;
 mod batch;
+mod batch_columns;
 mod batch_files;
+mod batch_results;
+mod batch_summary;
 mod doctor;
 mod endpoint;
 mod forward;

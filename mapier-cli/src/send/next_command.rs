@@ -1,0 +1,139 @@
+//! The commands that a batch's summary suggests, made from the user's own arguments.
+
+use std::ffi::OsString;
+
+use crate::output::text::acts_on_terminal;
+
+/// Stands for a ledger URL that may hold a password. If it is unset, the command is refused.
+/// `$MAPIER_LEDGER` would not do: it may name another ledger, which would send every row again.
+const HIDDEN_URL: &str = "\"$LEDGER_URL\"";
+
+/// The process's arguments, each quoted for a POSIX shell.
+pub(super) struct CommandLine {
+    words: Vec<String>,
+    /// Those that name the ledger.
+    ledger: Vec<String>,
+}
+
+impl CommandLine {
+    /// `None` if an argument cannot be printed exactly: a changed path could be another ledger.
+    pub(super) fn new(arguments: impl IntoIterator<Item = OsString>) -> Option<Self> {
+        let (mut words, mut ledger) = (Vec::new(), Vec::new());
+        let mut arguments = arguments.into_iter();
+        while let Some(argument) = arguments.next() {
+            let argument = argument.to_str()?;
+            let location = match argument.strip_prefix("--ledger=") {
+                Some(location) => location.to_owned(),
+                None if argument == "--ledger" => arguments.next()?.into_string().ok()?,
+                // A batch has nothing after it, and an option could not follow it.
+                None if argument == "--" => continue,
+                None => {
+                    words.push(quote(argument)?);
+                    continue;
+                }
+            };
+            ledger = if may_hold_password(&location) {
+                vec!["--ledger".to_owned(), HIDDEN_URL.to_owned()]
+            } else if location.starts_with('-') {
+                vec![quote(argument)?]
+            } else {
+                vec!["--ledger".to_owned(), quote(&location)?]
+            };
+            words.extend_from_slice(&ledger);
+        }
+        Some(Self { words, ledger })
+    }
+
+    pub(super) fn same(&self) -> String {
+        self.words.join(" ")
+    }
+
+    pub(super) fn with_retry(&self) -> String {
+        if self.words.iter().any(|word| word == "--retry") {
+            return self.same();
+        }
+        format!("{} --retry", self.same())
+    }
+
+    pub(super) fn list_unknown(&self) -> String {
+        let program = self.words.first().map_or("mapier", String::as_str);
+        let mut words = vec![program, "ledger list --verdict unknown"];
+        words.extend(self.ledger.iter().map(String::as_str));
+        words.join(" ")
+    }
+
+    pub(super) fn hides_ledger_url(&self) -> bool {
+        self.ledger.iter().any(|word| word == HIDDEN_URL)
+    }
+}
+
+fn quote(word: &str) -> Option<String> {
+    let quoted = shlex::try_quote(word).ok()?;
+    (!word.contains(acts_on_terminal)).then(|| quoted.into_owned())
+}
+
+/// The URL is not parsed, since a password with a stray `/` or `#` would end up in another part.
+fn may_hold_password(location: &str) -> bool {
+    location.split_once("://").is_some_and(|(_, rest)| {
+        let credentials = rest.rsplit_once('@').map_or("", |(before, _)| before);
+        credentials.contains(':') || rest.contains('%') || rest.to_lowercase().contains("password")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn line(arguments: &[&str]) -> Option<CommandLine> {
+        CommandLine::new(
+            ["mapier", "send"]
+                .iter()
+                .chain(arguments)
+                .map(OsString::from),
+        )
+    }
+
+    #[test]
+    fn a_shell_reads_the_command_as_it_was_given() {
+        let arguments = ["--batch", "Zoë's $list.csv", "--ledger", "my ledger"];
+        let line = line(&[&arguments[..], &["--"]].concat()).unwrap();
+        let words = shlex::split(&line.with_retry()).unwrap();
+        assert_eq!(words[2..], [&arguments[..], &["--retry"]].concat());
+        assert_eq!(
+            line.list_unknown(),
+            "mapier ledger list --verdict unknown --ledger 'my ledger'"
+        );
+    }
+
+    #[test]
+    fn no_form_of_a_password_is_shown() {
+        for url in [
+            "postgres://app:secret@db/app",
+            "postgres://app:se/c#r@et@db1,db2/app",
+            "postgresql://db/app?password=secret",
+            "postgres://db/app?sslpassword=secret",
+            "postgres://db/app?pass%77ord=secret",
+        ] {
+            for arguments in [&["--ledger", url][..], &[&format!("--ledger={url}")]] {
+                let line = line(arguments).unwrap();
+                assert_eq!(line.same(), "mapier send --ledger \"$LEDGER_URL\"");
+                assert!(line.list_unknown().ends_with(HIDDEN_URL) && line.hides_ledger_url());
+            }
+        }
+        let plain = line(&["--ledger", "postgres://app@db:5432/app"]).unwrap();
+        assert!(plain.same().contains("postgres://app@db:5432/app"));
+    }
+
+    #[test]
+    fn retry_is_added_once() {
+        assert_eq!(
+            line(&["--retry"]).unwrap().with_retry(),
+            "mapier send --retry"
+        );
+    }
+
+    #[test]
+    fn an_argument_that_would_be_printed_as_escapes_gives_no_command() {
+        assert!(line(&["--ledger", "a\tb"]).is_none());
+    }
+}

@@ -1,0 +1,125 @@
+//! A batch's progress: the rate, the time left and why it is paused.
+
+mod rate;
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use mapier_commands::{Client, Event};
+use tokio::time::{Instant, sleep};
+
+use crate::duration;
+use crate::output::note;
+use crate::verdicts::Tally;
+use rate::Rate;
+
+const REDRAW_EVERY: Duration = Duration::from_millis(200);
+/// How often a line is written where standard error is no terminal.
+const LOG_EVERY: Duration = Duration::from_secs(10);
+
+/// How far a batch has come.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Counts {
+    pub(super) total: u64,
+    /// The rows that had no verdict when this run began.
+    pub(super) to_send: u64,
+    /// Those of them that have one now. The others finish at once, and would inflate the rate.
+    pub(super) sent: u64,
+    pub(super) tally: Tally,
+}
+
+/// Shows the progress until it is dropped. `pause` says why nothing is being sent, if that is so.
+pub(super) async fn show(
+    counts: &Cell<Counts>,
+    mut pause: impl FnMut() -> Option<String>,
+) -> Infallible {
+    let bar = note::progress(counts.get().total);
+    let mut logged = Instant::now();
+    let mut rate = Rate::new(logged.into_std());
+    loop {
+        sleep(REDRAW_EVERY).await;
+        let (now, counts, pause) = (Instant::now(), counts.get(), pause());
+        if pause.is_some() {
+            rate.restart(now.into_std(), counts.sent);
+        } else {
+            rate.record(now.into_std(), counts.sent);
+        }
+        let (tally, total) = (counts.tally, counts.total);
+        let state = describe(counts, &rate, pause.as_deref());
+        if !bar.is_hidden() {
+            note::label(&bar, format_args!("{state}; {tally}"));
+            bar.set_position(tally.total());
+        } else if now - logged >= LOG_EVERY {
+            logged = now;
+            let finished = tally.total();
+            note::info(format_args!("{finished}/{total} rows: {state}; {tally}"));
+        }
+    }
+}
+
+fn describe(counts: Counts, rate: &Rate, pause: Option<&str>) -> String {
+    if let Some(cause) = pause {
+        return format!("paused: {cause}");
+    }
+    let unsent = counts.to_send.saturating_sub(counts.sent);
+    let left = unsent.min(counts.total.saturating_sub(counts.tally.total()));
+    let Some((per_second, time_left)) = rate.per_second().zip(rate.time_for(left)) else {
+        return "waiting for verdicts (Ctrl-C is safe: the same command resumes)".to_owned();
+    };
+    let time_left = duration::show(time_left);
+    match per_second {
+        10.0.. => format!("{per_second:.0} rows/s, {time_left} left"),
+        0.95.. => format!("{per_second:.1} rows/s, {time_left} left"),
+        _ => format!("{:.0} rows/min, {time_left} left", per_second * 60.0),
+    }
+}
+
+/// A `pause` for [`show`]: why the client has no lane, while it has none.
+pub(super) fn no_lane(client: &Client) -> impl FnMut() -> Option<String> {
+    let mut events = client.lane_events();
+    let mut last_cause = "it has not opened yet".to_owned();
+    move || {
+        while let Some(event) = events.next().now_or_never().flatten() {
+            if let Event::LaneDown { cause, .. } = event {
+                last_cause = cause;
+            }
+        }
+        // `ready` waits only while no lane is up.
+        let is_down = client.ready().now_or_never().is_none();
+        is_down.then(|| format!("the response stream is down ({last_cause})"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The state after `sent` of 1,000 rows took a minute, beside 5,000 from an earlier run.
+    fn after_a_minute(sent: u64, pause: Option<&str>) -> String {
+        let start = std::time::Instant::now();
+        let mut rate = Rate::new(start);
+        rate.record(start + Duration::from_secs(60), sent);
+        let counts = Counts {
+            total: 6000,
+            to_send: 1000,
+            sent,
+            tally: Tally::default(),
+        };
+        describe(counts, &rate, pause)
+    }
+
+    #[test]
+    fn the_rate_has_a_unit_that_fits_and_the_time_left_counts_only_unsent_rows() {
+        assert_eq!(after_a_minute(900, None), "15 rows/s, 7s left");
+        assert_eq!(after_a_minute(90, None), "1.5 rows/s, 10m 7s left");
+        assert_eq!(after_a_minute(30, None), "30 rows/min, 32m 20s left");
+    }
+
+    #[test]
+    fn no_time_is_promised_while_nothing_moves() {
+        assert_eq!(after_a_minute(90, Some("HTTP 503")), "paused: HTTP 503");
+        assert!(after_a_minute(0, None).starts_with("waiting for verdicts"));
+    }
+}

@@ -1,0 +1,87 @@
+//! `--results`: a batch's own columns, with the ledger's verdict beside each row.
+
+mod cells;
+mod destination;
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::dry_run::Checker;
+use super::spool::Spool;
+use crate::batch::{formula, verdict_columns};
+use crate::output::note;
+use crate::settings::LedgerPlace;
+use cells::VerdictCells;
+use destination::Destination;
+
+/// Without it, Excel reads the file in the system's legacy encoding.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+pub(super) struct ResultsFile(Destination);
+
+impl ResultsFile {
+    /// Refuses a path that cannot be written, or that is the batch file or the ledger.
+    pub(super) fn at(path: &Path, batch: &Path, ledger: &LedgerPlace) -> anyhow::Result<Self> {
+        let destination = Destination::new(path, batch, ledger.file().as_deref());
+        let refused = || format!("cannot write --results {}", path.display());
+        destination.map(Self).with_context(refused)
+    }
+
+    /// Replaces the file with what the ledger says now. It needs no client, so it can follow a run
+    /// that ended in any way, or none. The spool must have kept its cells.
+    ///
+    /// A ledger that cannot be read is an error, after the file is written with that for each row:
+    /// an earlier file would call rows unsent that have left since.
+    pub(super) async fn write(&self, spool: &Spool, checker: &Checker) -> anyhow::Result<()> {
+        let path = self.0.path().display();
+        let mut verdicts = VerdictCells::new(checker);
+        self.replace(spool, &mut verdicts).await.with_context(|| {
+            format!("cannot write {path}, so do not rely on it; the ledger has the verdicts")
+        })?;
+        (verdicts.finish()).with_context(|| format!("{path} lacks verdicts"))?;
+        note::info(format_args!("The results are in {path}"));
+        Ok(())
+    }
+
+    async fn replace(&self, spool: &Spool, verdicts: &mut VerdictCells<'_>) -> io::Result<()> {
+        let columns = &spool.layout.columns;
+        // A results file that is fed back gets new verdicts in place of its old ones.
+        let old_verdicts = verdict_columns::find(columns).unwrap_or_default();
+        let places = || (0..columns.len()).filter(|place| !old_verdicts.contains(place));
+        // A spreadsheet that saves with semicolons also expects them.
+        let has_semicolons = spool.layout.separator == Some(b';');
+        let separator = if has_semicolons { ";" } else { "," };
+
+        let mut file = BufWriter::new(self.0.temporary_file()?);
+        file.write_all(BYTE_ORDER_MARK.as_bytes())?;
+        let own: Vec<_> = places().map(|place| columns[place].as_str()).collect();
+        let added = verdict_columns::names(&own);
+        write_record(&mut file, separator, own, &added)?;
+        for rows in spool.chunks()? {
+            let rows = rows?;
+            for (row, added) in rows.iter().zip(verdicts.of(&rows).await) {
+                let own = places().map(|place| row.cells.get(place).map_or("", String::as_str));
+                write_record(&mut file, separator, own, &added)?;
+            }
+        }
+        self.0.replace_with(file.into_inner()?)
+    }
+}
+
+/// Every cell is quoted, so that no separator or line break in one can start another.
+fn write_record<'a>(
+    file: &mut impl Write,
+    separator: &str,
+    own: impl IntoIterator<Item = &'a str>,
+    added: &'a [String],
+) -> io::Result<()> {
+    let cells = own.into_iter().chain(added.iter().map(String::as_str));
+    for (place, cell) in cells.enumerate() {
+        let before = if place == 0 { "" } else { separator };
+        let escape = formula::escape_for(cell);
+        write!(file, "{before}\"{escape}{}\"", cell.replace('"', "\"\""))?;
+    }
+    file.write_all(b"\r\n")
+}
