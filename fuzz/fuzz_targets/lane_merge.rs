@@ -23,7 +23,8 @@ libfuzzer_sys::fuzz_target!(|steps: &[u8]| {
         let lane = choice % LANES;
         match step / 16 {
             0..=3 => world.emit(choice),
-            4..=9 => world.read(lane),
+            4..=8 => world.read(lane),
+            9 => world.beat(lane),
             10 | 11 => world.open(lane),
             12 => world.close(lane, choice >= 8),
             13 => world.machine.set_count(world.now, lane + 1),
@@ -76,7 +77,7 @@ struct World {
 impl World {
     fn new() -> Self {
         let mut world = Self {
-            machine: Lanes::new(&Policy::default(), 2, Moment::ZERO, 1),
+            machine: Lanes::new(&Policy::default(), 2, Moment::ZERO, 1).with_fitted_idle_timeout(),
             now: Moment::ZERO,
             connections: BTreeMap::new(),
             emitted: 0,
@@ -160,6 +161,17 @@ impl World {
                 self.latest.insert(command, number) < Some(number),
                 "{frame:?} came back"
             );
+        }
+    }
+
+    fn beat(&mut self, lane: usize) {
+        if self
+            .connections
+            .get(&lane)
+            .is_some_and(|connection| connection.is_open)
+        {
+            self.machine.handle_comment(self.now, lane);
+            self.machine.handle_bytes(self.now, lane);
         }
     }
 

@@ -5,9 +5,12 @@ mod receiver;
 mod signature;
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use mapier_stream::{Account, ResponseEvent, ResponseStream};
+use tokio::time::{Instant, timeout};
 
+use crate::duration;
 use crate::exit::Exit;
 use crate::output::{EventLine, Output, note};
 use crate::request::Security;
@@ -22,6 +25,9 @@ Examples:
   mapier listen --forward-to localhost:3000/hook";
 
 const EVENTS: [&str; 3] = ["command", "message", "receipt"];
+
+/// The longest time without a warning while no lane is up, as in a long `Retry-After`.
+const REMINDER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -79,13 +85,33 @@ async fn listen(account: &Account, mut printer: Printer<'_>) -> anyhow::Result<E
     let mut stream = ResponseStream::builder(account)
         .lanes(printer.lanes)
         .start()?;
+    let mut down_since: Option<Instant> = None;
     loop {
-        match stream.next().await? {
+        let event = match down_since {
+            None => stream.next().await?,
+            Some(since) => {
+                let Ok(event) = timeout(REMINDER, stream.next()).await else {
+                    let length = duration::show(since.elapsed());
+                    note::warning(format_args!("no lane has been up for {length}"));
+                    continue;
+                };
+                event?
+            }
+        };
+        match event {
             ResponseEvent::Frame(frame) => {
                 printer.frame(frame.name(), frame.id(), frame.data()).await;
             }
-            ResponseEvent::LaneUp { lanes_up, .. } => printer.lane_up(lanes_up),
-            ResponseEvent::LaneDown(down) => printer.lane_down(down.was_up, down.lanes_up, &down),
+            ResponseEvent::LaneUp { lanes_up, .. } => {
+                down_since = None;
+                printer.lane_up(lanes_up);
+            }
+            ResponseEvent::LaneDown(down) => {
+                if down.lanes_up == 0 {
+                    down_since.get_or_insert_with(Instant::now);
+                }
+                printer.lane_down(down.was_up, down.lanes_up, &down);
+            }
             ResponseEvent::Gap(gap) => note::warning(gap),
             ResponseEvent::Skipped(cause) => skipped(cause),
             _ => {}

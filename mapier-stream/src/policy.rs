@@ -21,6 +21,7 @@ pub struct Policy {
     /// The longest silence on an open connection. Any byte ends a silence, a comment too.
     ///
     /// 60 s by default: four missed heartbeats at the 15 s that the HTML standard suggests.
+    /// A `ResponseStream` fits this default to the heartbeat that it sees, and keeps any other value.
     pub idle_timeout: Option<Duration>,
     /// The age at which a connection counts as healthy. Only shorter ones grow the backoff.
     ///

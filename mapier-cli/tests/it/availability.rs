@@ -24,6 +24,8 @@ async fn a_long_run_loses_nothing_doubles_nothing_and_is_polite() {
         spares_a_server_that_closes_at_once(),
         spares_a_server_that_allows_one_connection(),
         heeds_retry_after_on_both_lanes(),
+        keeps_warning_through_a_long_retry_after(),
+        reports_no_gap_with_a_slow_heartbeat(),
     );
 }
 
@@ -110,4 +112,29 @@ async fn heeds_retry_after_on_both_lanes() {
     let requests = sandbox.stream_requests();
     assert_eq!(requests[2].status, Some(429));
     assert!(requests[3].at >= requests[2].at + Duration::from_secs(9));
+}
+
+async fn keeps_warning_through_a_long_retry_after() {
+    let (sandbox, user) = sandbox().await;
+    sandbox.refuse_next_streams([Refusal::new(429).retry_after(86_400)]);
+    let mut listen = user.start(&["listen"]);
+    let warning = listen.note("wait 86400s (Retry-After)").await;
+    assert!(warning.contains("trying again in 900.0s"), "{warning}");
+    listen.note("warning: no lane has been up for 1m").await;
+}
+
+/// One lane is cut, and the other is silent for over a minute before it shows that it was up.
+async fn reports_no_gap_with_a_slow_heartbeat() {
+    const HEARTBEAT: Duration = Duration::from_secs(64);
+    let (sandbox, user) = sandbox().await;
+    sandbox.configure(|settings| settings.heartbeat = Some(HEARTBEAT));
+    let mut listen = user.start(&["listen"]);
+    listen.note("2 lanes are up").await;
+    sleep(Duration::from_secs(10)).await;
+    sandbox.streams()[1].cut();
+    sleep(HEARTBEAT.saturating_sub(Duration::from_secs(8))).await;
+    assert_eq!(sandbox.stats().streams_opened, 3);
+    listen.signal("TERM");
+    let finished = listen.finish().await;
+    assert!(!finished.stderr.contains("warning"), "{finished:?}");
 }

@@ -56,6 +56,19 @@ async fn a_404_says_that_the_connector_is_away_and_it_keeps_trying() {
 }
 
 #[tokio::test]
+async fn a_403_after_it_was_ready_is_a_warning_and_it_comes_back() {
+    let (sandbox, user) = sandbox().await;
+    let mut listen = user.start(&["listen"]);
+    listen.note("Ready").await;
+    sandbox.refuse_next_streams([Refusal::new(403)]);
+    sandbox.drop_streams();
+    assert!(listen.note("HTTP 403").await.starts_with("warning: "));
+    listen.note("Ready").await;
+    sandbox.inbound(CONVERSATION, "back");
+    assert_eq!(listen.line().await["data"]["text"], "back");
+}
+
+#[tokio::test]
 async fn a_time_without_a_lane_is_reported_as_a_gap() {
     let (sandbox, user) = sandbox().await;
     let mut listen = user.start(&["listen"]);

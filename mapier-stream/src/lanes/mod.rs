@@ -5,6 +5,7 @@
 
 mod coverage;
 mod debts;
+mod heartbeat;
 mod merge;
 mod recent;
 mod schedule;
@@ -14,6 +15,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use self::coverage::Coverage;
+use self::heartbeat::HeartbeatMonitor;
 use self::merge::{Admission, Merge};
 use self::schedule::Schedule;
 use crate::{Action, Ending, Moment, Policy, Timeout};
@@ -27,6 +29,9 @@ pub const MAX_LANES: usize = 8;
 /// server up to this long before its start.
 pub const IN_FLIGHT: Duration = Duration::from_secs(2);
 
+/// The longest `Retry-After` that is obeyed. It holds back every lane, and events are lost meanwhile.
+pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
+
 /// Numbers the connections of all lanes in the order of their dialling.
 type Serial = u64;
 
@@ -39,6 +44,8 @@ pub struct Lanes {
     schedule: Schedule,
     merge: Merge,
     coverage: Coverage,
+    /// `None` where the policy's idle timeout applies.
+    heartbeats: Option<HeartbeatMonitor>,
     serials: [Serial; MAX_LANES],
     last_serial: Serial,
     actions: VecDeque<LaneAction>,
@@ -62,10 +69,20 @@ impl Lanes {
             schedule: Schedule::new(policy, count, now, jitter_seed),
             merge: Merge::new(now),
             coverage: Coverage::default(),
+            heartbeats: None,
             serials: [0; MAX_LANES],
             last_serial: 0,
             actions: VecDeque::new(),
         }
+    }
+
+    /// Replaces the policy's idle timeout by twice the time between the server's heartbeats, within
+    /// 60 s and 150 s. It is 150 s until [`handle_comment`](Self::handle_comment) has shown that time.
+    #[must_use]
+    pub fn with_fitted_idle_timeout(mut self) -> Self {
+        self.heartbeats = Some(HeartbeatMonitor::default());
+        self.refit(|_| {});
+        self
     }
 
     /// Changes the number of lanes. Where there are too many, the oldest goes.
@@ -81,6 +98,7 @@ impl Lanes {
     pub fn handle_opened(&mut self, now: Moment, lane: usize) {
         self.schedule.handle_opened(now, lane);
         self.merge.handle_opened(now, lane);
+        self.refit(|heartbeats| heartbeats.handle_opened(now, lane));
         self.coverage.handle_opened(now, self.serials[lane]);
         self.report_gaps();
     }
@@ -89,6 +107,11 @@ impl Lanes {
     pub fn handle_bytes(&mut self, now: Moment, lane: usize) {
         self.schedule.handle_bytes(now, lane);
         self.coverage.handle_bytes(now, self.serials[lane]);
+    }
+
+    /// The lane's bytes held a comment, which may be a heartbeat.
+    pub fn handle_comment(&mut self, now: Moment, lane: usize) {
+        self.refit(|heartbeats| heartbeats.handle_comment(now, lane));
     }
 
     /// The driver has not read the lanes for `length`, so what they bring next may be old.
@@ -149,6 +172,9 @@ impl Lanes {
                     self.actions
                         .push_back(LaneAction::Close(lane, Some(timeout)));
                     self.forget(lane);
+                    if !matches!(timeout, Timeout::Connect(_)) {
+                        self.refit(HeartbeatMonitor::handle_idle_timeout);
+                    }
                 }
             }
         }
@@ -169,12 +195,6 @@ impl Lanes {
         self.schedule.retry_in(now, lane)
     }
 
-    /// Whether another lane was up when this one last dialled. If so, its refusal says nothing
-    /// about the stream as a whole.
-    pub fn is_spare(&self, lane: usize) -> bool {
-        self.schedule.is_spare(lane)
-    }
-
     /// When any lane last showed that it was up.
     pub fn last_heard(&self) -> Option<Moment> {
         self.coverage.last_heard()
@@ -183,6 +203,14 @@ impl Lanes {
     /// How many entries the machine holds in all: its memory is proportional to this.
     pub fn footprint(&self) -> usize {
         self.merge.footprint() + self.coverage.footprint()
+    }
+
+    /// Tells the heartbeat monitor, if there is one, and applies the idle timeout that results.
+    fn refit(&mut self, tell: impl FnOnce(&mut HeartbeatMonitor)) {
+        if let Some(heartbeats) = &mut self.heartbeats {
+            tell(heartbeats);
+            self.schedule.set_idle_timeout(heartbeats.idle_timeout());
+        }
     }
 
     fn forget(&mut self, lane: usize) {

@@ -3,12 +3,15 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::MAX_LANES;
+use super::{IN_FLIGHT, LONGEST_RETRY_AFTER, MAX_LANES};
 use crate::{Action, Backoff, Ending, Exponential, Moment, Phase, Policy, Reconnector, Timeout};
 
 /// Lanes open at least this far apart, so that an age limit at the server never ends two at once.
-const LEAST_STAGGER: Duration = Duration::from_secs(2);
-const STAGGER_JITTER: Duration = Duration::from_secs(2);
+///
+/// An end vouches only up to `IN_FLIGHT` before it. The rest is a margin: lanes that drift together
+/// are moved apart before one can no longer vouch for the other's reconnect.
+const LEAST_STAGGER: Duration = IN_FLIGHT.saturating_add(Duration::from_millis(500));
+const STAGGER_JITTER: Duration = Duration::from_millis(1500);
 
 /// A `retry` hint beyond this could keep one lane waiting until the other ends too.
 const LONGEST_HINT: Duration = Duration::from_secs(1);
@@ -79,8 +82,16 @@ impl Schedule {
         &mut self.lanes[lane].machine
     }
 
-    pub(super) fn is_spare(&self, lane: usize) -> bool {
-        self.lanes[lane].is_spare
+    /// Every lane's machine, and that of the lanes to come.
+    fn machines_mut(&mut self) -> impl Iterator<Item = &mut Reconnector> {
+        let in_use = self.lanes.iter_mut().map(|lane| &mut lane.machine);
+        in_use.chain([&mut self.unused])
+    }
+
+    pub(super) fn set_idle_timeout(&mut self, timeout: Duration) {
+        for machine in self.machines_mut() {
+            machine.policy_mut().idle_timeout = Some(timeout);
+        }
     }
 
     pub(super) fn handle_retry_hint(&mut self, lane: usize, hint: Duration) {
@@ -118,13 +129,12 @@ impl Schedule {
     /// This lane was the first to bring an event.
     #[inline]
     pub(super) fn handle_event(&mut self, now: Moment, first: usize) {
-        for (_, other) in self
-            .lanes
-            .iter_mut()
-            .enumerate()
-            .filter(|&(lane, _)| lane != first)
-        {
-            other.passed_by.get_or_insert(now);
+        for (lane, other) in self.lanes.iter_mut().enumerate() {
+            // The event may have been sent before a lane that has just opened was there to get it.
+            let was_there = |opened| now - opened > IN_FLIGHT;
+            if lane != first && other.passed_by.is_none() && other.opened().is_some_and(was_there) {
+                other.passed_by = Some(now);
+            }
         }
     }
 
@@ -133,6 +143,12 @@ impl Schedule {
     }
 
     pub(super) fn handle_closed(&mut self, now: Moment, lane: usize, ending: Ending) {
+        let capped = |wait: Option<Duration>| wait.map(|wait| wait.min(LONGEST_RETRY_AFTER));
+        let ending = match ending {
+            Ending::Dropped => Ending::Dropped,
+            Ending::Refused(wait) => Ending::Refused(capped(wait)),
+            Ending::Throttled(wait) => Ending::Throttled(capped(wait)),
+        };
         let opened = self.lanes[lane].opened();
         self.lane_mut(lane).handle_closed(now, ending);
         self.weigh_ending(now, lane, opened, ending);
@@ -178,7 +194,7 @@ impl Schedule {
             .active()
             .any(|other| other != lane && self.lanes[other].opened().is_some());
         match machine.phase() {
-            Phase::Connecting { since } if self.is_spare(lane) && !has_other_open => {
+            Phase::Connecting { since } if self.lanes[lane].is_spare && !has_other_open => {
                 Some(own?.min(since + SPARE_PATIENCE))
             }
             Phase::Connecting { .. } => own,
@@ -230,12 +246,7 @@ impl Schedule {
             // Two lanes did fit; or the server is down, which says nothing about its room.
             (self.strikes, self.spares_held_until) = (0, now);
         }
-        for machine in self
-            .lanes
-            .iter_mut()
-            .map(|lane| &mut lane.machine)
-            .chain([&mut self.unused])
-        {
+        for machine in self.machines_mut() {
             machine.hold_until(hold);
         }
     }

@@ -118,6 +118,9 @@ pub struct LaneDown {
     pub cause: Cause,
     /// The least wait before this lane's next attempt.
     pub retry_in: Duration,
+    /// What the server asked for, if a `Retry-After` holds back the lanes. Another lane may have
+    /// got it earlier. It is obeyed for [15 minutes](crate::lanes::LONGEST_RETRY_AFTER) at most.
+    pub retry_after: Option<Duration>,
     /// Whether the lane had been up, as opposed to failing to connect.
     pub was_up: bool,
     /// How many lanes are still up.
@@ -127,8 +130,16 @@ pub struct LaneDown {
 }
 
 impl LaneDown {
-    /// The cause, in terms of the account.
+    /// The cause, in terms of the account, and any `Retry-After` that keeps every lane down.
     pub fn reason(&self) -> String {
+        let cause = self.describe_cause();
+        match self.retry_after.filter(|_| self.lanes_up == 0) {
+            Some(wait) => format!("{cause}; the server asked to wait {wait:.0?} (Retry-After)"),
+            None => cause,
+        }
+    }
+
+    fn describe_cause(&self) -> String {
         match self.cause.refusal() {
             Some(refusal) if refusal.status() == 404 => {
                 let is_certain = refusal.excerpt().contains("no_connector");
@@ -164,7 +175,7 @@ pub enum ResponseError {
     /// HTTP 401.
     #[error("Mapier rejected the API key (HTTP 401); check MAPIER_API_KEY, then start again")]
     Unauthenticated,
-    /// The stream cannot be opened, and waiting will not help.
+    /// The stream has never been open, and the reply points to a wrong setting.
     #[error("Mapier's response stream cannot be opened; check MAPIER_BASE_URL and any proxy")]
     Failed(#[source] Box<Cause>),
     /// The task that reads the lanes is gone.

@@ -8,6 +8,7 @@ mod vigil;
 
 use std::fmt;
 use std::future::poll_fn;
+use std::time::Duration;
 
 use http::Method;
 use sse_wire::BytesFramer;
@@ -53,6 +54,8 @@ pub struct ResponseStreamBuilder {
     account: Account,
     lanes: usize,
     policy: Policy,
+    idle_timeout_is_fixed: bool,
+    known_good: bool,
     max_event_size: usize,
 }
 
@@ -74,6 +77,8 @@ impl ResponseStream {
             account: account.clone(),
             lanes: 2,
             policy: Policy::default(),
+            idle_timeout_is_fixed: false,
+            known_good: false,
             max_event_size: sse_wire::DEFAULT_MAX_EVENT_SIZE,
         }
     }
@@ -81,7 +86,8 @@ impl ResponseStream {
     /// Waits for the next event. A frame is lent until the next call.
     ///
     /// # Errors
-    /// An error means that the stream has stopped for good. A drop, a 404, a 429 or a 5xx is none.
+    /// An error means that the stream has stopped for good. A drop, a 404, a 429 or a 5xx is none,
+    /// and once a lane has been open, only a 401 is one.
     ///
     /// # Cancel safety
     /// Dropping the future loses nothing, so it may stand in `select!`.
@@ -106,8 +112,31 @@ impl ResponseStreamBuilder {
     }
 
     /// Sets each lane's timeouts and backoff.
+    ///
+    /// An idle timeout that is left at its default is fitted to the server's heartbeat: twice the
+    /// time between two, within 60 s and 150 s. Any other is kept as it is.
     pub fn policy(self, policy: Policy) -> Self {
-        Self { policy, ..self }
+        Self {
+            idle_timeout_is_fixed: policy.idle_timeout != Policy::default().idle_timeout,
+            policy,
+            ..self
+        }
+    }
+
+    /// Sets only the idle timeout of the policy, and keeps it as it is, even at the default's 60 s.
+    pub fn idle_timeout(mut self, timeout: Option<Duration>) -> Self {
+        self.policy.idle_timeout = timeout;
+        self.idle_timeout_is_fixed = true;
+        self
+    }
+
+    /// Says that the address is known to work, as when another process has had the stream open.
+    ///
+    /// A 403, a page that is no stream, a bad redirect or an untrusted certificate stops a stream
+    /// that has never been open, since a wrong setting is the likely cause. With this it keeps
+    /// trying from the first attempt on, and only a 401 stops it.
+    pub fn known_good(self, known_good: bool) -> Self {
+        Self { known_good, ..self }
     }
 
     /// Sets the size above which an event is skipped, which is 16 MiB by default.
@@ -130,6 +159,8 @@ impl ResponseStreamBuilder {
             account,
             lanes,
             policy,
+            idle_timeout_is_fixed,
+            known_good,
             max_event_size,
         } = self;
         let request = account.request(Method::GET, "/v1/response_stream")?;
@@ -142,10 +173,13 @@ impl ResponseStreamBuilder {
                 false,
             )
         };
-        let machine = Lanes::new(&policy, lanes, Moment::ZERO, fastrand::u64(..));
+        let mut machine = Lanes::new(&policy, lanes, Moment::ZERO, fastrand::u64(..));
+        if !idle_timeout_is_fixed {
+            machine = machine.with_fitted_idle_timeout();
+        }
         let queue = Queue::default();
         let pump = tokio::spawn(
-            Pump::new(machine, request, new_link, queue.clone())
+            Pump::new(machine, request, known_good, new_link, queue.clone())
                 .run()
                 .instrument(span),
         );

@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::ops::ControlFlow;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use http::StatusCode;
 use sse_wire::Kind;
@@ -10,9 +11,9 @@ use sse_wire::Kind;
 use super::queue::{Batch, Queue};
 use super::vigil::Vigil;
 use super::{Gap, LaneDown, ResponseError, ResponseEvent};
-use crate::lanes::{LaneAction, Lanes};
+use crate::lanes::{LONGEST_RETRY_AFTER, LaneAction, Lanes};
 use crate::net::{Input, Link};
-use crate::{Cause, Moment, Request, counters};
+use crate::{Cause, Moment, Refusal, Request, counters};
 
 /// What one lane may read before the others, and the runtime's other tasks, get their turn.
 const CHUNKS_PER_TURN: usize = 64;
@@ -26,6 +27,10 @@ pub(super) struct Pump {
     lanes: Vec<Lane>,
     new_link: Box<dyn Fn() -> Link + Send>,
     request: Request,
+    /// Whether the address has worked, so that a refusal is an outage and not a wrong setting.
+    known_good: bool,
+    /// Until when a `Retry-After` holds back the lanes, and how long it asked for.
+    retry_after: Option<(Moment, Duration)>,
     vigil: Vigil,
     queue: Queue,
     batch: Batch,
@@ -40,6 +45,7 @@ impl Pump {
     pub(super) fn new(
         machine: Lanes,
         request: Request,
+        known_good: bool,
         new_link: impl Fn() -> Link + Send + 'static,
         queue: Queue,
     ) -> Self {
@@ -48,6 +54,8 @@ impl Pump {
             lanes: Vec::new(),
             new_link: Box::new(new_link),
             request,
+            known_good,
+            retry_after: None,
             vigil: Vigil::new(),
             queue,
             batch: Batch::default(),
@@ -125,6 +133,7 @@ impl Pump {
                     bytes += self.merge_frames(now, lane);
                 }
                 Poll::Ready(Input::Opened(_)) => {
+                    self.known_good = true;
                     self.machine.handle_opened(now, lane);
                     self.batch.push_notice(ResponseEvent::LaneUp {
                         lane,
@@ -170,7 +179,8 @@ impl Pump {
                     tracing::warn!(%error, "skipped an event");
                     self.batch.push_notice(ResponseEvent::Skipped(error));
                 }
-                Ok(Kind::Comment) | Err(_) => {}
+                Ok(Kind::Comment) => self.machine.handle_comment(now, lane),
+                Err(_) => {}
             }
         }
         if copies > 0 {
@@ -180,14 +190,17 @@ impl Pump {
     }
 
     fn handle_end(&mut self, now: Moment, lane: usize, cause: Cause) -> Result<(), ResponseError> {
-        let may_recover = cause.is_transient(self.machine.last_heard().is_some())
-            || cause.status() == Some(StatusCode::NOT_FOUND);
         if cause.status() == Some(StatusCode::UNAUTHORIZED) {
             return Err(ResponseError::Unauthenticated);
         }
-        // Whatever is said to a spare lane, the others keep their place.
-        if !may_recover && !self.machine.is_spare(lane) {
+        let may_recover = self.known_good
+            || cause.is_transient(false)
+            || cause.status() == Some(StatusCode::NOT_FOUND);
+        if !may_recover {
             return Err(ResponseError::Failed(Box::new(cause)));
+        }
+        if let Some(asked) = cause.refusal().and_then(Refusal::retry_after) {
+            self.retry_after = Some((now + asked.min(LONGEST_RETRY_AFTER), asked));
         }
         match cause {
             Cause::Ended if !self.lanes[lane].link.framer.is_mid_frame() => {
@@ -234,10 +247,12 @@ impl Pump {
         let was_up = self.lanes[lane].link.is_open();
         self.lanes[lane].link.close();
         let last_heard = self.machine.last_heard();
+        let holding = self.retry_after.filter(|&(until, _)| until > now);
         let notice = LaneDown {
             lane,
             cause,
             retry_in: self.machine.retry_in(now, lane),
+            retry_after: holding.map(|(_, asked)| asked),
             was_up,
             lanes_up: self.lanes_up(),
             last_heard: last_heard.map(|heard| self.vigil.timestamp(heard)),

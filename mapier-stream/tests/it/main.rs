@@ -22,6 +22,7 @@ mod over_http {
 #[cfg(feature = "mapier")]
 #[path = "."]
 mod mapier {
+    mod heartbeats;
     mod merge;
     mod response_stream;
     mod simulation;

@@ -325,10 +325,20 @@ fn a_spare_that_hangs_does_not_hold_up_the_last_lanes_replacement() {
 #[test]
 fn a_lane_that_events_pass_by_is_replaced_long_before_its_idle_timeout() {
     let mut bench = Bench::both_open();
+    bench.now += secs(3);
     assert!(bench.delivers(0, SUCCEEDED));
     let missed = bench.now;
     assert!(matches!(bench.next_action(), LaneAction::Close(1, Some(_))));
     assert_eq!((bench.dial(), bench.now), (1, missed + secs(10)));
+}
+
+#[test]
+fn an_event_that_may_predate_a_lane_does_not_count_against_it() {
+    let mut bench = Bench::both_open();
+    let opened = bench.now;
+    bench.now += secs(1);
+    assert!(bench.delivers(0, SUCCEEDED));
+    assert!(bench.lanes.poll_timeout() >= Some(opened + secs(60)));
 }
 
 #[test]

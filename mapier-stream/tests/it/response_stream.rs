@@ -238,20 +238,117 @@ async fn a_401_ends_the_stream_after_what_it_had_and_names_the_remedy() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_lasting_refusal_ends_the_stream_unless_the_lane_was_a_spare() {
+async fn a_lasting_refusal_ends_a_stream_that_has_never_been_open() {
     for status in [204, 403, 405] {
         let mut peer = Peer::memory();
         let mut stream = start(&peer);
-        let mut first = peer.stream().await;
-        peer.accept().await.reply(status, "", "").await;
-        lane_down(&mut stream).await;
-        first.send("data: a\n\n").await;
-        assert_eq!(data(&mut stream).await, "a");
-        drop(first);
         peer.accept().await.reply(status, "", "").await;
         assert!(
-            matches!(error(&mut stream).await, ResponseError::Failed(cause) if cause.status().unwrap() == status)
+            matches!(stream.next().await, Err(ResponseError::Failed(cause)) if cause.status().unwrap() == status)
         );
+    }
+}
+
+/// Replies that a wrong setting would also explain, and what is said of each.
+const OUTAGES: [(u16, &str, &str); 5] = [
+    (204, "", "HTTP 204"),
+    (403, "", "HTTP 403"),
+    (405, "", "HTTP 405"),
+    (200, "Content-Type: text/html\r\n", "not an event stream"),
+    (302, "Location: ftp://localhost/\r\n", "redirects"),
+];
+
+async fn outlasts_every_outage(peer: &mut Peer, stream: &mut ResponseStream) {
+    let began = Instant::now();
+    for (status, headers, words) in OUTAGES.repeat(4) {
+        peer.accept().await.reply(status, headers, "").await;
+        let notice = lane_down(stream).await.to_string();
+        assert!(
+            notice.contains(words) && notice.contains("no lane is up"),
+            "{notice}"
+        );
+    }
+    assert!(began.elapsed() > secs(200), "it did not back off");
+    peer.stream().await.finish("data: back\n\n").await;
+    find(stream, |event| {
+        matches!(event, ResponseEvent::Frame(_)).then_some(())
+    })
+    .await;
+    peer.accept().await.reply(401, "", "").await;
+    assert!(matches!(
+        error(stream).await,
+        ResponseError::Unauthenticated
+    ));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_401_ends_a_stream_that_has_been_open() {
+    let mut peer = Peer::memory();
+    let mut stream = start(&peer);
+    peer.stream().await.finish("data: a\n\n").await;
+    lane_down(&mut stream).await;
+    outlasts_every_outage(&mut peer, &mut stream).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_401_ends_a_stream_whose_address_is_known_to_be_good() {
+    let mut peer = Peer::memory();
+    let builder = ResponseStream::builder(&account(&peer)).known_good(true);
+    outlasts_every_outage(&mut peer, &mut builder.start().unwrap()).await;
+}
+
+#[tokio::test]
+async fn an_untrusted_certificate_is_an_outage_only_at_an_address_known_to_be_good() {
+    let sandbox = Sandbox::start_with(Listen::default().tls(true), Settings::default());
+    let sandbox = sandbox.await.unwrap();
+    let builder = ResponseStream::builder(&Account::new(&sandbox.url(), API_KEY).unwrap());
+    let mut unproven = builder.clone().start().unwrap();
+    assert!(matches!(
+        unproven.next().await,
+        Err(ResponseError::Failed(_))
+    ));
+    let mut proven = builder.known_good(true).start().unwrap();
+    for _ in 0..2 {
+        assert!(
+            lane_down(&mut proven)
+                .await
+                .reason()
+                .contains("certificate")
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_after_that_keeps_every_lane_down_is_shown_and_obeyed_for_15_minutes() {
+    for (status, refuses_the_spare) in [(429, false), (429, true), (503, false), (503, true)] {
+        let mut peer = Peer::memory();
+        let mut stream = start(&peer);
+        let first = if refuses_the_spare {
+            Some(peer.stream().await)
+        } else {
+            None
+        };
+        peer.accept()
+            .await
+            .reply(status, "Retry-After: 86400\r\n", "")
+            .await;
+        let refused = Instant::now();
+        let mut down = lane_down(&mut stream).await;
+        if let Some(first) = first {
+            drop(first);
+            down = lane_down(&mut stream).await;
+        }
+        assert!(
+            down.reason().contains("wait 86400s (Retry-After)"),
+            "{down}"
+        );
+        assert_eq!(
+            (down.retry_after, down.retry_in),
+            (Some(secs(86_400)), secs(900))
+        );
+        drop(peer.accept().await);
+        assert_eq!(refused.elapsed().as_secs(), 900);
+        assert_eq!(lane_down(&mut stream).await.retry_after, None);
     }
 }
 

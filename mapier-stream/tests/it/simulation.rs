@@ -21,6 +21,9 @@ struct World {
     event_every: Option<Duration>,
     has_quiet_nights: bool,
     heartbeat: Option<Duration>,
+    /// Whether one timer sends the heartbeats of all connections.
+    shares_heartbeat: bool,
+    idle_timeout_is_fixed: bool,
     max_age: Option<Duration>,
     retry_hint: Option<Duration>,
     /// The share of connections that lag by up to 2 s.
@@ -89,6 +92,10 @@ struct Run {
 
 impl World {
     fn run(&self, seed: u64) -> Run {
+        let mut machine = Lanes::new(&Policy::default(), self.lanes, Moment::ZERO, seed);
+        if !self.idle_timeout_is_fixed {
+            machine = machine.with_fitted_idle_timeout();
+        }
         let mut run = Run {
             world: self.clone(),
             random: fastrand::Rng::with_seed(seed),
@@ -96,7 +103,7 @@ impl World {
             agenda: BTreeMap::new(),
             planned: 0,
             down_until: Moment::ZERO,
-            machine: Lanes::new(&Policy::default(), self.lanes, Moment::ZERO, seed),
+            machine,
             connections: BTreeMap::new(),
             dials: Vec::new(),
             events: Vec::new(),
@@ -219,7 +226,18 @@ impl Run {
         }
         self.send(id, Packet::Head);
         self.send(id, Packet::Comment);
-        self.plan_again(Happening::Ping(id));
+        if let Some(period) = self.world.heartbeat {
+            let phase = self.now.since_origin().as_secs_f64() % period.as_secs_f64();
+            let gone = if self.world.shares_heartbeat {
+                phase
+            } else {
+                0.0
+            };
+            self.plan(
+                period.saturating_sub(Duration::from_secs_f64(gone)),
+                Happening::Ping(id),
+            );
+        }
         if let Some(age) = self.world.max_age {
             self.plan(age, Happening::Expire(id));
         }
@@ -269,7 +287,10 @@ impl Run {
                     self.machine.handle_retry_hint(lane, hint);
                 }
             }
-            Packet::Comment => self.machine.handle_bytes(self.now, lane),
+            Packet::Comment => {
+                self.machine.handle_comment(self.now, lane);
+                self.machine.handle_bytes(self.now, lane);
+            }
             Packet::Frame(number) => {
                 let (id, data) = (
                     number.to_string(),
@@ -328,6 +349,17 @@ impl Run {
             .collect()
     }
 
+    fn assert_every_loss_lies_in_a_gap(&self) {
+        for sent in self.lost() {
+            // Gaps are told in times of arrival, and the event would have arrived within IN_FLIGHT.
+            let gap = &self.gaps[self.gaps.partition_point(|gap| gap.end < sent)];
+            assert!(
+                gap.start <= sent + IN_FLIGHT,
+                "the loss at {sent:?} lies in no gap"
+            );
+        }
+    }
+
     fn doubled(&self) -> usize {
         self.events
             .iter()
@@ -353,8 +385,8 @@ fn calm(length: Duration) -> World {
     }
 }
 
-fn live_through_a_rough_month(lanes: usize) -> usize {
-    let world = World {
+fn rough(lanes: usize, length: Duration) -> World {
+    World {
         lanes,
         event_every: Some(secs(5)),
         has_quiet_nights: true,
@@ -363,9 +395,12 @@ fn live_through_a_rough_month(lanes: usize) -> usize {
         cut_every: Some(secs(600)),
         half_open_every: Some(2 * HOUR),
         restart_every: Some(2 * DAY),
-        ..calm(30 * DAY)
-    };
-    let run = world.run(2027);
+        ..calm(length)
+    }
+}
+
+fn live_through_a_rough_month(lanes: usize) -> usize {
+    let run = rough(lanes, 30 * DAY).run(2027);
     let lost = run.lost();
     let gap_time: Duration = run.gaps.iter().map(|gap| gap.end - gap.start).sum();
     println!(
@@ -374,14 +409,7 @@ fn live_through_a_rough_month(lanes: usize) -> usize {
         run.events.len(),
         run.gaps.len()
     );
-    for &sent in &lost {
-        // Gaps are told in times of arrival, and the event would have arrived within IN_FLIGHT.
-        let gap = &run.gaps[run.gaps.partition_point(|gap| gap.end < sent)];
-        assert!(
-            gap.start <= sent + IN_FLIGHT,
-            "the loss at {sent:?} lies in no gap"
-        );
-    }
+    run.assert_every_loss_lies_in_a_gap();
     assert_eq!(run.doubled(), 0);
     assert!(
         run.daily_footprint
@@ -439,14 +467,82 @@ fn single_cuts_10_seconds_apart_lose_nothing() {
 
 #[test]
 fn idle_timeouts_never_end_both_lanes_at_once() {
-    let run = World {
-        heartbeat: None,
-        event_every: Some(secs(70)),
-        ..calm(30 * DAY)
+    for (idle_timeout_is_fixed, event_every) in [(true, 70), (false, 175)] {
+        let run = World {
+            heartbeat: None,
+            idle_timeout_is_fixed,
+            event_every: Some(secs(event_every)),
+            ..calm(30 * DAY)
+        }
+        .run(2);
+        assert!(run.dials.len() > 10_000);
+        assert_eq!(run.lost(), []);
     }
-    .run(2);
-    assert!(run.dials.len() > 10_000);
-    assert_eq!(run.lost(), []);
+}
+
+/// Runs an hour from a cold start at each cadence, on a quiet account and on one with a few events.
+fn assert_no_gap_at_any_cadence(add_drops: impl Fn(&mut World, Duration)) {
+    let mut alarms = Vec::new();
+    for cadence in [1, 5, 15, 29, 30, 45, 59, 60, 61, 75, 90, 119, 120].map(secs) {
+        for seed in 0..24_u8 {
+            let mut world = World {
+                heartbeat: Some(cadence),
+                shares_heartbeat: seed % 2 == 0,
+                event_every: [None, Some(secs(20)), Some(secs(200))][usize::from(seed) % 3],
+                ..calm(HOUR)
+            };
+            add_drops(&mut world, cadence);
+            let run = world.run(seed.into());
+            if !run.gaps.is_empty() || !run.lost().is_empty() {
+                alarms.push((
+                    cadence,
+                    world.max_age,
+                    world.cut_exactly_every,
+                    seed,
+                    run.gaps.len(),
+                    run.lost().len(),
+                ));
+            }
+        }
+    }
+    assert_eq!(alarms, []);
+}
+
+#[test]
+fn an_hour_without_a_drop_has_no_gap_with_heartbeats_up_to_2_minutes_apart() {
+    assert_no_gap_at_any_cadence(|_, _| {});
+    assert_no_gap_at_any_cadence(|world, _| world.lanes = 1);
+}
+
+#[test]
+fn an_age_limit_makes_no_gap_at_any_cadence() {
+    for age in [10, 30, 60, 100, 120, 300] {
+        assert_no_gap_at_any_cadence(|world, _| world.max_age = Some(secs(age)));
+    }
+}
+
+#[test]
+fn single_cuts_make_no_gap_if_a_heartbeat_fits_between_them() {
+    for spare in [3, 30, 100, 600] {
+        assert_no_gap_at_any_cadence(|world, cadence| {
+            world.cut_exactly_every = Some(secs(15).max(cadence + secs(spare)));
+        });
+    }
+}
+
+#[test]
+fn with_a_slow_heartbeat_every_loss_still_lies_in_a_gap() {
+    for cadence in [45, 120] {
+        let run = World {
+            heartbeat: Some(secs(cadence)),
+            event_every: Some(secs(30)),
+            ..rough(2, 30 * DAY)
+        }
+        .run(cadence);
+        assert!(!run.lost().is_empty());
+        run.assert_every_loss_lies_in_a_gap();
+        assert_eq!(run.doubled(), 0);
+    }
 }
 
 #[test]
