@@ -1,21 +1,38 @@
+mod batch;
 mod builder;
+mod decisions;
+mod delivery;
+mod queue;
+mod subscription;
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::oneshot;
 
+pub use self::batch::BatchOptions;
 pub use self::builder::ClientBuilder;
-use crate::ledger::job::{Kind, job};
-use crate::rules::admission::{Intent, Offer};
-use crate::rules::archive;
-use crate::tracker::Phase;
-use crate::worker::{Recovery, Worker};
+pub use self::delivery::Delivery;
+pub use self::queue::Queue;
+pub use self::subscription::Subscription;
+use crate::database::Script;
+use crate::key::Key;
+use crate::ledger::{load, subscriptions, workers};
+use crate::record::{Intent, Offer, Terms};
+use crate::tracker::{Limits, Phase};
+use crate::worker::{Call, Link, Message, Scope};
 use crate::{
-    Account, Command, Entry, Error, Events, Handle, InboundMessage, Ledger, LedgerError, Outcome,
-    Queue, Subscription, fresh_key, key, lock,
+    Account, Command, Entry, Error, Events, Handle, Health, InboundMessage, Ledger, LedgerError,
+    fresh_key, key, validate_key,
 };
+
+/// How long [`Client::ready`] waits by default.
+const READY_WAIT: Duration = Duration::from_secs(30);
+/// How often [`Client::recover`] looks whether a worker has shown that it lives.
+const RECOVERY_POLL: Duration = Duration::from_millis(100);
 
 /// Sends commands and follows each to its verdict. Clones share one worker.
 ///
@@ -40,11 +57,16 @@ use crate::{
 #[derive(Clone)]
 pub struct Client(Arc<Attachment>);
 
-struct Attachment(Arc<Worker>);
+struct Attachment {
+    link: Arc<Link>,
+    ledger: Ledger,
+    limits: Limits,
+    max_window: usize,
+}
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        self.0.advance(Phase::Draining);
+        self.link.advance(Phase::Draining);
     }
 }
 
@@ -62,19 +84,30 @@ impl Client {
         ClientBuilder::new(account, ledger)
     }
 
-    /// Waits until a lane is up. Sending does not need this: a first attempt waits by itself.
+    /// Waits for up to 30 s until a lane is up, this client's or a listener's. Sending does not need this: a first attempt waits by itself.
     ///
     /// # Errors
     /// [`Error::Unauthenticated`] for a bad API key; [`Error::StreamDown`] if no lane came up in time.
     pub async fn ready(&self) -> Result<(), Error> {
-        self.worker().ready().await
+        let Limits {
+            stream_wait,
+            timeout,
+            ..
+        } = self.0.limits;
+        self.link()
+            .ready(
+                stream_wait.unwrap_or(READY_WAIT),
+                timeout.unwrap_or(Duration::MAX),
+            )
+            .await
     }
 
     /// Records the command under `key`, and sends it unless the ledger already answers for that key.
     ///
     /// Derive the key from what the command is for, such as an order's number: then a retry, a
     /// restart or a second worker sends nothing twice. This returns once the record is durable.
-    /// Commands to one conversation are posted in the order of the calls.
+    /// The command then waits in the ledger until the line has room, through any outage. Commands to
+    /// one conversation are posted in the order of the calls.
     ///
     /// # Errors
     /// [`Error::BodyDiffers`] if the key belongs to another command. After [`Error::Ledger`] the
@@ -83,7 +116,7 @@ impl Client {
     /// # Cancel safety
     /// The command is either not recorded, or recorded and sent. The same key tells which.
     pub async fn send(&self, key: &str, command: Command) -> Result<Handle, Error> {
-        self.offer(key.to_owned(), command, Intent::Send).await
+        self.send_single(key, &command, Intent::Send).await
     }
 
     /// Sends under a key that is made up here. Nothing keeps a second call from sending again.
@@ -91,30 +124,7 @@ impl Client {
     /// # Errors
     /// As for [`send`](Self::send).
     pub async fn send_without_key(&self, command: Command) -> Result<Handle, Error> {
-        self.offer(fresh_key(), command, Intent::Send).await
-    }
-
-    /// Sends each row as [`send`](Self::send) does, and yields each key with its outcome as it ends.
-    ///
-    /// Rows are taken only as the [batch window](ClientBuilder::batch_window) has room, so a batch
-    /// of any length runs in the same memory.
-    pub fn send_all<I: IntoIterator<Item = (String, Command)>>(
-        &self,
-        rows: I,
-    ) -> impl Stream<Item = (String, Result<Outcome, Error>)> + Unpin + use<I> {
-        let client = self.clone();
-        // Offered one after another, which fixes their order; awaited together, which shares commits.
-        let offered = stream::iter(rows).then(move |(key, command)| {
-            let client = client.clone();
-            async move {
-                let offer = Offer::new(key.clone(), command, Intent::Send);
-                (key, async { client.worker().offer(offer?).await }.await)
-            }
-        });
-        let settling = offered.map(|(key, recorded)| async move {
-            (key, async { Ok(recorded?.await??.settled().await?) }.await)
-        });
-        Box::pin(settling.buffer_unordered(self.worker().batch_window))
+        self.send_single(&fresh_key(), &command, Intent::Send).await
     }
 
     /// Answers the inbound message with this `externalId`, under a key derived from it and `slot`.
@@ -135,19 +145,20 @@ impl Client {
                 problem: "of a reply needs the message's externalId",
             });
         }
-        self.offer(key::for_reply(external_id, slot), command, Intent::Reply)
+        self.send_single(&key::for_reply(external_id, slot), &command, Intent::Reply)
             .await
     }
 
     /// Sends again a command that is not done. The ledger has erased its text, so give it again.
     ///
-    /// If Mapier had queued it, the retry goes under a key derived from `key`, so calling this
-    /// twice retries once. To retry a retry, pass that one's [`Handle::key`].
+    /// The key answers for all its tries: done if any is done, else unknown if any is, else as the
+    /// latest. So each call adds a try only while that answer is not done. If a try is open, or an
+    /// earlier retry has or may have happened, the call follows that one.
     ///
     /// # Errors
     /// [`Error::RetryRefused`] if the command has or may have happened, or would fail the same way.
     pub async fn retry(&self, key: &str, command: Command) -> Result<Handle, Error> {
-        self.offer(key.to_owned(), command, Intent::Retry).await
+        self.send_single(key, &command, Intent::Retry).await
     }
 
     /// What the ledger knows about a key of this account.
@@ -155,13 +166,12 @@ impl Client {
     /// # Errors
     /// Fails if the ledger cannot be read.
     pub async fn entry(&self, key: &str) -> Result<Option<Entry>, LedgerError> {
-        let (account, key) = (Arc::clone(&self.worker().account), key.to_owned());
-        let look_up =
-            job(move |txn| {
-                Ok(archive::look_up(txn, &account.id, &key)?
-                    .map(|record| Entry::new(record, &account)))
-            });
-        self.worker().ledger.run(Kind::Read, look_up).await
+        Ok(self
+            .0
+            .ledger
+            .find_in(Some(self.link().account.id), key)
+            .await?
+            .pop())
     }
 
     /// A handle for a key that the ledger holds, whichever client sent it. If that client is gone,
@@ -170,18 +180,66 @@ impl Client {
     /// # Errors
     /// Fails if the ledger cannot be written, or the client has stopped.
     pub async fn follow(&self, key: &str) -> Result<Option<Handle>, Error> {
-        self.worker().follow(key.to_owned()).await
+        if validate_key(key).is_err() {
+            return Ok(None);
+        }
+        match self
+            .call(self.first_key(key).await?, None, Scope::default())
+            .await?
+            .await
+        {
+            Err(Error::NoSuchKey { .. }) => Ok(None),
+            handle => handle.map(Some),
+        }
     }
 
-    /// Takes over up to 10,000 commands whose clients are gone, and gives their handles.
+    /// Takes over up to 10,000 commands whose clients are gone, and gives their handles. It first
+    /// waits up to 3 s, until each other client has either shown that it lives or lost its lease.
     ///
-    /// A client does this by itself unless it was built with [`recover(false)`](ClientBuilder::recover).
+    /// It leaves the rows of a batch that never left, and those that wait in the outbox. A client
+    /// recovers by itself unless it was built with [`recover(false)`](ClientBuilder::recover).
     ///
     /// # Errors
     /// Fails if the ledger cannot be written, or the client has stopped.
     pub async fn recover(&self) -> Result<Vec<Handle>, Error> {
-        self.worker().check_running()?;
-        Ok(self.worker().recover(Recovery::All).await?.0)
+        let link = self.link();
+        let began = link.database.now();
+        loop {
+            link.check_running()?;
+            let mut script = Script::default();
+            let select =
+                workers::select_unconfirmed(link.account.id, link.id, began, link.database.now());
+            let unconfirmed = script.read(select);
+            if link
+                .database
+                .run(&script)
+                .await?
+                .take(unconfirmed)
+                .is_empty()
+            {
+                break;
+            }
+            tokio::time::sleep(RECOVERY_POLL).await;
+        }
+        let (answer, handles) = oneshot::channel();
+        link.send(Message::Recover(answer));
+        Ok(handles.await.map_err(|_| link.why_stopped())??)
+    }
+
+    /// How the client is doing: its lanes, its window, and why it is not sending. It does not wait.
+    ///
+    /// ```
+    /// # use mapier_commands::{Account, Client, Ledger};
+    /// # use mapier_sandbox::{API_KEY, Sandbox};
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let sandbox = Sandbox::start().await?;
+    /// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
+    /// client.ready().await?;
+    /// assert_eq!(client.health().paused, None);
+    /// # Ok(()) }
+    /// ```
+    pub fn health(&self) -> Health {
+        self.link().health()
     }
 
     /// The durable queue of inbound messages. See [`Subscription::inbox`].
@@ -205,29 +263,45 @@ impl Client {
     /// # Errors
     /// Fails if the ledger cannot be written.
     pub async fn subscribe<T>(&self, subscription: &Subscription<T>) -> Result<Queue<T>, Error> {
-        self.worker().subscribe(&subscription.topic).await?;
+        let (link, topic) = (self.link(), subscription.checked_topic()?);
+        let mut script = Script::default();
+        let topics = std::slice::from_ref(topic);
+        subscriptions::hold(
+            &mut script,
+            link.account.id,
+            link.id,
+            topics,
+            link.database.now(),
+        );
+        link.database.run(&script).await?;
+        link.send(Message::Subscribed(topic.clone()));
         Ok(Queue::new(self.clone(), subscription.clone()))
     }
 
     /// Every frame that this client hears from now on, with its lanes' ups, downs and gaps.
     ///
-    /// While there is a subscriber, the client keeps all its lanes, even beside other workers.
+    /// While there is a subscriber, the client keeps lanes of its own, even beside a listener. If it
+    /// had none, [`ready`](Self::ready) waits for the first.
     pub fn events(&self) -> Events {
-        lock(&self.worker().audience).everything.subscribe()
+        let events = self.link().subscribers().everything.subscribe();
+        self.link().send(Message::NewSubscriber);
+        events
     }
 
-    /// This client's lanes' ups and downs, and the gaps when no worker on the ledger had a lane.
+    /// This client's lanes' ups and downs, its pauses, and the gaps when no worker on the ledger had
+    /// a lane.
     pub fn lane_events(&self) -> Events {
-        lock(&self.worker().audience).lanes.subscribe()
+        self.link().subscribers().lanes.subscribe()
     }
 
     /// Takes no more commands, finishes the open ones and the deliveries in hand for up to `grace`,
-    /// and stops. What is still open then stays in the ledger for the next client.
+    /// and stops. What is still open then stays in the ledger for the next client. A listener also
+    /// keeps its lanes for up to 5 s, until the workers that rely on it have others.
     ///
     /// # Errors
     /// Fails if the last steps could not be written. The ledger still holds nothing false.
     pub async fn shutdown(&self, grace: Duration) -> Result<(), LedgerError> {
-        self.worker().stop(Phase::Draining, grace).await
+        self.link().stop(Phase::Draining, grace).await
     }
 
     /// The same as [`shutdown`](Self::shutdown), but sends nothing that has not begun: for Ctrl-C.
@@ -235,33 +309,94 @@ impl Client {
     /// # Errors
     /// As for [`shutdown`](Self::shutdown).
     pub async fn interrupt(&self, grace: Duration) -> Result<(), LedgerError> {
-        self.worker().stop(Phase::Interrupted, grace).await
+        self.link().stop(Phase::Interrupted, grace).await
     }
 
-    async fn offer(&self, key: String, command: Command, intent: Intent) -> Result<Handle, Error> {
-        self.worker()
-            .offer(Offer::new(key, command, intent)?)
-            .await?
-            .await?
+    async fn send_single(
+        &self,
+        key: &str,
+        command: &Command,
+        intent: Intent,
+    ) -> Result<Handle, Error> {
+        let offer = self.offer(key, command, intent, Terms::default()).await?;
+        self.submit(offer, Scope::default()).await?.await
     }
 
-    fn new(worker: Arc<Worker>) -> Self {
-        Self(Arc::new(Attachment(worker)))
+    async fn offer(
+        &self,
+        key: &str,
+        command: &Command,
+        intent: Intent,
+        terms: Terms,
+    ) -> Result<Offer, Error> {
+        validate_key(key)?;
+        let key = self.first_key(key).await?;
+        Offer::new(&key, command, intent, terms, self.link().database.now())
     }
 
-    pub(crate) fn worker(&self) -> &Arc<Worker> {
-        &self.0.0
+    /// Waits only for a key under which a retry may have gone.
+    async fn first_key(&self, key: &str) -> Result<Key, LedgerError> {
+        let Link {
+            database, account, ..
+        } = &**self.link();
+        let mut keys = vec![key.into()];
+        if key::may_be_of_retry(key) {
+            keys = load::first_keys(database, Some(account.id), keys).await?;
+        }
+        Ok(keys.swap_remove(0))
+    }
+
+    async fn submit(&self, offer: Offer, scope: Scope) -> Result<Answer, Error> {
+        self.call(Arc::clone(&offer.key), Some(offer), scope).await
+    }
+
+    /// Waits for room, and hands the call to the worker. From then on nothing depends on the caller.
+    async fn call(&self, key: Key, offer: Option<Offer>, scope: Scope) -> Result<Answer, Error> {
+        let link = self.link();
+        let room = link
+            .find_room(offer.as_ref().map_or(0, |offer| offer.body.len()))
+            .await?;
+        // A handler that holds a delivery may still reply while the worker drains.
+        if !(offer
+            .as_ref()
+            .is_some_and(|offer| offer.intent == Intent::Reply)
+            && link.is_draining())
+        {
+            link.check_running()?;
+        }
+        let (answer, answered) = oneshot::channel();
+        link.send(Message::Call(Call {
+            key,
+            offer,
+            scope,
+            room,
+            answer,
+        }));
+        Ok(Answer(answered, Arc::clone(link)))
+    }
+
+    fn link(&self) -> &Arc<Link> {
+        &self.0.link
+    }
+}
+
+/// The handle for a call that the worker has been given.
+struct Answer(oneshot::Receiver<Result<Handle, Error>>, Arc<Link>);
+
+impl Future for Answer {
+    type Output = Result<Handle, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let answer = Pin::new(&mut self.0).poll(cx);
+        answer.map(|answer| answer.unwrap_or_else(|_| Err(self.1.why_stopped())))
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Worker {
-            account, ledger, ..
-        } = &**self.worker();
         f.debug_struct("Client")
-            .field("base_url", &account.base_url)
-            .field("ledger", ledger)
+            .field("base_url", &self.link().account.base_url)
+            .field("ledger", &self.0.ledger)
             .finish_non_exhaustive()
     }
 }

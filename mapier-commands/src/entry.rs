@@ -4,36 +4,61 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::rules::accounts::AccountRecord;
-use crate::rules::record::EntryRecord;
-use crate::{Reason, RetryAdvice, Settlement, Verdict};
+use crate::record::{AccountId, Record};
+use crate::{Reason, RetryAdvice, Settlement, Stage, Verdict};
 
-/// What the ledger knew about one command when it was read.
+/// What the ledger knew about one key when it was read.
+///
+/// A key that was retried answers for all its tries: it is done if any is done, else unknown if any
+/// is, else as the latest. What is said here of the command is said of the try that answers.
 #[derive(Clone)]
 pub struct Entry {
-    record: Arc<EntryRecord>,
+    record: Arc<Record>,
     account: Arc<AccountRecord>,
 }
 
-/// How far a command has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
-    /// In the ledger; no POST has left.
-    Recorded,
-    /// A POST may have left; no `202` has come.
-    Attempted,
-    /// Mapier has queued it.
-    Queued,
-    /// It has a verdict, which a late settlement can still replace.
-    Closed,
+/// A row of `mapier_accounts`.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct AccountRecord {
+    pub(crate) id: AccountId,
+    pub(crate) base_url: String,
+    pub(crate) number: usize,
+    pub(crate) name: Option<String>,
+    /// The hashes of its API keys, oldest first.
+    pub(crate) key_labels: Vec<String>,
+}
+
+impl AccountRecord {
+    /// What `MAPIER_ACCOUNT` must say to mean this account.
+    pub(crate) fn label(&self) -> &str {
+        self.name
+            .as_ref()
+            .or(self.key_labels.first())
+            .map_or("", |label| label)
+    }
+
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        self.name
+            .iter()
+            .chain(self.key_labels.first())
+            .any(|own| own == name)
+    }
 }
 
 impl Entry {
-    pub(crate) fn new(record: Arc<EntryRecord>, account: &Arc<AccountRecord>) -> Self {
+    pub(crate) fn new(record: Arc<Record>, account: &Arc<AccountRecord>) -> Self {
         Self {
             record,
             account: Arc::clone(account),
         }
+    }
+
+    pub(crate) fn record(&self) -> &Record {
+        &self.record
+    }
+
+    pub(crate) fn account_record(&self) -> &Arc<AccountRecord> {
+        &self.account
     }
 
     /// The idempotency key.
@@ -43,7 +68,7 @@ impl Entry {
 
     /// The verdict, or `None` while the command is open.
     pub fn verdict(&self) -> Option<Verdict> {
-        self.record.closed.as_ref().map(|closed| closed.verdict)
+        self.record.answer().verdict()
     }
 
     /// How far the command has come.
@@ -54,10 +79,7 @@ impl Entry {
     /// The id that Mapier gave it. An entry that is "not done" and has none was never queued, and
     /// its key is free to be sent again.
     pub fn command_id(&self) -> Option<&str> {
-        self.record
-            .queued
-            .as_ref()
-            .map(|queued| &*queued.command_id)
+        self.record.answer().command_id()
     }
 
     /// Whether Mapier had seen the key before, and answered with that earlier command.
@@ -66,6 +88,7 @@ impl Entry {
     /// about whatever was sent then.
     pub fn adopted(&self) -> bool {
         self.record
+            .answer()
             .queued
             .as_ref()
             .is_some_and(|queued| queued.adopted)
@@ -73,12 +96,12 @@ impl Entry {
 
     /// The frame that the verdict rests on.
     pub fn settlement(&self) -> Option<Settlement<'_>> {
-        self.record.frames.settlement()
+        self.record.answer().frames.settlement()
     }
 
     /// Why the command has its verdict, where there is no [`settlement`](Self::settlement).
     pub fn reason(&self) -> Option<&Reason> {
-        self.record.closed.as_ref()?.reason.as_ref()
+        self.record.answer().reason()
     }
 
     /// Whether a [`retry`](crate::Client::retry) is safe, and whether it can help.
@@ -91,14 +114,24 @@ impl Entry {
         self.record.revision
     }
 
+    /// How many tries the key has had: one, and one more for each retry.
+    pub fn tries(&self) -> u32 {
+        self.record.tries
+    }
+
+    /// The name of the batch that it belongs to, if that has one.
+    pub fn batch(&self) -> Option<&str> {
+        self.record.request.batch.as_deref()
+    }
+
     /// The command's type, such as `message.send`.
     pub fn command_type(&self) -> &str {
-        &self.record.kind
+        &self.record.request.kind
     }
 
     /// The conversation that it targets. Pruning removes it.
     pub fn conversation_id(&self) -> Option<&str> {
-        self.record.conversation.as_deref()
+        self.record.request.conversation.as_deref()
     }
 
     /// The base URL of the service that it was meant for.
@@ -113,12 +146,16 @@ impl Entry {
 
     /// When it was recorded.
     pub fn recorded_at(&self) -> Timestamp {
-        self.record.recorded_at.into()
+        self.record.request.recorded_at.into()
     }
 
     /// When it got its verdict.
     pub fn closed_at(&self) -> Option<Timestamp> {
-        self.record.closed.as_ref().map(|closed| closed.at.into())
+        self.record
+            .answer()
+            .closed
+            .as_ref()
+            .map(|closed| closed.at.into())
     }
 }
 

@@ -1,4 +1,9 @@
-use crate::{ConfigError, LedgerError, RetryAdvice};
+mod ledger;
+
+use std::time::Duration;
+
+pub use self::ledger::{LedgerError, LedgerErrorKind};
+use crate::{ConfigError, RetryAdvice};
 
 /// Why a call did nothing. A command that fails is no error: it has a [`Verdict`](crate::Verdict).
 #[derive(Clone, Debug, thiserror::Error)]
@@ -59,7 +64,7 @@ pub enum Error {
         /// The name of the account that holds it.
         account: String,
     },
-    /// There is nothing to retry under this key.
+    /// The ledger does not hold this key.
     #[error(
         "the ledger has no command with the key {key:?}; check the key, or send the command instead"
     )]
@@ -80,6 +85,43 @@ pub enum Error {
         /// [`RetryAdvice::Never`] or [`RetryAdvice::Futile`].
         advice: RetryAdvice,
     },
+    /// A retry by key alone needs the body, which the ledger has erased.
+    #[error(
+        "the ledger no longer has the body of {key:?}; retry it with its text, as `mapier send --retry` does"
+    )]
+    #[non_exhaustive]
+    BodyErased {
+        /// The idempotency key.
+        key: String,
+    },
+    /// Only an unknown verdict can be resolved.
+    #[error(
+        "the command {key:?} is not unknown, so there is nothing to resolve; if it is still open, let it end or cancel it first"
+    )]
+    #[non_exhaustive]
+    NotUnknown {
+        /// The idempotency key.
+        key: String,
+    },
+    /// Mapier may still carry the command out, so it cannot be called not done.
+    #[error(
+        "Mapier may still send the command {key:?}; resolve it as not done in {} s", wait.as_secs() + 1
+    )]
+    #[non_exhaustive]
+    TooSoonToResolve {
+        /// The idempotency key.
+        key: String,
+        /// How long until it can be.
+        wait: Duration,
+    },
+    /// The text cannot name a batch.
+    #[error("a batch's name must be 1 to 255 bytes of printable text, with no space at either end")]
+    InvalidBatchName,
+    /// The text is no JSON Pointer.
+    #[error(
+        "a queue is ordered by a JSON Pointer, which starts with a slash, such as /conversationId"
+    )]
+    InvalidPointer,
     /// A setting of the account cannot work.
     #[error(transparent)]
     Config(#[from] ConfigError),

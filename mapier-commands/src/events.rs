@@ -1,8 +1,10 @@
+use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use crate::{Error, Frame, Gap, StoredEvent};
+use crate::ledger::items::Content;
+use crate::{Error, Frame, Gap};
 
 /// How many events a subscriber may fall behind before it misses some.
 const CAPACITY: usize = 8192;
@@ -35,6 +37,14 @@ pub enum Event {
     },
     /// Events may have been lost.
     Gap(Gap),
+    /// Sending has paused, or is paused for another cause. Only lane events have it.
+    #[non_exhaustive]
+    Paused {
+        /// Why.
+        cause: String,
+    },
+    /// Sending goes on. Only lane events have it.
+    Resumed,
     /// A frame is too large or cannot be decoded.
     #[non_exhaustive]
     Skipped {
@@ -51,6 +61,37 @@ pub enum Event {
     },
     /// The stream has ended for good. This is the last event.
     Ended(Error),
+}
+
+/// An event of any name, as the stream gave it. [`Frame::decode`](crate::Frame::decode) types it.
+#[derive(Clone)]
+pub struct StoredEvent(pub(crate) Content);
+
+impl StoredEvent {
+    /// The event's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its own `id:`, if it had one.
+    pub fn id(&self) -> Option<&str> {
+        self.0.frame_id.as_deref()
+    }
+
+    /// Its data, which should be JSON, but is kept whatever it is.
+    pub fn data(&self) -> &str {
+        &self.0.data
+    }
+}
+
+/// Leaves out the data, which may hold a message's text.
+impl fmt::Debug for StoredEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoredEvent")
+            .field("name", &self.name())
+            .field("id", &self.id())
+            .finish_non_exhaustive()
+    }
 }
 
 /// Live events. They are not stored: to lose none to a restart, use a [`Queue`](crate::Queue).
@@ -105,25 +146,28 @@ impl Broadcast {
             sender.send(event).ok();
         }
     }
-
-    pub(crate) fn close(&mut self) {
-        *self = Self {
-            sender: None,
-            is_closed: true,
-        };
-    }
 }
 
 /// Those who want everything that this client hears, and those who want only the state of the lanes.
 #[derive(Debug, Default)]
-pub(crate) struct Audience {
+pub(crate) struct Subscribers {
     pub(crate) everything: Broadcast,
     pub(crate) lanes: Broadcast,
 }
 
-impl Audience {
+impl Subscribers {
     pub(crate) fn tell_all(&self, event: Event) {
         self.lanes.send(event.clone());
         self.everything.send(event);
+    }
+
+    pub(crate) fn has_any(&self) -> bool {
+        self.everything.has_subscribers() || self.lanes.has_subscribers()
+    }
+
+    pub(crate) fn close(&mut self) {
+        for broadcast in [&mut self.everything, &mut self.lanes] {
+            (broadcast.sender, broadcast.is_closed) = (None, true);
+        }
     }
 }

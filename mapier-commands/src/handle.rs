@@ -1,13 +1,18 @@
+use std::fmt;
+use std::sync::Arc;
+
 use tokio::sync::watch;
 
-use crate::{Entry, Ledger, LedgerError, Outcome};
+use crate::database::Database;
+use crate::key::Key;
+use crate::{Entry, LedgerError, Outcome};
 
 /// A command that is in the ledger. The client works on it whether or not the handle is kept.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Handle {
-    key: String,
+    key: Key,
     progress: watch::Receiver<Progress>,
-    ledger: Ledger,
+    database: Arc<Database>,
 }
 
 #[derive(Clone, Debug)]
@@ -18,11 +23,15 @@ pub(crate) enum Progress {
 }
 
 impl Handle {
-    pub(crate) fn new(key: String, progress: watch::Receiver<Progress>, ledger: Ledger) -> Self {
+    pub(crate) fn new(
+        key: Key,
+        progress: watch::Receiver<Progress>,
+        database: Arc<Database>,
+    ) -> Self {
         Self {
             key,
             progress,
-            ledger,
+            database,
         }
     }
 
@@ -74,10 +83,18 @@ impl Handle {
             if let Some(result) = pick(&progress.borrow_and_update()) {
                 return result;
             }
-            self.ledger
+            self.database
                 .unless_in_trouble(progress.changed())
                 .await?
                 .map_err(|_| LedgerError::stopped())?;
         }
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle")
+            .field("key", &self.key)
+            .finish_non_exhaustive()
     }
 }

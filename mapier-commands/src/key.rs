@@ -1,10 +1,14 @@
 //! Idempotency keys. How they are derived is part of the ledger's format: a change would send twice.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
 use crate::Error;
+
+/// An idempotency key that is known to be valid.
+pub(crate) type Key = Arc<str>;
 
 const MAX_KEY_BYTES: usize = 255;
 
@@ -50,6 +54,30 @@ pub(crate) fn for_reply(message_id: &str, slot: u32) -> String {
 pub(crate) fn for_retry(key: &str) -> String {
     let readable: String = key.chars().take(48).collect();
     format!("{readable}.retry-{}", digest(&[key]))
+}
+
+/// The key under which a try goes to Mapier: each generation is derived from the one before.
+pub(crate) fn of_generation(key: &str, generation: u32) -> Cow<'_, str> {
+    (0..generation).fold(key.into(), |key, _| for_retry(&key).into())
+}
+
+/// Whether [`for_retry`] may have made this key.
+pub(crate) fn may_be_of_retry(key: &str) -> bool {
+    key.contains(".retry-")
+}
+
+/// Another party's text as an indexed column holds it: as it is, or else as its hash.
+pub(crate) fn indexable(text: &str) -> Arc<str> {
+    if text.len() <= MAX_KEY_BYTES && !text.contains(char::is_control) {
+        text.into()
+    } else {
+        format!("#{}", digest(&[text])).into()
+    }
+}
+
+/// A number that no other process draws. It is not from a seeded generator, which a fork copies.
+pub(crate) fn unique_number() -> i64 {
+    uuid::Uuid::new_v4().as_u64_pair().1.cast_signed() & i64::MAX
 }
 
 /// 128 bits of SHA-256 over length-prefixed parts, in hexadecimal.

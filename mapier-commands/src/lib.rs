@@ -1,42 +1,58 @@
 #![doc = include_str!("../README.md")]
 
-mod client;
-mod delivery;
-mod entry;
+// Each group of modules uses only those above it.
+
+// Values.
 mod error;
+mod health;
+mod key;
+mod reason;
+mod stamp;
+
+// Decisions, with no I/O and no clock.
+mod coverage;
+mod listeners;
+mod pacer;
+mod record;
+mod tracker;
+
+// Storage.
+mod database;
+mod entry;
+mod ledger;
+
+// The task that drives them.
 mod events;
 mod handle;
-mod key;
-mod ledger;
-mod queue;
-mod reason;
-mod rules;
-mod stamp;
-pub mod store;
-mod subscription;
-mod tracker;
 mod worker;
+
+// What an application calls.
+mod client;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use client::{Client, ClientBuilder};
-pub use delivery::Delivery;
-pub use entry::{Entry, Outcome, Stage};
-pub use error::Error;
-pub use events::{Event, Events};
+pub use client::{BatchOptions, Client, ClientBuilder, Delivery, Queue, Subscription};
+#[cfg(feature = "test-hooks")]
+#[doc(hidden)]
+pub use database::hooks;
+pub use entry::{Entry, Outcome};
+pub use error::{Error, LedgerError, LedgerErrorKind};
+pub use events::{Event, Events, StoredEvent};
 pub use handle::Handle;
+pub use health::Health;
 pub use jiff::Timestamp;
 pub use key::{fresh_key, validate_key};
-pub use ledger::{Ledger, Page};
+pub use ledger::{
+    AccountStatus, Cancellation, Cursor, Filter, Ledger, LedgerStatus, ListenerStatus, Opened,
+    Page, Schedule,
+};
 pub use mapier_stream::{Account, ConfigError, Connector, Policy};
 pub use mapier_types::{
     Command, DecodeError, ErrorCode, Frame, InboundMessage, InvalidCommand, RawFrame, RetryAdvice,
     Settlement, Status, Verdict,
 };
-pub use queue::Queue;
 pub use reason::{Gap, Reason};
-pub use store::{Cursor, LedgerError, LedgerErrorKind};
-pub use subscription::{StoredEvent, Subscription};
+pub use record::{Finding, Stage};
 
 /// No lock here guards a state that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -38,8 +38,18 @@ pub enum Reason {
         /// What became of the last one.
         cause: String,
     },
-    /// It waited too long for its first attempt.
+    /// It waited for its first attempt while the line sent nothing, for too long.
     Stale,
+    /// Its send-by time passed before Mapier had queued it.
+    TooLate,
+    /// An operator cancelled it before Mapier had queued it.
+    Cancelled,
+    /// The verdict is an operator's finding, not Mapier's word.
+    #[non_exhaustive]
+    Resolved {
+        /// What the operator wrote.
+        note: String,
+    },
     /// It was a retry, and a late frame said that the original may have happened.
     OriginalMayHaveHappened,
     /// It was never queued, and its key has since been given to another command.
@@ -60,6 +70,18 @@ pub enum Reason {
     ShutDown,
     /// The details were pruned.
     Pruned,
+    /// Its entry was damaged when the ledger was upgraded.
+    Unreadable,
+}
+
+impl Reason {
+    /// Whether somebody decided this, so that only an explicit retry may send the command.
+    pub(crate) fn is_deliberate(&self) -> bool {
+        matches!(
+            self,
+            Self::TooLate | Self::Cancelled | Self::Resolved { .. }
+        )
+    }
 }
 
 impl fmt::Display for Reason {
@@ -83,6 +105,10 @@ impl fmt::Display for Reason {
             }
             Self::NotAccepted { cause } => write!(f, "no 202 came in time: {cause}"),
             Self::Stale => f.write_str("it waited too long for its first attempt"),
+            Self::TooLate => f.write_str("its send-by time passed"),
+            Self::Cancelled => f.write_str("it was cancelled"),
+            Self::Resolved { note } => write!(f, "by an operator's finding: {note}"),
+            Self::Unreadable => f.write_str("its entry in the ledger was damaged"),
             Self::OriginalMayHaveHappened => {
                 f.write_str("the command that it retries may have happened after all")
             }

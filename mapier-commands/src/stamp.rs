@@ -7,15 +7,18 @@ use serde::{Deserialize, Serialize};
 /// How far two readings of one moment may differ.
 pub(crate) const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
-/// A time on the ledger's clock, in Unix milliseconds. That clock can step, either way.
+/// A time on the ledger's clock, in Unix microseconds. That clock can step, either way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Stamp(pub(crate) i64);
 
 impl Stamp {
+    /// The smallest step between two stamps.
+    pub(crate) const TICK: Duration = Duration::from_micros(1);
+
     /// The age of this stamp. One that lies ahead of `now` shows that the clock was set back, and
     /// counts as old as it is far: a step must not reopen a window that has closed.
     pub(crate) fn age(self, now: Self) -> Duration {
-        Duration::from_millis(now.0.abs_diff(self.0))
+        Duration::from_micros(now.0.abs_diff(self.0))
     }
 
     /// How much is left of a `limit` that began at this stamp.
@@ -27,17 +30,23 @@ impl Stamp {
     pub(crate) fn ahead_of(self, now: Self) -> Duration {
         self.max(now).age(now)
     }
+
+    /// Whether this stamp was made after `other`, and not before the clock was set back.
+    pub(crate) fn supersedes(self, other: Self, now: Self) -> bool {
+        let is_past = |stamp: Self| stamp <= now + CLOCK_SLACK;
+        is_past(self) && (self > other || !is_past(other))
+    }
 }
 
-fn millis(duration: Duration) -> i64 {
-    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
+pub(crate) fn micros(duration: Duration) -> i64 {
+    i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)
 }
 
 impl Add<Duration> for Stamp {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(millis(duration)))
+        Self(self.0.saturating_add(micros(duration)))
     }
 }
 
@@ -45,19 +54,19 @@ impl Sub<Duration> for Stamp {
     type Output = Self;
 
     fn sub(self, duration: Duration) -> Self {
-        Self(self.0.saturating_sub(millis(duration)))
+        Self(self.0.saturating_sub(micros(duration)))
     }
 }
 
 impl From<Timestamp> for Stamp {
     fn from(time: Timestamp) -> Self {
-        Self(time.as_millisecond())
+        Self(time.as_microsecond())
     }
 }
 
 impl From<Stamp> for Timestamp {
     fn from(stamp: Stamp) -> Self {
-        Self::from_millisecond(stamp.0).unwrap_or_default()
+        Self::from_microsecond(stamp.0).unwrap_or_default()
     }
 }
 

@@ -1,22 +1,25 @@
 //! What to do next about one open command. No I/O and no clock.
 //!
-//! The driver calls [`Tracker::next_step`], does what it says, and asks again whenever the entry or
-//! the [`Conditions`] change. An early call does no harm.
+//! The driver calls [`Tracker::next_step`], does what it says, and asks again whenever the record
+//! or the [`Conditions`] change. An early call does no harm.
 //!
-//! The tracker decides only *when*. What a give-up may claim is decided by the entry itself.
+//! The tracker decides only *when*. What a give-up may claim is decided by the record itself.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mapier_stream::{Backoff, Exponential, Moment};
 
 use crate::Reason;
-use crate::rules::record::{Attempt, EntryRecord, Owner, Reply};
+use crate::record::{Origin, Record, Reply, SETTLEMENT_WAIT, Stage, WorkerId};
 use crate::stamp::Stamp;
 
-/// Mapier's longest deadline for dispatch, five minutes, and a minute for the frame.
-const SETTLEMENT_WAIT: Duration = Duration::from_secs(6 * 60);
 const RESEND_BACKOFF: Exponential =
     Exponential::new(Duration::from_millis(200), Duration::from_secs(15));
+/// The wait after the ledger has turned an attempt down, as it does while another worker has an
+/// earlier command of the conversation.
+const TURN_BACKOFF: Exponential =
+    Exponential::new(Duration::from_millis(10), Duration::from_millis(400));
 /// A POST with less time than this would most likely end in doubt, which is worse than not trying.
 const LEAST_POST_TIME: Duration = Duration::from_secs(1);
 
@@ -25,7 +28,7 @@ const LEAST_POST_TIME: Duration = Duration::from_secs(1);
 pub(crate) struct Limits {
     pub(crate) timeout: Option<Duration>,
     pub(crate) resend_window: Duration,
-    pub(crate) stream_wait: Duration,
+    pub(crate) stream_wait: Option<Duration>,
     pub(crate) stale_after: Duration,
     pub(crate) request_timeout: Duration,
 }
@@ -35,7 +38,7 @@ impl Default for Limits {
         Self {
             timeout: None,
             resend_window: Duration::from_secs(10 * 60),
-            stream_wait: Duration::from_secs(30),
+            stream_wait: None,
             stale_after: Duration::from_secs(3600),
             request_timeout: Duration::from_secs(30),
         }
@@ -50,14 +53,13 @@ pub(crate) struct Conditions {
     pub(crate) outage: Option<Outage>,
     /// The end of the last `Retry-After`.
     pub(crate) hold_until: Moment,
-    pub(crate) workers: Vec<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Phase {
     #[default]
     Running,
-    /// Finishes what it has.
+    /// Finishes what it was given.
     Draining,
     /// Finishes only what may have reached Mapier.
     Interrupted,
@@ -73,16 +75,6 @@ pub(crate) struct Outage {
 }
 
 impl Outage {
-    /// When one who has waited since `from` gives up. If no lane was ever up, all waits end
-    /// together, so that a long batch to a wrong address does not wait once for each row.
-    pub(crate) fn wait_ends(&self, from: Moment, limits: &Limits) -> Moment {
-        let shorter = limits
-            .timeout
-            .filter(|_| self.cause.is_some())
-            .unwrap_or(Duration::MAX);
-        self.since.map_or(Moment::ZERO, |since| since.max(from)) + limits.stream_wait.min(shorter)
-    }
-
     pub(crate) fn describe(&self) -> String {
         self.cause
             .clone()
@@ -96,253 +88,303 @@ pub(crate) struct Situation<'a> {
     pub(crate) ledger_now: Stamp,
     pub(crate) conditions: &'a Conditions,
     pub(crate) owner_is_live: bool,
-    /// Whether every earlier command of its conversation is past posting.
-    pub(crate) has_turn: bool,
-    /// Whether it holds one of the slots that bound concurrent POSTs.
-    pub(crate) has_slot: bool,
+    /// When the account's line last sent anything.
+    pub(crate) line_sent_at: Stamp,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step {
-    /// The entry has its verdict.
+    /// The record has its verdict.
     Finish,
     /// The key was freed and given to another command.
     FinishAsReplaced,
-    /// End the wait as "unknown", and leave the entry open.
+    /// End the wait as "unknown", and leave the record open.
     Leave(Reason),
     GiveUp(Reason),
     TakeOver,
-    Attempt,
-    WaitForSlot {
-        until: Moment,
+    /// Attempt it as soon as its conversation, a lane and the pacer allow.
+    Ready {
+        until: Option<Moment>,
     },
     Wait {
-        until: Moment,
+        until: Option<Moment>,
     },
 }
 
 pub(crate) struct Tracker {
-    me: Owner,
-    digest: String,
+    me: WorkerId,
+    digest: Arc<str>,
     limits: Limits,
-    attempts: u32,
     life: Life,
 }
 
-/// The deadlines of one use of a key. Each is put on the monotonic clock when it is first seen, so
-/// that a later step of the ledger's clock cannot stretch it.
+/// The deadlines of one try. Each is put on the monotonic clock when it is first seen, so that a
+/// later step of the ledger's clock cannot stretch it.
 #[derive(Default)]
 struct Life {
-    sequence: Option<i64>,
+    /// Tells this try from a retry, and from a later use of a freed key.
+    due_at: Option<Stamp>,
     began: Moment,
-    stale_at: Moment,
-    attempted: Option<Attempted>,
+    attempts: u32,
+    refusals_by_ledger: u32,
+    window_ends: Option<Moment>,
+    times_out: Option<Moment>,
     settle_by: Option<Moment>,
     not_before: Moment,
     last_failure: Option<String>,
 }
 
-#[derive(Clone, Copy)]
-struct Attempted {
-    window_ends: Moment,
-    times_out: Moment,
-}
-
-impl Attempted {
-    fn ends(self) -> Moment {
-        self.window_ends.min(self.times_out)
-    }
-}
-
 impl Tracker {
-    pub(crate) fn new(me: Owner, entry: &EntryRecord, limits: Limits) -> Self {
+    pub(crate) fn new(me: WorkerId, record: &Record, limits: Limits) -> Self {
         Self {
             me,
-            digest: entry.digest.clone(),
+            digest: Arc::clone(&record.request.digest),
             limits,
-            attempts: 0,
             life: Life::default(),
         }
     }
 
-    pub(crate) fn next_step(&mut self, entry: &EntryRecord, situation: &Situation<'_>) -> Step {
-        if entry.digest != self.digest {
+    pub(crate) fn next_step(&mut self, record: &Record, situation: &Situation<'_>) -> Step {
+        if record.request.digest != self.digest {
             return Step::FinishAsReplaced;
-        } else if entry.closed.is_some() {
+        } else if !record.is_open() {
             return Step::Finish;
         }
-        let is_mine = entry.owner == Some(self.me);
+        let is_mine = record.owner == Some(self.me);
+        let is_waiting = record.stage() == Stage::Recorded;
+        let is_of_outbox = record.request.origin == Origin::Outbox;
         match &situation.conditions.phase {
             // The caller hears that the stream has ended; nobody should send this behind its back.
             Phase::Stopped(reason)
-                if *reason != Reason::ShutDown && is_mine && !entry.may_have_arrived() =>
+                if *reason != Reason::ShutDown && is_mine && is_waiting && !is_of_outbox =>
             {
                 return Step::GiveUp(reason.clone());
             }
             Phase::Stopped(reason) => return Step::Leave(reason.clone()),
-            Phase::Interrupted if !entry.may_have_arrived() => {
-                return Step::Leave(Reason::ShutDown);
-            }
+            Phase::Interrupted if is_waiting => return Step::Leave(Reason::ShutDown),
+            Phase::Draining if is_waiting && is_of_outbox => return Step::Leave(Reason::ShutDown),
             _ if !is_mine && !situation.owner_is_live => return Step::TakeOver,
             _ => {}
         }
-        self.note_deadlines(entry, situation);
-        let deadline = self
-            .life
-            .settle_by
-            .or(self.life.attempted.map(Attempted::ends))
-            .unwrap_or(self.life.stale_at);
-        match (situation.now >= deadline, is_mine) {
-            (true, true) => Step::GiveUp(self.overdue()),
-            (true, false) => Step::Leave(self.overdue()),
-            (false, true) if entry.queued.is_none() => {
-                self.toward_attempt(entry, situation, deadline)
+        self.note_deadlines(record, situation);
+        let deadline = self.deadlines(record, situation).min_by_key(|(at, _)| *at);
+        let until = deadline.map(|(at, _)| at);
+        match deadline {
+            Some((at, deadline)) if at <= situation.now => {
+                let reason = self.reason_for(deadline, situation.conditions);
+                // A command in doubt is left open, since a later run may still learn its verdict.
+                if is_mine && (is_waiting || deadline != Deadline::Lane) {
+                    Step::GiveUp(reason)
+                } else {
+                    Step::Leave(reason)
+                }
             }
-            (false, _) => Step::Wait { until: deadline },
+            _ if is_mine && record.stage() < Stage::Queued => {
+                self.toward_attempt(record, situation, until)
+            }
+            _ => Step::Wait { until },
         }
     }
 
     fn toward_attempt(
         &self,
-        entry: &EntryRecord,
+        record: &Record,
         situation: &Situation<'_>,
-        deadline: Moment,
+        until: Option<Moment>,
     ) -> Step {
         let Situation {
             now, conditions, ..
         } = *situation;
-        let earliest = self.life.not_before.max(conditions.hold_until).max(now);
-        let span = self
-            .limits
-            .resend_window
-            .min(self.limits.timeout.unwrap_or(Duration::MAX));
-        if self.life.attempted.is_some() && earliest + LEAST_POST_TIME.min(span / 4) > deadline {
-            return Step::GiveUp(self.overdue());
-        } else if earliest - now > self.limits.resend_window {
-            let cause = format!(
-                "Mapier asked for a pause of {} s",
-                (earliest - now).as_secs()
-            );
+        let mut due = self.life.not_before;
+        if record.request.origin == Origin::Outbox {
+            due = due.max(now + record.request.due_at.ahead_of(situation.ledger_now));
+        }
+        let earliest = due.max(conditions.hold_until).max(now);
+        if self.last_start().is_some_and(|last| earliest > last) {
+            return Step::GiveUp(self.reason_for(Deadline::Resend, conditions));
+        }
+        let pause = conditions.hold_until - now;
+        if self.limits.stream_wait.is_some() && pause > self.limits.resend_window {
+            let cause = format!("Mapier asked for a pause of {} s", pause.as_secs());
             return Step::GiveUp(Reason::NotAccepted { cause });
         }
-        if let Some(outage) = &conditions.outage {
-            let wait_ends = outage.wait_ends(self.life.began, &self.limits);
-            if now < wait_ends {
-                return Step::Wait {
-                    until: wait_ends.min(deadline),
-                };
-            } else if !entry.may_have_arrived() {
-                return Step::GiveUp(Reason::NoStream {
-                    cause: outage.describe(),
-                });
+        let sooner = |at: Option<Moment>| at.into_iter().chain(until).min();
+        if now < due {
+            Step::Wait {
+                until: sooner(Some(due)),
             }
-            // It can no longer end as "not done", so it had better go out, heard or not.
-        }
-        match situation {
-            _ if now < earliest => Step::Wait {
-                until: earliest.min(deadline),
-            },
-            Situation {
-                has_turn: false, ..
-            } => Step::Wait { until: deadline },
-            Situation {
-                has_slot: false, ..
-            } => Step::WaitForSlot { until: deadline },
-            _ => Step::Attempt,
+        } else {
+            Step::Ready {
+                until: sooner(self.last_start().map(|last| last + Stamp::TICK)),
+            }
         }
     }
 
-    /// Names the next attempt, for the ledger to allow.
-    pub(crate) fn next_attempt(&mut self) -> Attempt {
-        self.attempts += 1;
-        Attempt(self.me, self.attempts)
+    /// How often this worker has begun a POST for the current try.
+    pub(crate) fn attempts(&self) -> u32 {
+        self.life.attempts
     }
 
-    /// Takes the ledger's leave to POST until `window_ends`, and returns how long the POST may
-    /// take. `None` withholds it: the world can change while a commit is under way.
+    /// Called once an attempt is committed, with the end of its resend window. Returns how long the
+    /// POST may take. `None` withholds it: the world can change while a commit is under way.
     pub(crate) fn handle_granted(
         &mut self,
         now: Moment,
         window_ends: Moment,
         conditions: &Conditions,
     ) -> Option<Duration> {
-        let fresh = Attempted {
-            window_ends,
-            times_out: self.times_out(now),
-        };
-        let attempted = self.life.attempted.get_or_insert(fresh);
-        attempted.window_ends = attempted.window_ends.min(window_ends);
-        let time = (attempted.times_out - now)
-            .max(LEAST_POST_TIME)
+        let window_ends = self
+            .life
+            .window_ends
+            .map_or(window_ends, |known| known.min(window_ends));
+        self.life.window_ends = Some(window_ends);
+        self.start_timeout(now);
+        let time = (self.life.times_out)
+            .map_or(Duration::MAX, |end| (end - now).max(LEAST_POST_TIME))
             .min(self.limits.request_timeout)
-            .min(attempted.window_ends - now);
-        let is_held = now < conditions.hold_until || matches!(conditions.phase, Phase::Stopped(_));
-        (!time.is_zero() && !is_held).then_some(time)
+            .min(window_ends - now);
+        let is_held = now < conditions.hold_until
+            || conditions.outage.is_some()
+            || matches!(conditions.phase, Phase::Stopped(_));
+        let time = (!time.is_zero() && !is_held).then_some(time)?;
+        self.life.attempts += 1;
+        Some(time)
+    }
+
+    /// The attempt was not committed. `random` lies in `0.0..1.0`.
+    pub(crate) fn handle_not_granted(&mut self, now: Moment, random: f64) {
+        self.life.not_before = now + TURN_BACKOFF.delay(self.life.refusals_by_ledger, random);
+        self.life.refusals_by_ledger += 1;
     }
 
     /// `random` lies in `0.0..1.0`.
     pub(crate) fn handle_reply(&mut self, now: Moment, reply: &Reply, random: f64) {
-        if let Reply::NotTaken { cause } | Reply::Doubtful { cause } = reply {
+        if let Some(cause) = reply.cause_to_resend() {
             self.life.not_before =
-                now + RESEND_BACKOFF.delay(self.attempts.saturating_sub(1), random);
-            self.life.last_failure = Some(cause.clone());
+                now + RESEND_BACKOFF.delay(self.life.attempts.saturating_sub(1), random);
+            self.life.last_failure = Some(cause.to_owned());
         }
     }
 
-    fn note_deadlines(&mut self, entry: &EntryRecord, situation: &Situation<'_>) {
+    fn note_deadlines(&mut self, record: &Record, situation: &Situation<'_>) {
         let Situation {
             now, ledger_now, ..
         } = *situation;
         let end_of = |limit, start: Stamp| now + start.left_of(limit, ledger_now);
-        if self.life.sequence != Some(entry.sequence) {
-            let stale_at = end_of(self.limits.stale_after, entry.recorded_at);
+        if self.life.due_at != Some(record.request.due_at) {
             self.life = Life {
-                sequence: Some(entry.sequence),
+                due_at: Some(record.request.due_at),
                 began: now,
-                stale_at,
                 ..Life::default()
             };
         }
-        let Some(first) = entry.first_attempt_at else {
+        let Some(first) = record.latest.first_attempt_at else {
+            self.life.window_ends = None;
             return;
         };
         // For a command that is taken over, the timeout runs from here: it deserves its resend.
-        let seen = Attempted {
-            window_ends: end_of(self.limits.resend_window, first),
-            times_out: self.times_out(now),
-        };
-        let times_out = self.life.attempted.get_or_insert(seen).times_out;
-        if let Some(queued) = &entry.queued {
+        self.start_timeout(now);
+        (self.life.window_ends).get_or_insert(end_of(self.limits.resend_window, first));
+        if let Some(queued) = &record.latest.queued {
             let usual = end_of(SETTLEMENT_WAIT, queued.at);
             let asked = self
                 .limits
                 .timeout
                 .map_or(usual, |timeout| end_of(timeout, first));
-            self.life
-                .settle_by
-                .get_or_insert(usual.max(asked).min(times_out));
+            let longer = usual.max(asked);
+            (self.life.settle_by)
+                .get_or_insert(self.life.times_out.map_or(longer, |end| end.min(longer)));
         }
     }
 
-    fn times_out(&self, start: Moment) -> Moment {
-        start + self.limits.timeout.unwrap_or(Duration::MAX)
+    fn start_timeout(&mut self, now: Moment) {
+        self.life.times_out =
+            (self.life.times_out).or(self.limits.timeout.map(|timeout| now + timeout));
     }
 
-    fn overdue(&self) -> Reason {
-        match &self.life {
-            Life {
-                settle_by: Some(_), ..
-            } => Reason::NoSettlement { gap: None },
-            Life {
-                attempted: None, ..
-            } => Reason::Stale,
-            Life { last_failure, .. } => Reason::NotAccepted {
-                cause: last_failure
-                    .clone()
+    /// The deadlines that apply to the record's stage.
+    fn deadlines(
+        &self,
+        record: &Record,
+        situation: &Situation<'_>,
+    ) -> impl Iterator<Item = (Moment, Deadline)> + use<> {
+        let Situation {
+            now, ledger_now, ..
+        } = *situation;
+        let (request, stage) = (&record.request, record.stage());
+        let is_single = request.origin == Origin::Send;
+        let is_unposted = stage < Stage::Queued;
+        let stale = (is_single && stage == Stage::Recorded).then(|| {
+            let left = |since: Stamp| since.left_of(self.limits.stale_after, ledger_now);
+            now + left(request.due_at).max(left(situation.line_sent_at))
+        });
+        let lane = situation.conditions.outage.as_ref().and_then(|outage| {
+            let timeout = self
+                .limits
+                .timeout
+                .filter(|_| is_single && outage.cause.is_some());
+            let wait = self.limits.stream_wait.into_iter().chain(timeout).min()?;
+            // If no lane was ever up, all waits end together, not once for each row of a batch.
+            Some(
+                outage
+                    .since
+                    .map_or(Moment::ZERO, |since| since.max(self.life.began))
+                    + wait,
+            )
+        });
+        let send_by = request.send_by.map(|by| now + by.ahead_of(ledger_now));
+        [
+            (self.life.settle_by, Deadline::Settlement),
+            (self.resends_end().filter(|_| is_unposted), Deadline::Resend),
+            (send_by.filter(|_| is_unposted), Deadline::SendBy),
+            (lane.filter(|_| is_unposted), Deadline::Lane),
+            (stale, Deadline::Stale),
+        ]
+        .into_iter()
+        .filter_map(|(at, deadline)| Some((at?, deadline)))
+    }
+
+    fn resends_end(&self) -> Option<Moment> {
+        self.life
+            .window_ends
+            .into_iter()
+            .chain(self.life.times_out)
+            .min()
+    }
+
+    /// The last moment at which a resend is worth starting.
+    fn last_start(&self) -> Option<Moment> {
+        let span = (self.limits.resend_window).min(self.limits.timeout.unwrap_or(Duration::MAX));
+        Some(self.resends_end()? - LEAST_POST_TIME.min(span / 4))
+    }
+
+    fn reason_for(&self, deadline: Deadline, conditions: &Conditions) -> Reason {
+        match deadline {
+            Deadline::Settlement => Reason::NoSettlement { gap: None },
+            Deadline::Resend => Reason::NotAccepted {
+                cause: (self.life.last_failure.clone())
                     .unwrap_or_else(|| "no reply to an earlier attempt was recorded".to_owned()),
             },
+            Deadline::SendBy => Reason::TooLate,
+            Deadline::Lane => Reason::NoStream {
+                cause: conditions
+                    .outage
+                    .as_ref()
+                    .map(Outage::describe)
+                    .unwrap_or_default(),
+            },
+            Deadline::Stale => Reason::Stale,
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Deadline {
+    Settlement,
+    Resend,
+    SendBy,
+    Lane,
+    Stale,
 }
 
 #[cfg(test)]

@@ -1,242 +1,303 @@
-//! The driver: one client's connection to Mapier and to the ledger. It does I/O and keeps time;
-//! what to do is decided in [`crate::rules`] and [`crate::tracker`].
+//! The driver: one task that does a client's I/O and keeps its time.
+//!
+//! It takes in calls, replies and frames as they come, and writes what follows from them to the
+//! ledger in rounds: one [`Script`](crate::database::Script) at a time, which carries all that has
+//! gathered since the last. So commands share their round trips, and their syncs to disk.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | [`commands`] | A command's way: accept, wait, attempt, settle |
+//! | [`presence`] | This worker's lease, its listener place, its lanes, and its share of the window |
+//! | [`inbound`] | Events on their way into the durable queues |
+//! | [`upkeep`] | Claiming what has no owner, and tidying |
+//! | [`round`] | Puts those in one script, and hands out its results |
 
-pub(crate) mod claims;
-mod drive;
-mod jobs;
-mod listen;
-mod membership;
+mod commands;
+mod inbound;
+mod leave;
+mod link;
+mod outbox;
 mod post;
 mod presence;
-mod turns;
+mod round;
+mod stream;
 mod upkeep;
 
-use std::sync::{Arc, Mutex};
+use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
-use mapier_stream::{Clock, Moment};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
-use tokio::time::timeout;
+use futures_util::FutureExt;
+use mapier_stream::{Clock, Moment, Policy};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
 
-use self::claims::Claims;
-use self::jobs::Admit;
+use self::commands::Commands;
+pub(crate) use self::commands::{Call, Scope};
+use self::inbound::Inbound;
+use self::leave::Leaving;
+pub(crate) use self::link::{DeliveryGuard, Link, MAX_OPEN, Message};
+use self::post::{Posted, Poster};
 use self::presence::Presence;
-use self::turns::Turns;
-pub(crate) use self::upkeep::Recovery;
-use crate::client::ClientBuilder;
-use crate::events::Audience;
-use crate::ledger::job::{Answer, Kind, job};
-use crate::rules::accounts::AccountRecord;
-use crate::rules::admission::Offer;
-use crate::rules::{archive, progress};
-use crate::tracker::{Conditions, Limits, Outage, Phase};
-use crate::{Account, Error, Handle, Ledger, LedgerError, Reason};
+use self::round::{Round, Schedule};
+use self::stream::{Lanes, Notice};
+use self::upkeep::Upkeep;
+use crate::ledger::subscriptions::Topic;
+use crate::stamp::Stamp;
+use crate::tracker::{Limits, Phase};
+use crate::{Account, Event, Health, LedgerError};
 
-/// How many commands a client follows at once. A further `send` waits for one to end.
-const MAX_OPEN: usize = 10_000;
-/// A command counts once more for each of these in its body, so that large ones are bounded too.
-const BYTES_PER_COMMAND: usize = 16 << 10;
-const MAX_REPLY_BYTES: usize = 1 << 20;
+/// How many frames are taken in before other inputs get their turn.
+const BATCH: usize = 1024;
+/// A shorter `Retry-After` is routine, and is not shown as a pause.
+const NOTABLE_HOLD: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub(crate) account: Account,
+    pub(crate) policy: Policy,
+    pub(crate) limits: Limits,
+    pub(crate) lanes: usize,
+    pub(crate) concurrency: usize,
+    pub(crate) max_window: usize,
+    /// The time between first attempts under a fixed rate.
+    pub(crate) interval: Option<Duration>,
+    pub(crate) recovers: bool,
+    pub(crate) serves_outbox: bool,
+    pub(crate) may_listen: bool,
+    pub(crate) topics: Vec<Topic>,
+}
+
+/// One moment, on this machine's monotonic clock and on the ledger's.
+#[derive(Clone, Copy)]
+struct Now {
+    moment: Moment,
+    stamp: Stamp,
+}
 
 pub(crate) struct Worker {
-    id: i64,
-    pub(crate) ledger: Ledger,
-    pub(crate) account: Arc<AccountRecord>,
-    pub(crate) audience: Mutex<Audience>,
-    pub(crate) deliveries: Arc<Claims>,
-    pub(crate) batch_window: usize,
-    service: Account,
-    http: mapier_stream::Client,
-    limits: Limits,
-    lanes: usize,
-    recovery: Recovery,
-    runtime: tokio::runtime::Handle,
+    link: Arc<Link>,
+    messages: mpsc::UnboundedReceiver<Message>,
+    phase: watch::Receiver<Phase>,
     clock: Clock,
-    commands: Arc<Claims>,
-    room: Arc<Semaphore>,
-    room_for_orphans: Arc<Semaphore>,
-    slots: Arc<Semaphore>,
-    turns: Arc<Turns>,
-    conditions: watch::Sender<Conditions>,
-    lanes_wanted: watch::Sender<usize>,
-    presence: Mutex<Presence>,
-    left: watch::Sender<Option<Result<(), LedgerError>>>,
+    commands: Commands,
+    presence: Presence,
+    inbound: Inbound,
+    upkeep: Upkeep,
+    lanes: Lanes,
+    is_stream_drained: bool,
+    poster: Arc<Poster>,
+    posts: JoinSet<Posted>,
+    schedule: Schedule,
+    round: Option<Round>,
+    leaving: Option<Leaving>,
+    /// Answered when the first round has committed, or cannot.
+    joined: Option<oneshot::Sender<Result<(), LedgerError>>>,
 }
 
 impl Worker {
-    pub(crate) fn new(settings: ClientBuilder, account: Arc<AccountRecord>) -> Arc<Self> {
-        // Not from a seeded generator: two workers must never draw the same id.
-        let id = uuid::Uuid::new_v4().as_u64_pair().1.cast_signed() & i64::MAX;
-        let mut presence = Presence::default();
-        presence.topics = settings.topics;
-        Arc::new(Self {
-            id,
-            ledger: settings.ledger,
-            account,
-            audience: Mutex::new(settings.audience),
-            deliveries: Claims::new(id),
-            http: mapier_stream::Client::new(settings.account.connector().clone())
-                .with_body_limit(MAX_REPLY_BYTES),
-            batch_window: settings.batch_window.max(1),
-            service: settings.account,
-            limits: settings.limits,
-            lanes: settings.lanes,
-            recovery: settings.recovery,
-            runtime: tokio::runtime::Handle::current(),
+    /// Starts a worker, and returns when the ledger knows of it.
+    pub(crate) async fn start(
+        settings: Settings,
+        link: &Arc<Link>,
+        messages: mpsc::UnboundedReceiver<Message>,
+    ) -> Result<(), LedgerError> {
+        let (joined, has_joined) = oneshot::channel();
+        let worker = Self {
+            link: Arc::clone(link),
+            messages,
+            phase: link.phase.subscribe(),
             clock: Clock::new(),
-            commands: Claims::new(id),
-            room: Arc::new(Semaphore::new(MAX_OPEN)),
-            room_for_orphans: Arc::new(Semaphore::new(MAX_OPEN)),
-            slots: Arc::new(Semaphore::new(settings.concurrency.clamp(1, MAX_OPEN))),
-            turns: Arc::default(),
-            conditions: watch::Sender::new(Conditions {
-                outage: Some(Outage::default()),
-                ..Conditions::default()
-            }),
-            lanes_wanted: watch::Sender::new(settings.lanes),
-            presence: Mutex::new(presence),
-            left: watch::Sender::new(None),
-        })
-    }
-
-    /// Waits for room, and queues the offer for the ledger. From then on nothing depends on the caller.
-    pub(crate) async fn offer(
-        self: &Arc<Self>,
-        offer: Offer,
-    ) -> Result<Answer<Result<Handle, Error>>, Error> {
-        let room = self.find_room(offer.command.body().len()).await?;
-        let claim = self.commands.claim();
-        // A handler that holds a delivery may still reply while the worker drains.
-        if !(offer.is_reply() && self.conditions.borrow().phase == Phase::Draining) {
-            self.check_running()?;
-        }
-        let worker = Arc::clone(self);
-        let admit = Admit {
-            worker: Arc::clone(self),
-            offer,
-            owner: claim.owner(),
+            commands: Commands::new(link, &settings),
+            presence: Presence::new(link, &settings),
+            inbound: Inbound::new(link.account.id, &settings.topics),
+            upkeep: Upkeep::new(link, &settings),
+            lanes: Lanes::new(&settings),
+            is_stream_drained: true,
+            poster: Arc::new(Poster::new(&settings.account, link.phase.subscribe())),
+            posts: JoinSet::new(),
+            schedule: Schedule::default(),
+            round: None,
+            leaving: None,
+            joined: Some(joined),
         };
-        Ok(self.ledger.run_then(Kind::Write, admit, move |admitted| {
-            Ok(admitted?
-                .map(|(entry, watched)| drive::start(&worker, entry, watched, claim, Some(room))))
-        }))
+        if settings.serves_outbox {
+            tokio::spawn(outbox::serve(Arc::clone(link)));
+        }
+        tokio::spawn(worker.run());
+        has_joined.await.map_err(|_| LedgerError::stopped())?
     }
 
-    pub(crate) async fn follow(self: &Arc<Self>, key: String) -> Result<Option<Handle>, Error> {
-        let (room, claim) = (self.find_room(0).await?, self.commands.claim());
-        self.check_running()?;
-        let (worker, heir) = (Arc::clone(self), claim.owner());
-        let find = job(move |txn| {
-            let Some(entry) = archive::look_up(txn, &worker.account.id, &key)? else {
-                return Ok(None);
+    async fn run(mut self) {
+        let mut deliveries = self.link.deliveries.subscribe();
+        let left = loop {
+            // Read before the messages, so that a call which came before a shutdown is not left out.
+            let phase = self.phase.borrow_and_update().clone();
+            self.take_ready_inputs();
+            let now = self.now();
+            self.handle_time(now, phase);
+            if self.round.is_none() {
+                self.upkeep.confirm_letting_go();
+                if let Some(left) = self.leave_if_done(now).await {
+                    break left;
+                }
+                self.round = self.start_round(now);
+            }
+            let deadline = self.deadline(now);
+            let is_draining = self.commands.conditions().phase != Phase::Running;
+            tokio::select! {
+                biased;
+                results = Round::results(&mut self.round) => self.finish_round(results),
+                Some(Ok(posted)) = self.posts.join_next() => self.handle_posted(posted),
+                Some(message) = self.messages.recv() => self.handle_message(message),
+                notice = self.lanes.next(), if self.inbound.has_room() => self.handle_notice(notice),
+                _ = self.phase.changed() => {}
+                _ = deliveries.changed(), if is_draining => {}
+                () = std::future::poll_fn(|cx| self.clock.poll_until(cx, Some(deadline))) => {}
+            }
+        };
+        self.link.end(left);
+    }
+
+    fn take_ready_inputs(&mut self) {
+        // Replies come first, so that the frames which follow them find their commands.
+        while let Some(Ok(posted)) = self.posts.try_join_next() {
+            self.handle_posted(posted);
+        }
+        while let Ok(message) = self.messages.try_recv() {
+            self.handle_message(message);
+        }
+        self.is_stream_drained = false;
+        for _ in 0..BATCH {
+            if !self.inbound.has_room() {
+                break;
+            }
+            let Some(notice) = self.lanes.next().now_or_never() else {
+                self.is_stream_drained = true;
+                break;
             };
-            let entry =
-                progress::take_over(txn, entry, heir, &|txn, owner| worker.is_live(txn, owner))?;
-            Ok(Some((txn.watch(&entry), entry)))
-        });
-        let worker = Arc::clone(self);
-        let start =
-            move |(watched, entry)| drive::start(&worker, entry, watched, claim, Some(room));
-        Ok(self
-            .ledger
-            .run_then(Kind::Write, find, |found| Ok(found?.map(start)))
-            .await?)
-    }
-
-    async fn find_room(&self, body_bytes: usize) -> Result<OwnedSemaphorePermit, Error> {
-        let weight = u32::try_from(1 + body_bytes / BYTES_PER_COMMAND).unwrap_or(u32::MAX);
-        // Tried first because it never yields, and a yield could reorder calls that are polled together.
-        match Arc::clone(&self.room).try_acquire_many_owned(weight) {
-            Ok(room) => Ok(room),
-            Err(_) => self
-                .ledger
-                .unless_in_trouble(Arc::clone(&self.room).acquire_many_owned(weight))
-                .await?
-                .map_err(|_| Error::ShutDown),
+            self.handle_notice(notice);
         }
     }
 
-    pub(crate) async fn ready(&self) -> Result<(), Error> {
-        let (mut conditions, began) = (self.conditions.subscribe(), self.now());
-        loop {
-            let outage = conditions.borrow_and_update().outage.clone();
-            self.check_running()?;
-            let Some(outage) = outage else { return Ok(()) };
-            // Unlike a command's, this wait is whole even if no lane was ever up.
-            let wait = Outage {
-                since: Some(began),
-                ..outage.clone()
+    fn handle_message(&mut self, message: Message) {
+        let now = self.now();
+        match message {
+            Message::Call(call) => self.commands.handle_call(now, call),
+            Message::Recover(answer) => self.upkeep.request_recovery(answer),
+            Message::Subscribed(topic) => {
+                self.inbound.add_topic(&topic);
+                self.upkeep.hold(topic);
             }
-            .wait_ends(began, &self.limits)
-                - self.now();
-            if timeout(wait, conditions.changed()).await.is_err() {
-                return Err(Error::StreamDown {
-                    cause: outage.describe(),
-                });
+            Message::Unsubscribed(topic, answer) => self.upkeep.let_go(&topic, answer),
+            Message::NewCommands => self.upkeep.expect_commands(),
+            Message::NewSubscriber => {}
+        }
+    }
+
+    fn handle_posted(&mut self, posted: Posted) {
+        let now = self.now();
+        if posted.is_unauthenticated() {
+            self.presence.doubt_api_key(now);
+        }
+        self.commands.handle_posted(now, posted);
+    }
+
+    fn handle_notice(&mut self, notice: Notice) {
+        let now = self.now();
+        match notice {
+            Notice::Frame(content) => {
+                let since = self.presence.listening_since().unwrap_or(now.stamp);
+                if let Some(frame) = self.inbound.handle_frame(now, content, since, &self.link) {
+                    self.commands.handle_frame(frame);
+                }
+            }
+            Notice::Lane(change) => {
+                self.presence.handle_lane(now, &change);
+                self.schedule.poll_soon(now);
+                change.tell(&self.link);
+            }
+            Notice::Skipped(cause) => self
+                .link
+                .subscribers()
+                .tell_all(Event::Skipped { cause, event: None }),
+            Notice::Ended(reason) => {
+                self.presence.handle_lanes_closed(now);
+                self.link.advance(Phase::Stopped(reason));
             }
         }
     }
 
-    /// Goes on in `phase` for up to `grace`, then stops and leaves.
-    pub(crate) async fn stop(&self, phase: Phase, grace: Duration) -> Result<(), LedgerError> {
-        self.advance(phase);
-        if timeout(grace, self.stopped()).await.is_err() {
-            self.advance(Phase::Stopped(Reason::ShutDown));
+    /// Brings everything in step with the phase, the lanes and the time.
+    fn handle_time(&mut self, now: Now, phase: Phase) {
+        let has_live_subscribers = self.link.subscribers().everything.has_subscribers();
+        if self.leaving.is_none() && self.joined.is_none() {
+            if has_live_subscribers || self.presence.wants_lanes(now) {
+                self.lanes.open(self.presence.has_been_heard(now));
+            } else {
+                self.close_lanes(now);
+            }
         }
-        let mut left = self.left.subscribe();
-        let left = left
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|left| left.clone());
-        left.unwrap_or_else(|| Err(LedgerError::stopped()))
+        let outage = self.presence.outage(now);
+        self.commands.handle_time(now, phase, outage);
+        self.publish_health(now);
     }
 
-    /// Moves to a later phase; never back.
-    pub(crate) fn advance(&self, phase: Phase) {
-        self.change_conditions(|conditions| match (&conditions.phase, phase) {
-            (Phase::Stopped(_), _) | (Phase::Interrupted, Phase::Draining) => {}
-            (_, phase) => conditions.phase = phase,
-        });
-    }
-
-    pub(crate) fn check_running(&self) -> Result<(), Error> {
-        match &self.conditions.borrow().phase {
-            Phase::Running => Ok(()),
-            Phase::Stopped(Reason::Unauthenticated) => Err(Error::Unauthenticated),
-            Phase::Stopped(Reason::StreamEnded { cause }) => Err(Error::StreamEnded {
-                cause: cause.clone(),
-            }),
-            _ => Err(Error::ShutDown),
+    /// Does nothing while frames that the lanes have brought are unread.
+    fn close_lanes(&mut self, now: Now) {
+        if self.is_stream_drained {
+            self.lanes.close();
+            self.presence.handle_lanes_closed(now);
         }
     }
 
-    pub(crate) async fn stopping(&self) {
-        self.conditions
-            .subscribe()
-            .wait_for(|conditions| conditions.phase != Phase::Running)
-            .await
-            .ok();
+    fn publish_health(&self, now: Now) {
+        let (conditions, pacer) = (self.commands.conditions(), self.commands.pacer());
+        let no_lane = conditions
+            .outage
+            .as_ref()
+            .and_then(|outage| outage.cause.as_ref());
+        let is_held = conditions.hold_until - now.moment >= NOTABLE_HOLD;
+        let paused = (self.link.database.trouble().map(|error| error.to_string()))
+            .or_else(|| no_lane.map(|cause| format!("no lane is up: {cause}")))
+            .or_else(|| is_held.then(|| "Mapier has asked for a pause".to_owned()))
+            .or_else(|| pacer.pause_cause().map(str::to_owned));
+        let lanes_up = self.presence.lanes_up();
+        let health = Health {
+            lanes_up,
+            is_heard: conditions.outage.is_none(),
+            is_listener: self.presence.holds_place(),
+            paused,
+            window: pacer.window(now.stamp),
+            under_way: pacer.under_way(),
+            outbox_problem: None,
+        };
+        self.link.publish(health, self.presence.lane_failure());
     }
 
-    async fn stopped(&self) {
-        self.conditions
-            .subscribe()
-            .wait_for(|conditions| matches!(conditions.phase, Phase::Stopped(_)))
-            .await
-            .ok();
+    fn deadline(&self, now: Now) -> Moment {
+        let of_commands = self.commands.poll_timeout(now);
+        // While a round runs, its end is what lets the next one start.
+        let of_rounds = self.round.is_none().then(|| self.schedule.next_due());
+        let latest = now.moment + Duration::from_secs(1);
+        of_commands
+            .into_iter()
+            .chain(of_rounds)
+            .fold(latest, Moment::min)
     }
 
-    /// Wakes every open command, so it does that only for a real change.
-    fn change_conditions(&self, change: impl FnOnce(&mut Conditions)) {
-        self.conditions.send_if_modified(|conditions| {
-            let before = conditions.clone();
-            change(conditions);
-            *conditions != before
-        });
+    fn now(&self) -> Now {
+        Now {
+            moment: self.clock.now(),
+            stamp: self.link.database.now(),
+        }
     }
+}
 
-    fn now(&self) -> Moment {
-        self.clock.now()
+/// The output of `future`, or never if there is none.
+async fn or_never<T>(future: Option<impl Future<Output = T>>) -> T {
+    match future {
+        Some(future) => future.await,
+        None => pending().await,
     }
 }

@@ -1,45 +1,47 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mapier_stream::{Policy, ResponseStream};
+use mapier_stream::Policy;
+use mapier_stream::http::Method;
 
-use crate::events::Audience;
-use crate::ledger::job::{Kind, job};
-use crate::rules::accounts::{self, Credentials};
-use crate::rules::capture::Topic;
+use super::{Attachment, Client};
+use crate::events::Subscribers;
+use crate::ledger::accounts;
 use crate::tracker::Limits;
-use crate::worker::{Recovery, Worker};
-use crate::{Account, Client, Error, Events, Ledger, Subscription};
+use crate::worker::{Link, MAX_OPEN, Settings, Worker};
+use crate::{Account, Error, Events, Ledger, Subscription};
 
 /// The settings of a [`Client`].
 #[derive(Debug)]
 #[must_use]
 pub struct ClientBuilder {
-    pub(crate) account: Account,
-    pub(crate) ledger: Ledger,
-    pub(crate) limits: Limits,
-    pub(crate) lanes: usize,
-    pub(crate) concurrency: usize,
-    pub(crate) batch_window: usize,
-    pub(crate) recovery: Recovery,
-    pub(crate) topics: Vec<Topic>,
-    pub(crate) audience: Audience,
-    policy: Policy,
+    ledger: Ledger,
+    settings: Settings,
+    subscribers: Subscribers,
+    /// A setting that cannot work, which `connect` reports.
+    mistake: Option<Error>,
 }
 
 impl ClientBuilder {
     pub(super) fn new(account: Account, ledger: Ledger) -> Self {
-        Self {
+        let settings = Settings {
             account,
-            ledger,
+            policy: Policy::default(),
             limits: Limits::default(),
             lanes: 2,
             concurrency: 64,
-            batch_window: 1024,
-            recovery: Recovery::All,
+            max_window: 1024,
+            interval: None,
+            recovers: true,
+            serves_outbox: false,
+            may_listen: true,
             topics: Vec::new(),
-            audience: Audience::default(),
-            policy: Policy::default(),
+        };
+        Self {
+            ledger,
+            settings,
+            subscribers: Subscribers::default(),
+            mistake: None,
         }
     }
 
@@ -48,7 +50,7 @@ impl ClientBuilder {
     /// Without it, resends go on for the [resend window](Self::resend_window), and a settlement is
     /// awaited for 6 minutes from the `202`: Mapier may take 5 to dispatch a command.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.limits.timeout = Some(timeout);
+        self.settings.limits.timeout = Some(timeout);
         self
     }
 
@@ -56,112 +58,138 @@ impl ClientBuilder {
     ///
     /// Mapier does not say how long it remembers a key. A window longer than that can send twice.
     pub fn resend_window(mut self, window: Duration) -> Self {
-        self.limits.resend_window = window;
+        self.settings.limits.resend_window = window;
         self
     }
 
-    /// How long a first attempt waits for a lane before the command is given up as not done; 30 s
-    /// by default. Once a dial has failed, a shorter [`timeout`](Self::timeout) bounds it too.
+    /// Gives a command up once it has waited this long for a lane. By default it waits out the outage.
+    /// Once a dial has failed, a shorter [`timeout`](Self::timeout) bounds a single command's wait too.
     pub fn stream_wait(mut self, wait: Duration) -> Self {
-        self.limits.stream_wait = wait;
+        self.settings.limits.stream_wait = Some(wait);
         self
     }
 
-    /// How long a recorded command may wait for its first attempt before it is given up as not
-    /// done; an hour by default, so that a long outage does not end in a burst of old messages.
+    /// Gives a single command up as not done once it has waited this long while the line sent nothing;
+    /// an hour by default, so that a long outage does not end in a burst of old messages. Rows of a
+    /// batch and of the outbox never go stale.
     pub fn stale_after(mut self, age: Duration) -> Self {
-        self.limits.stale_after = age;
+        self.settings.limits.stale_after = age;
         self
     }
 
     /// How long one POST may take; 30 s by default.
     pub fn request_timeout(mut self, timeout: Duration) -> Self {
-        self.limits.request_timeout = timeout;
+        self.settings.limits.request_timeout = timeout;
         self
     }
 
     /// How many POSTs may be under way at once; 64 by default. A conversation has one at a time.
     pub fn concurrency(mut self, concurrency: usize) -> Self {
-        self.concurrency = concurrency;
+        self.settings.concurrency = concurrency.clamp(1, MAX_OPEN);
         self
     }
 
-    /// How many commands of a [`Client::send_all`] may be unsettled at once; 1,024 by default.
-    ///
-    /// Mapier lets a command expire if it is not dispatched in 30 s. If a batch ends in `expired`
-    /// verdicts, lower this to what the line sends in that time.
+    /// The most commands that this client has under way at once; 1,024 by default. Below that, the
+    /// window follows the line by itself.
     pub fn batch_window(mut self, commands: usize) -> Self {
-        self.batch_window = commands;
+        self.settings.max_window = commands.clamp(1, MAX_OPEN);
         self
     }
 
-    /// How many connections to hold to the response stream; 2 by default. Beside another worker on
-    /// the same ledger, each holds one.
+    /// Starts no more than this many commands in each `period`, evenly spaced, even if the line could
+    /// take more. It bounds this client alone.
+    pub fn rate(mut self, commands: u32, period: Duration) -> Self {
+        self.settings.interval = Some(period / commands.max(1));
+        self
+    }
+
+    /// How many connections to hold to the response stream; 2 by default. A client that can rely on
+    /// a listener holds none.
     pub fn lanes(mut self, lanes: usize) -> Self {
-        self.lanes = lanes;
+        self.settings.lanes = lanes;
+        self
+    }
+
+    /// Whether to take one of the account's two listener places if one is free, and keep lanes open
+    /// for the other workers. That is the default; turn it off in a process that lives for moments.
+    pub fn listener(mut self, may_listen: bool) -> Self {
+        self.settings.may_listen = may_listen;
+        self
+    }
+
+    /// Whether to send the rows of the table `mapier_outbox` and of detached batches; off by default.
+    ///
+    /// The first such worker binds the outbox to its base URL and account. One that does not match
+    /// takes none of those rows, and says so in [`Health::outbox_problem`](crate::Health::outbox_problem).
+    pub fn serve_outbox(mut self, serve: bool) -> Self {
+        self.settings.serves_outbox = serve;
         self
     }
 
     /// Each lane's timeouts and backoff.
     pub fn policy(mut self, policy: Policy) -> Self {
-        self.policy = policy;
+        self.settings.policy = policy;
         self
     }
 
     /// Whether to finish the commands that other clients left open, now and whenever one dies.
     /// That is the default. With `false` the client finishes only the keys that it is given.
     pub fn recover(mut self, recover: bool) -> Self {
-        self.recovery = if recover {
-            Recovery::All
-        } else {
-            Recovery::Own
-        };
+        self.settings.recovers = recover;
         self
     }
 
     /// Stores for this subscription from the very first frame. [`Client::subscribe`] then reads it.
     pub fn subscribe<T>(mut self, subscription: &Subscription<T>) -> Self {
-        self.topics.push(subscription.topic.clone());
+        match subscription.checked_topic() {
+            Ok(topic) => {
+                self.settings
+                    .topics
+                    .retain(|held| held.queue != topic.queue);
+                self.settings.topics.push(topic.clone());
+            }
+            Err(mistake) => self.mistake = Some(mistake),
+        }
         self
     }
 
     /// As [`Client::events`], from the very first.
     pub fn events(&mut self) -> Events {
-        self.audience.everything.subscribe()
+        self.subscribers.everything.subscribe()
     }
 
     /// As [`Client::lane_events`], from the very first.
     pub fn lane_events(&mut self) -> Events {
-        self.audience.lanes.subscribe()
+        self.subscribers.lanes.subscribe()
     }
 
-    /// Joins the ledger, starts to open the stream, and takes over what others left open. It does
-    /// not wait for the stream: [`Client::ready`] does.
+    /// Joins the ledger, opens the stream unless a listener has it, and takes over what others left
+    /// open. It does not wait for the stream: [`Client::ready`] does.
     ///
     /// # Errors
     /// Fails if the ledger cannot be written, or the API key would cross the network unencrypted.
     pub async fn connect(self) -> Result<Client, Error> {
-        let stream = ResponseStream::builder(&self.account)
-            .lanes(self.lanes)
-            .policy(self.policy.clone());
-        let (credentials, recovery) = (Credentials::of(&self.account), self.recovery);
-        let account = self
-            .ledger
-            .run(
-                Kind::Write,
-                job(move |txn| accounts::resolve(txn, &credentials)),
-            )
-            .await?;
-        let stream = stream.start()?;
-        let worker = Worker::new(self, account);
-        let joined = worker.heartbeat();
-        tokio::spawn(Arc::clone(&worker).run(stream));
+        let Self {
+            ledger,
+            settings,
+            subscribers,
+            mistake,
+        } = self;
+        mistake.map_or(Ok(()), Err)?;
+        let service = &settings.account;
+        service
+            .connector()
+            .check(&service.request(Method::GET, "/")?)?;
+        let account = accounts::enter(&ledger.database, service).await?;
+        let (link, messages) = Link::new(Arc::clone(&ledger.database), account, subscribers);
         // From here on, a failure drops the client, and the worker leaves.
-        let client = Client::new(worker);
-        joined.await?;
-        if recovery == Recovery::All {
-            client.worker().recover(recovery).await?;
-        }
+        let client = Client(Arc::new(Attachment {
+            link,
+            ledger,
+            limits: settings.limits,
+            max_window: settings.max_window,
+        }));
+        Worker::start(settings, client.link(), messages).await?;
         Ok(client)
     }
 }

@@ -1,102 +1,462 @@
-//! A worker's own lanes and subscriptions, and its last sight of the other workers. No I/O.
+//! A worker among the others of its account: what it says of itself, and what it last saw of them.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
 use mapier_stream::Moment;
 
-use crate::rules::capture::Topic;
-use crate::rules::coverage::Span;
-use crate::rules::crew::{Crew, Up};
+use super::stream::{LaneChange, ago};
+use super::{Link, Now, Settings};
+use crate::coverage::{self, GapReporter, Hole, Span};
+use crate::database::{Output, Results, Script};
+use crate::key::unique_number;
+use crate::ledger::listeners as tables;
+use crate::ledger::workers::{self, Report};
+use crate::listeners::{HEARTBEAT, LEASE, Listener, Listeners};
+use crate::pacer::{Demand, Pace};
+use crate::record::{AccountId, WorkerId};
 use crate::stamp::Stamp;
 use crate::tracker::Outage;
 
+/// How long a worker whose POST got a 401 uses only lanes of its own, which put its API key to the test.
+const KEY_TEST: Duration = Duration::from_secs(30);
+/// How often a window that keeps changing is written.
+const PACE_EVERY: Duration = Duration::from_millis(250);
+
+pub(super) struct Presence {
+    me: WorkerId,
+    account: AccountId,
+    may_listen: bool,
+    serves_outbox: bool,
+    is_leaving: bool,
+    own: OwnLanes,
+    /// What the ledger holds of this worker, and when it was written.
+    reported: Option<(Report, Moment)>,
+    /// This worker could not renew its lease for a time, so the others may not have either.
+    forgives_until: Moment,
+    tests_key_until: Moment,
+    seen: Seen,
+    outage: Option<Outage>,
+    gaps: GapReporter,
+}
+
 #[derive(Default)]
-pub(crate) struct Presence {
-    pub(super) topics: Vec<Topic>,
-    pub(super) has_left: bool,
-    /// When each open lane opened.
-    lanes: BTreeMap<usize, Instant>,
-    up_since: Option<Instant>,
-    /// A time with a lane up that has ended and is not yet reported.
-    pub(super) was_up: Option<(Instant, Instant)>,
-    outage: Outage,
-    was_covered: bool,
-    pub(super) crew: Arc<Crew>,
-    crew_topics: Vec<Topic>,
-    /// `None` before the first sight of the crew, whose gaps are not news.
-    known_gaps: Option<Vec<Span>>,
+struct OwnLanes {
+    up: usize,
+    /// Why the last lane went down.
+    failure: Option<String>,
+    /// The span that runs while a lane is up.
+    open: Option<Span>,
+    /// Spans that have ended and are not yet stored so.
+    closed: Vec<Span>,
+    first_up_at: Option<Stamp>,
+    has_changed: bool,
+}
+
+/// The other workers, as of the last round that looked.
+struct Seen {
+    listeners: Listeners,
+    /// Decided when the listeners are read, so that an old sight of them opens no lane.
+    needs_own_lanes: bool,
+    is_relied_on: bool,
+    has_silent_worker: bool,
+    /// Their demands, if they were read after this worker's own was written.
+    demands: Option<(Vec<Demand>, Moment)>,
+    pace: Pace,
+    holes: Vec<Hole>,
+}
+
+/// What a round is to do for this part.
+pub(super) struct Duties {
+    pub(super) demand: Demand,
+    pub(super) pace: Pace,
+    /// All that was heard before this is stored by the round.
+    pub(super) heard_until: Stamp,
+    /// Whether to renew the leases, and to look at the listeners.
+    pub(super) is_heartbeat: bool,
+    pub(super) wants_gaps: bool,
+}
+
+/// This part of a round.
+pub(super) struct Look {
+    report: Report,
+    renewed_at: Option<Moment>,
+    closed_spans: usize,
+    is_heartbeat: bool,
+    asks_for_place: bool,
+    places: Output,
+    relying: Output,
+    silent: Output,
+    spans: Output,
+    demands: Output,
+    pace: Output,
 }
 
 impl Presence {
-    pub(super) fn handle_lane_up(&mut self, lane: usize, at: Instant) {
-        self.lanes.insert(lane, at);
-        self.up_since.get_or_insert(at);
-    }
-
-    pub(super) fn handle_lane_down(&mut self, lane: usize, up_until: Instant, cause: &str) {
-        self.lanes.remove(&lane);
-        self.outage.cause = Some(cause.to_owned());
-        if let Some(since) = self.up_since.take_if(|_| self.lanes.is_empty()) {
-            self.was_up = Some((since, up_until));
+    pub(super) fn new(link: &Link, settings: &Settings) -> Self {
+        Self {
+            me: link.id,
+            account: link.account.id,
+            may_listen: settings.may_listen,
+            serves_outbox: settings.serves_outbox,
+            is_leaving: false,
+            own: OwnLanes::default(),
+            reported: None,
+            forgives_until: Moment::ZERO,
+            tests_key_until: Moment::ZERO,
+            seen: Seen {
+                listeners: Listeners::new(link.id, Vec::new()),
+                needs_own_lanes: false,
+                is_relied_on: true,
+                has_silent_worker: false,
+                demands: None,
+                pace: Pace::default(),
+                holes: Vec::new(),
+            },
+            outage: Some(Outage::default()),
+            gaps: GapReporter::default(),
         }
     }
 
-    /// A lane that died in silence shows only later that there was a gap.
-    pub(super) fn handle_gap(&mut self, start: Instant, end: Instant) {
-        if let Some(since) = self.up_since.filter(|since| *since < start) {
-            self.was_up = Some((since, start));
-            self.up_since = Some(end);
+    pub(super) fn handle_lane(&mut self, now: Now, change: &LaneChange) {
+        match change {
+            LaneChange::Up { lanes_up, .. } => {
+                (self.own.up, self.own.failure) = (*lanes_up, None);
+                self.own.open_span(now.stamp, self.may_listen);
+            }
+            LaneChange::Down {
+                lanes_up: 0,
+                silent_for,
+                reason,
+                ..
+            } => {
+                (self.own.up, self.own.failure) = (0, Some(reason.clone()));
+                self.own.close_span(now.stamp - *silent_for);
+            }
+            LaneChange::Down { lanes_up, .. } => self.own.up = *lanes_up,
+            LaneChange::Gap(gap) => {
+                let (from, to) = (now.stamp - ago(gap.from), now.stamp - ago(gap.to));
+                if self.own.open.is_some_and(|span| span.started_at < from) {
+                    self.own.close_span(from);
+                    self.own.open_span(to, self.may_listen);
+                }
+            }
         }
     }
 
-    /// Returns the gaps that have ended and were not known.
-    pub(super) fn handle_crew(&mut self, crew: Arc<Crew>, now: Stamp) -> Vec<Span> {
-        let gaps: Vec<_> = crew
-            .gaps(now)
-            .into_iter()
-            .filter(|gap| gap.1 < now)
-            .collect();
-        let known = self.known_gaps.as_ref().unwrap_or(&gaps);
-        let news = gaps
-            .iter()
-            .copied()
-            .filter(|gap| !known.iter().any(|known| known.overlaps(*gap)))
-            .collect();
-        self.known_gaps = Some(gaps);
-        self.crew_topics = crew.topics(now).cloned().collect();
-        self.crew = crew;
-        news
+    /// This worker has no stream any more.
+    pub(super) fn handle_lanes_closed(&mut self, now: Now) {
+        (self.own.up, self.own.failure) = (0, None);
+        self.own.close_span(now.stamp);
     }
 
-    pub(super) fn up(&self) -> Option<Up<Instant>> {
-        Some(Up {
-            since: self.up_since?,
-            newest: *self.lanes.values().max()?,
-        })
+    pub(super) fn doubt_api_key(&mut self, now: Now) {
+        self.tests_key_until = now.moment + KEY_TEST;
     }
 
-    /// The outage as of `now`, if there is one.
-    ///
-    /// Another worker's lane will do only once this one's has failed: that worker may be about to leave.
-    pub(super) fn outage(&mut self, worker: i64, now: Moment) -> Option<Outage> {
-        let is_covered = self.up_since.is_some()
-            || (self.outage.cause.is_some() && self.crew.has_lane_besides(worker));
-        if std::mem::replace(&mut self.was_covered, is_covered) {
-            self.outage.since = Some(now);
+    pub(super) fn begin_to_leave(&mut self) {
+        (self.is_leaving, self.own.has_changed) = (true, true);
+    }
+
+    pub(super) fn wants_lanes(&self, now: Now) -> bool {
+        self.seen.needs_own_lanes || now.moment < self.tests_key_until
+    }
+
+    /// Whether the others can do without this worker's lanes.
+    pub(super) fn may_close_lanes(&self) -> bool {
+        self.own.up == 0 || !self.seen.is_relied_on
+    }
+
+    /// The outage as of `now`, if a settlement would not be heard.
+    pub(super) fn outage(&mut self, now: Now) -> Option<Outage> {
+        let listeners = &self.seen.listeners;
+        // A listener that is new or leaving will do only once this worker's own lanes have failed.
+        let by_another = listeners.can_rely(now.stamp)
+            || (self.own.failure.is_some() && listeners.is_another_hearing(now.stamp));
+        let is_heard = self.own.up > 0 || (by_another && now.moment >= self.tests_key_until);
+        let since = self
+            .outage
+            .as_ref()
+            .map_or(Some(now.moment), |outage| outage.since);
+        self.outage = (!is_heard).then(|| Outage {
+            since,
+            cause: self.own.failure.clone(),
+        });
+        self.outage.clone()
+    }
+
+    pub(super) fn has_been_heard(&self, now: Now) -> bool {
+        self.outage
+            .as_ref()
+            .is_none_or(|outage| outage.since.is_some())
+            || self.seen.listeners.is_another_hearing(now.stamp)
+    }
+
+    pub(super) fn lanes_up(&self) -> usize {
+        self.own.up
+    }
+
+    pub(super) fn lane_failure(&self) -> Option<&str> {
+        self.own.failure.as_deref()
+    }
+
+    pub(super) fn listening_since(&self) -> Option<Stamp> {
+        self.own.open.map(|span| span.started_at)
+    }
+
+    pub(super) fn holds_place(&self) -> bool {
+        self.seen.listeners.holds_place()
+    }
+
+    /// Whether a worker that has been silent may be taken for gone.
+    pub(super) fn may_judge(&self, now: Now) -> bool {
+        let is_own_lease_good = self
+            .reported
+            .is_none_or(|(_, at)| now.moment - at < LEASE - HEARTBEAT);
+        is_own_lease_good && now.moment >= self.forgives_until
+    }
+
+    pub(super) fn has_silent_worker(&self) -> bool {
+        self.seen.has_silent_worker
+    }
+
+    /// The demands of the other workers, if they are fit to start commands by.
+    pub(super) fn peers(&self, now: Now) -> Option<&[Demand]> {
+        let (demands, read_at) = self.seen.demands.as_ref()?;
+        (now.moment - *read_at < HEARTBEAT).then_some(demands)
+    }
+
+    /// Whether the ledger is behind on what this worker has to say.
+    pub(super) fn has_news(&self, demand: Demand, pace: &Pace) -> bool {
+        self.own.has_changed
+            || self
+                .reported
+                .is_none_or(|(report, _)| report != self.report(demand))
+            || pace.pause.changed_at > self.seen.pace.pause.changed_at
+    }
+
+    fn report(&self, demand: Demand) -> Report {
+        Report {
+            demand,
+            serves_outbox: self.serves_outbox,
+            needs_lane: self.own.up == 0 && !self.is_leaving,
         }
-        (!is_covered).then(|| self.outage.clone())
     }
 
-    /// Whether some queue takes events of this name, and since when this worker has been listening.
-    pub(super) fn interest_in(&self, name: &str) -> (bool, Option<Instant>) {
-        (
-            self.topics
-                .iter()
-                .chain(&self.crew_topics)
-                .any(|topic| topic.takes_event(name)),
-            self.up_since,
-        )
+    fn listener(&self, now: Now, heard_until: Stamp) -> Listener {
+        Listener {
+            worker: self.me,
+            since: now.stamp,
+            heard_until,
+            has_lane: self.own.up > 0,
+            is_leaving: self.is_leaving,
+        }
+    }
+
+    pub(super) fn write(&mut self, script: &mut Script, now: Now, duties: &Duties) -> Look {
+        let (account, report) = (self.account, self.report(duties.demand));
+        let is_heartbeat = std::mem::take(&mut self.own.has_changed) || duties.is_heartbeat;
+        let renews = is_heartbeat || self.reported.is_none_or(|(reported, _)| reported != report);
+        if renews {
+            script.write(workers::renew(account, &report, now.stamp));
+        }
+        let asks_for_place = is_heartbeat && self.wants_place(now);
+        if asks_for_place {
+            tables::take_place(script, account, &self.listener(now, duties.heard_until));
+        }
+        if is_heartbeat {
+            self.write_lanes(script, now, duties.heard_until);
+        }
+        let (window, known) = (duties.pace.window, &self.seen.pace);
+        if duties
+            .pace
+            .pause
+            .changed_at
+            .supersedes(known.pause.changed_at, now.stamp)
+            || window.measured_at.supersedes(
+                known.window.measured_at + PACE_EVERY,
+                now.stamp + PACE_EVERY,
+            )
+        {
+            script.write(workers::store_pace(account, &duties.pace));
+        }
+
+        let mut read_if = |is_wanted: bool, statement| {
+            if is_wanted {
+                script.read(statement)
+            } else {
+                Output::Empty
+            }
+        };
+        let is_active = !duties.demand.is_idle();
+        Look {
+            report,
+            renewed_at: renews.then_some(now.moment),
+            closed_spans: if is_heartbeat {
+                self.own.closed.len()
+            } else {
+                0
+            },
+            is_heartbeat,
+            asks_for_place,
+            places: read_if(is_heartbeat, tables::select_places(account)),
+            relying: read_if(
+                is_heartbeat && self.is_leaving,
+                workers::select_relying(account, self.me, now.stamp),
+            ),
+            silent: read_if(
+                is_heartbeat,
+                workers::select_silent(account, now.stamp - LEASE),
+            ),
+            spans: read_if(
+                is_heartbeat && (duties.wants_gaps || self.reported.is_none()),
+                tables::select_spans(account),
+            ),
+            demands: read_if(
+                is_active,
+                workers::select_demands(account, self.me, now.stamp),
+            ),
+            pace: read_if(is_active || is_heartbeat, workers::select_pace(account)),
+        }
+    }
+
+    fn wants_place(&self, now: Now) -> bool {
+        self.may_listen
+            && !self.is_leaving
+            && self.may_judge(now)
+            && self.seen.listeners.has_place_to_take(now.stamp)
+    }
+
+    fn write_lanes(&self, script: &mut Script, now: Now, heard_until: Stamp) {
+        if self.holds_place() {
+            script.write(tables::renew_place(
+                self.account,
+                &self.listener(now, heard_until),
+            ));
+        }
+        let open = self.own.open.map(|span| Span {
+            ended_at: heard_until.max(span.started_at),
+            ..span
+        });
+        script.write(tables::store_spans(
+            self.account,
+            self.own.closed.iter().copied().chain(open),
+        ));
+    }
+
+    /// Returns the gaps that are news.
+    pub(super) fn finish(&mut self, look: &Look, results: &mut Results, now: Now) -> Vec<Hole> {
+        if let Some(renewed_at) = look.renewed_at {
+            if self
+                .reported
+                .is_some_and(|(_, at)| now.moment - at >= LEASE - HEARTBEAT / 2)
+            {
+                self.forgives_until = now.moment + LEASE;
+            }
+            self.reported = Some((look.report, renewed_at));
+        }
+        self.own.closed.drain(..look.closed_spans);
+        self.seen.demands = (!look.report.demand.is_idle()).then(|| {
+            (
+                results.decode(look.demands, workers::decode_demand),
+                now.moment,
+            )
+        });
+        if let Some(pace) = results.decode(look.pace, workers::decode_pace).pop() {
+            self.seen.pace = pace;
+        }
+        if look.is_heartbeat {
+            self.finish_heartbeat(look, results, now);
+        }
+        if matches!(look.spans, Output::Empty) {
+            return Vec::new();
+        }
+        let spans = results.decode(look.spans, tables::decode_span);
+        self.seen.holes = coverage::holes(&spans, results.now);
+        if self.may_judge(now) {
+            self.gaps.news(&spans, results.now)
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn finish_heartbeat(&mut self, look: &Look, results: &mut Results, now: Now) {
+        let listeners = Listeners::new(
+            self.me,
+            results.decode(look.places, tables::decode_listener),
+        );
+        let can_rely = listeners.can_rely(results.now);
+        if self.may_judge(now) {
+            self.seen.needs_own_lanes = listeners.holds_place() || !can_rely;
+        }
+        if !matches!(look.relying, Output::Empty) {
+            self.seen.is_relied_on = !can_rely && !results.take(look.relying).is_empty();
+        }
+        self.seen.has_silent_worker = !results.take(look.silent).is_empty();
+        self.seen.listeners = listeners;
+        // A place that has just come free is taken at once, not a heartbeat later.
+        self.own.has_changed |= !look.asks_for_place && self.wants_place(now);
+    }
+
+    /// The round failed, so what it carried is still to be said.
+    pub(super) fn handle_failure(&mut self) {
+        self.own.has_changed = true;
+    }
+
+    pub(super) fn shared_pace(&self) -> &Pace {
+        &self.seen.pace
+    }
+
+    pub(super) fn holes(&self) -> &[Hole] {
+        &self.seen.holes
+    }
+
+    /// Whether a gap was over before this worker's own stream could report it.
+    pub(super) fn was_before_own_lanes(&self, hole: Hole) -> bool {
+        self.own.first_up_at.is_none_or(|up_at| hole.to <= up_at)
+    }
+
+    /// The last words of a worker whose lanes are closed.
+    pub(super) fn write_farewell(&self, script: &mut Script, now: Now, pace: &Pace) {
+        script.write(workers::delete(self.me));
+        self.write_lanes(script, now, now.stamp);
+        script.write(tables::delete_old_spans(
+            self.account,
+            self.may_listen,
+            now.stamp,
+        ));
+        let known = &self.seen.pace;
+        if pace.window.measured_at > known.window.measured_at
+            || pace.pause.changed_at > known.pause.changed_at
+        {
+            script.write(workers::store_pace(self.account, pace));
+        }
+    }
+}
+
+impl OwnLanes {
+    fn open_span(&mut self, at: Stamp, may_listen: bool) {
+        if self.open.is_none() {
+            let id = unique_number();
+            self.open = Some(Span {
+                id,
+                may_listen,
+                started_at: at,
+                ended_at: at,
+                is_open: true,
+            });
+            self.first_up_at.get_or_insert(at);
+            self.has_changed = true;
+        }
+    }
+
+    fn close_span(&mut self, at: Stamp) {
+        if let Some(span) = self.open.take() {
+            self.closed.push(Span {
+                ended_at: at.max(span.started_at),
+                is_open: false,
+                ..span
+            });
+            self.has_changed = true;
+        }
     }
 }

@@ -1,151 +1,263 @@
-//! A worker's life in the background: its lease, recovery, tidying, and its end.
+//! The part of a round that no command asks for: claiming what has no owner, and tidying.
 
-use std::convert::Infallible;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use mapier_stream::ResponseStream;
-use tokio::time::{sleep, timeout};
+use mapier_stream::Moment;
+use tokio::sync::oneshot;
 
-use super::listen::Listener;
-use super::{Worker, drive};
-use crate::ledger::job::{Answer, Kind, job};
-use crate::ledger::txn::Txn;
-use crate::rules::record::Owner;
-use crate::rules::{items, progress, settlements};
-use crate::tracker::Phase;
-use crate::{Error, Event, Handle, LedgerError, Reason, lock};
+use super::commands::Commands;
+use super::{Link, MAX_OPEN, Now, Settings};
+use crate::database::{Output, Results, Script};
+use crate::ledger::claims::{self, Claim};
+use crate::ledger::columns::ClaimGroup;
+use crate::ledger::load::Loaded;
+use crate::ledger::subscriptions::{self, Topic};
+use crate::ledger::{items, listeners, settlements, workers};
+use crate::listeners::LEASE;
+use crate::record::{AccountId, WorkerId};
+use crate::stamp::Stamp;
+use crate::{Handle, LedgerError};
 
-/// How often to look for workers that have died.
-const TICK: Duration = Duration::from_secs(1);
-/// Keeps workers that answer each other's changes from doing so in a tight loop.
-const LEAST_PAUSE: Duration = Duration::from_millis(20);
-/// How often to tidy, and to look for orphans that no departure announced.
+/// How often to tidy, and to look for what a worker has left behind unnoticed.
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
-/// How long a stopped worker waits for its commands to write their last step.
-const LAST_STEPS: Duration = Duration::from_secs(5);
+/// How many waiting commands of one group a worker holds at most, and how many bytes of them.
+const MAX_HELD: usize = 1024;
+const MAX_HELD_BYTES: usize = 64 << 20;
+/// A claim for fewer commands than this waits until more fit.
+const LEAST_CLAIM: usize = 16;
 
-/// Whose orphans a worker finishes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Recovery {
-    /// Only commands that it recorded itself in a commit that seemed to fail.
-    Own,
-    All,
+type RecoveryRequest = oneshot::Sender<Result<Vec<Handle>, LedgerError>>;
+
+pub(super) struct Upkeep {
+    me: WorkerId,
+    account: AccountId,
+    recovers: bool,
+    serves_outbox: bool,
+    is_long_running: bool,
+    concurrency: usize,
+    topics: Vec<Topic>,
+    letting_go: Vec<oneshot::Sender<()>>,
+    sweep_at: Moment,
+    /// The groups in which more commands are likely to wait.
+    promising: Vec<ClaimGroup>,
+    recovery_requests: Vec<RecoveryRequest>,
 }
 
-impl Worker {
-    /// Runs until the worker has stopped and left.
-    pub(crate) async fn run(self: Arc<Self>, stream: ResponseStream) {
-        let winding_up = || async {
-            tokio::select! {
-                () = self.stopped() => {}
-                () = self.drained() => self.advance(Phase::Stopped(Reason::ShutDown)),
-            }
-            timeout(LAST_STEPS, self.commands.idle()).await.ok();
-        };
-        // The lanes stay open to the last, for the sake of the other workers too.
-        let listen = async {
-            let reason = Listener::new(Arc::clone(&self))
-                .run(stream, winding_up())
-                .await;
-            self.advance(Phase::Stopped(reason));
-            winding_up().await;
-        };
-        tokio::select! {
-            () = listen => {}
-            // A flood, or a ledger that takes nothing, must not keep the worker for ever.
-            () = async { self.stopped().await; sleep(2 * LAST_STEPS).await } => {}
-            never = self.keep_up() => match never {},
+/// What a round may do for this part.
+#[derive(Clone, Copy)]
+pub(super) struct Occasion {
+    pub(super) is_heartbeat: bool,
+    pub(super) is_poll: bool,
+    /// Whether this worker is fit to take silent ones for gone.
+    pub(super) may_judge: bool,
+    pub(super) has_silent_worker: bool,
+}
+
+/// This part of a round.
+pub(super) struct Chores {
+    claims: Vec<(Claim, Output)>,
+    recovery_request: Option<RecoveryRequest>,
+    is_sweep: bool,
+    releases: bool,
+    left_behind: Output,
+    forgotten: Output,
+}
+
+impl Upkeep {
+    pub(super) fn new(link: &Link, settings: &Settings) -> Self {
+        Self {
+            me: link.id,
+            account: link.account.id,
+            recovers: settings.recovers,
+            serves_outbox: settings.serves_outbox,
+            is_long_running: settings.may_listen
+                || settings.recovers
+                || !settings.topics.is_empty(),
+            concurrency: settings.concurrency,
+            topics: settings.topics.clone(),
+            letting_go: Vec::new(),
+            sweep_at: Moment::ZERO,
+            promising: Vec::new(),
+            recovery_requests: Vec::new(),
         }
-        let left = self.leave().await;
+    }
+
+    pub(super) fn hold(&mut self, topic: Topic) {
+        self.topics.retain(|held| held.queue != topic.queue);
+        self.topics.push(topic);
+        self.is_long_running = true;
+    }
+
+    pub(super) fn let_go(&mut self, topic: &Topic, answer: oneshot::Sender<()>) {
+        self.topics.retain(|held| held.queue != topic.queue);
+        self.letting_go.push(answer);
+    }
+
+    /// Called between rounds, when none can still renew a topic that was let go.
+    pub(super) fn confirm_letting_go(&mut self) {
+        for answer in self.letting_go.drain(..) {
+            answer.send(()).ok();
+        }
+    }
+
+    pub(super) fn request_recovery(&mut self, answer: RecoveryRequest) {
+        self.recovery_requests.push(answer);
+    }
+
+    pub(super) fn expect_commands(&mut self) {
+        self.promising = vec![ClaimGroup::Outbox, ClaimGroup::Detached];
+    }
+
+    pub(super) fn is_urgent(&self) -> bool {
+        !self.recovery_requests.is_empty()
+    }
+
+    /// The claims that are worth making now.
+    pub(super) fn claims(&self, now: Now, commands: &Commands, occasion: Occasion) -> Vec<Claim> {
+        let claim =
+            |group, due_before, limit| Claim::new(self.account, self.me, group, due_before, limit);
+        let is_promising = |group| self.promising.contains(&group);
+        let mut claims = Vec::new();
+        let room = (2 * MAX_OPEN).saturating_sub(commands.len());
+        if !self.recovery_requests.is_empty() {
+            claims.push(claim(ClaimGroup::Recovery, Stamp(i64::MAX), MAX_OPEN));
+        } else if self.recovers
+            && (occasion.is_heartbeat || is_promising(ClaimGroup::Recovery))
+            && room >= MAX_HELD
         {
-            let ended = self.check_running();
-            let mut audience = lock(&self.audience);
-            if let Err(error @ (Error::Unauthenticated | Error::StreamEnded { .. })) = ended {
-                audience.tell_all(Event::Ended(error));
-            }
-            audience.everything.close();
-            audience.lanes.close();
+            claims.push(claim(ClaimGroup::Recovery, Stamp(i64::MAX), MAX_HELD));
         }
-        self.left.send_replace(Some(left));
-    }
-
-    async fn drained(&self) {
-        self.stopping().await;
-        while !(self.commands.is_idle() && self.deliveries.is_idle()) {
-            self.deliveries.idle().await;
-            self.commands.idle().await;
-        }
-    }
-
-    async fn keep_up(self: &Arc<Self>) -> Infallible {
-        let mut crew_changes = self.ledger.crew_changes();
-        let (mut swept_at, mut recovered_after) = (None::<Instant>, None);
-        loop {
-            sleep(LEAST_PAUSE).await;
-            tokio::select! {
-                () = sleep(TICK) => {}
-                _ = crew_changes.changed() => {}
-            }
-            // A failure is reported by the ledger itself, and the next round tries again.
-            if self.heartbeat().await.is_err() || self.check_running().is_err() {
+        for group in [ClaimGroup::Outbox, ClaimGroup::Detached] {
+            if !self.serves_outbox || !(occasion.is_poll || is_promising(group)) {
                 continue;
             }
-            let departures = Some(lock(&self.presence).crew.departures);
-            let is_sweep_due = swept_at.is_none_or(|at| at.elapsed() >= SWEEP_EVERY);
-            if is_sweep_due || recovered_after != departures {
-                let recovered = self.recover(self.recovery).await;
-                recovered_after =
-                    departures.filter(|_| recovered.is_ok_and(|(_, is_complete)| is_complete));
+            // Enough to start the next round's attempts, and no more, so that other workers get theirs.
+            let enough = 2 * commands.pacer().window(now.stamp).min(self.concurrency);
+            let lacking = enough.saturating_sub(commands.ready_in(group));
+            if 2 * lacking < enough && !occasion.is_heartbeat {
+                continue;
             }
-            if is_sweep_due && matches!(self.tidy().await, Ok(false)) {
-                swept_at = Some(Instant::now());
+            let held = commands.held_in(group);
+            let room = if held.bytes < MAX_HELD_BYTES {
+                MAX_HELD.saturating_sub(held.count).min(room)
+            } else {
+                0
+            };
+            if 2 * lacking >= enough && room >= LEAST_CLAIM {
+                claims.push(claim(group, now.stamp, lacking.min(room)));
+            } else if let Some(earliest) = held.earliest.filter(|_| occasion.is_heartbeat) {
+                // What it holds may be waiting for an earlier command that has lost its owner.
+                claims.push(claim(group, earliest.min(now.stamp), LEAST_CLAIM));
+            }
+        }
+        claims
+    }
+
+    /// The writes that come before those of the commands.
+    pub(super) fn write_subscriptions(&self, script: &mut Script, now: Now) {
+        if self.is_sweep_due(now) {
+            subscriptions::hold(script, self.account, self.me, &self.topics, now.stamp);
+        }
+    }
+
+    pub(super) fn write(
+        &mut self,
+        script: &mut Script,
+        now: Now,
+        claims: Vec<Claim>,
+        occasion: Occasion,
+    ) -> Chores {
+        let recovery_request = self.recovery_requests.pop().filter(|_| !claims.is_empty());
+        let is_sweep = self.is_sweep_due(now);
+        let is_called_for = is_sweep
+            || recovery_request.is_some()
+            || (occasion.is_heartbeat && occasion.has_silent_worker);
+        let releases = is_called_for && occasion.may_judge;
+        if releases {
+            script.write(workers::delete_gone(now.stamp));
+            script.write(claims::release_abandoned(
+                now.stamp - LEASE,
+                now.stamp + 10 * LEASE,
+            ));
+            script.write(items::release_abandoned(now.stamp));
+        }
+        let claims = claims.into_iter().map(|claim| {
+            script.write(claim.take());
+            (claim, script.read(claim.select_taken()))
+        });
+        let claims = claims.collect();
+        let (mut left_behind, mut forgotten) = (Output::Empty, Output::Empty);
+        if is_sweep {
+            script.write(listeners::delete_old_spans(self.account, true, now.stamp));
+            forgotten = items::tidy(script, self.account, now.stamp);
+            settlements::evict(script, now.stamp);
+            left_behind = script.read(settlements::select_left_behind(self.account));
+        }
+        Chores {
+            claims,
+            recovery_request,
+            is_sweep,
+            releases,
+            left_behind,
+            forgotten,
+        }
+    }
+
+    pub(super) fn finish(
+        &mut self,
+        mut chores: Chores,
+        results: &mut Results,
+        now: Now,
+        commands: &mut Commands,
+        link: &Link,
+    ) {
+        for (claim, taken) in chores.claims {
+            let taken: Vec<_> = Loaded::decode_all(results.take(taken)).collect();
+            self.promising.retain(|group| *group != claim.group);
+            self.promising
+                .extend((!taken.is_empty()).then_some(claim.group));
+            let handles = commands.handle_claimed(now, taken);
+            if let Some(answer) = chores.recovery_request.take() {
+                answer.send(Ok(handles)).ok();
+            }
+        }
+        if chores.releases {
+            link.items_changed.send_replace(());
+        }
+        if chores.is_sweep {
+            let has_more = results.take(chores.forgotten).len() == items::FORGOTTEN_AT_ONCE;
+            self.sweep_at = now.moment
+                + if has_more {
+                    Duration::ZERO
+                } else {
+                    SWEEP_EVERY
+                };
+        }
+        commands.handle_matches(
+            now,
+            settlements::decode_matches(results.take(chores.left_behind)),
+        );
+    }
+
+    /// `error` is set once the ledger's patience has ended.
+    pub(super) fn handle_failure(&mut self, chores: Chores, error: Option<&LedgerError>) {
+        self.recovery_requests.extend(chores.recovery_request);
+        if let Some(error) = error {
+            for answer in self.recovery_requests.drain(..) {
+                answer.send(Err(error.clone())).ok();
             }
         }
     }
 
-    /// Takes over as many orphans as there is room for. Also says whether that was all of them.
-    pub(crate) fn recover(self: &Arc<Self>, recovery: Recovery) -> Answer<(Vec<Handle>, bool)> {
-        let worker = Arc::clone(self);
-        let take_over = job(move |txn| {
-            let is_live = |txn: &mut Txn<'_>, owner: Owner| {
-                Ok((recovery == Recovery::Own && owner.0 != worker.id)
-                    || worker.is_live(txn, owner)?)
-            };
-            let room = worker.room_for_orphans.available_permits();
-            let mut taken = Vec::new();
-            for orphan in progress::orphans(txn, &worker.account.id, room, &is_live)? {
-                let claim = worker.commands.claim();
-                let entry = progress::take_over(txn, orphan, claim.owner(), &is_live)?;
-                taken.push((
-                    txn.watch(&entry),
-                    entry,
-                    claim,
-                    Arc::clone(&worker.room_for_orphans)
-                        .try_acquire_owned()
-                        .ok(),
-                ));
-            }
-            let is_complete = taken.len() < room;
-            Ok((taken, is_complete))
-        });
-        let worker = Arc::clone(self);
-        self.ledger.run_then(Kind::Write, take_over, move |taken| {
-            let (taken, is_complete) = taken?;
-            let handles = taken.into_iter().map(|(watched, entry, claim, room)| {
-                drive::start(&worker, entry, watched, claim, room)
-            });
-            Ok((handles.collect(), is_complete))
-        })
+    /// Frees what a worker that leaves still has.
+    pub(super) fn write_farewell(&self, script: &mut Script, now: Now) {
+        subscriptions::hold(script, self.account, self.me, &self.topics, now.stamp);
+        script.write(claims::release_own(self.me));
+        script.write(items::release_abandoned(now.stamp));
+        settlements::evict(script, now.stamp);
     }
 
-    /// Returns whether there is more to do.
-    async fn tidy(&self) -> Result<bool, LedgerError> {
-        let account = self.account.id.clone();
-        let tidy = job(move |txn| {
-            settlements::evict(txn, &account)?;
-            items::forget_finished(txn)
-        });
-        self.ledger.run(Kind::Write, tidy).await
+    fn is_sweep_due(&self, now: Now) -> bool {
+        self.is_long_running && now.moment >= self.sweep_at
     }
 }

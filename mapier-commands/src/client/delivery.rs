@@ -1,0 +1,146 @@
+use std::fmt;
+use std::ops::Deref;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mapier_stream::{Backoff, Exponential};
+
+use super::decisions::Decisions;
+use crate::ledger::items::{Decision, Item};
+use crate::worker::DeliveryGuard;
+use crate::{Client, Command, Error, Handle, InboundMessage, LedgerError};
+
+/// How long the item of a dropped delivery rests.
+const REDELIVERY: Exponential = Exponential::new(Duration::from_secs(1), Duration::from_secs(60));
+
+/// An item of a [`Queue`](crate::Queue), leased to this worker. It derefs to the item.
+///
+/// Dropping it gives the item back, to be offered again after a pause that grows with each try.
+#[must_use = "an item that is not acknowledged is offered again"]
+pub struct Delivery<T> {
+    value: T,
+    held: Held,
+    client: Client,
+}
+
+impl<T> Delivery<T> {
+    pub(super) fn new(value: T, held: Held, client: Client) -> Self {
+        Self {
+            value,
+            held,
+            client,
+        }
+    }
+
+    /// `evt_` and 32 hexadecimal digits: the same on every try, in every worker.
+    pub fn id(&self) -> &str {
+        &self.held.item.event_id
+    }
+
+    /// How often the item has been delivered, this time included.
+    pub fn tries(&self) -> u32 {
+        self.held.item.tries
+    }
+
+    /// When the item was stored.
+    pub fn stored_at(&self) -> Timestamp {
+        self.held.item.stored_at.into()
+    }
+
+    /// Ends the item and erases its content. Returns `false` if the lease had been lost, so that
+    /// another worker may have handled it too.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be written now. The acknowledgement is written when it can be.
+    pub async fn ack(self) -> Result<bool, LedgerError> {
+        self.held.end(Decision::Acknowledge).await
+    }
+
+    /// Gives the item back, to be offered again after `delay`. Returns whether the lease was still held.
+    ///
+    /// # Errors
+    /// As for [`ack`](Self::ack).
+    pub async fn retry_after(self, delay: Duration) -> Result<bool, LedgerError> {
+        self.held.end(Decision::RetryAfter(delay)).await
+    }
+
+    /// Starts the lease afresh. Returns `false` if the item has been offered to another.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be written.
+    pub fn renew(&self) -> impl Future<Output = Result<bool, LedgerError>> + use<T> {
+        self.held.decide(Decision::Renew(self.held.term))
+    }
+}
+
+impl Delivery<InboundMessage<'static>> {
+    /// Answers the message, once, however often it is delivered. See [`Client::reply`].
+    ///
+    /// # Errors
+    /// As for [`Client::send`].
+    pub async fn reply(&self, command: Command) -> Result<Handle, Error> {
+        self.reply_in_slot(0, command).await
+    }
+
+    /// A further reply: each slot is sent once. [`reply`](Self::reply) uses slot 0.
+    ///
+    /// # Errors
+    /// As for [`Client::send`].
+    pub async fn reply_in_slot(&self, slot: u32, command: Command) -> Result<Handle, Error> {
+        self.client
+            .reply(self.value.external_id().unwrap_or(self.id()), slot, command)
+            .await
+    }
+}
+
+impl<T> Deref for Delivery<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Delivery<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery")
+            .field("id", &self.id())
+            .field("tries", &self.tries())
+            .field("item", &self.value)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A lease, which is given back when it is dropped.
+pub(super) struct Held {
+    pub(super) item: Item,
+    pub(super) lease: i64,
+    pub(super) term: Duration,
+    pub(super) decisions: Decisions,
+    /// `None` once the lease has been ended.
+    pub(super) guard: Option<DeliveryGuard>,
+}
+
+impl Held {
+    async fn end(mut self, decision: Decision) -> Result<bool, LedgerError> {
+        let answer = self.decide(decision);
+        self.guard = None;
+        answer.await
+    }
+
+    fn decide(
+        &self,
+        decision: Decision,
+    ) -> impl Future<Output = Result<bool, LedgerError>> + use<> {
+        self.decisions.submit(self.item.row, self.lease, decision)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if self.guard.is_some() {
+            let pause = REDELIVERY.delay(self.item.tries.saturating_sub(1), fastrand::f64());
+            drop(self.decide(Decision::RetryAfter(pause)));
+        }
+    }
+}

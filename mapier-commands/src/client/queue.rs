@@ -1,0 +1,232 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use super::decisions::Decisions;
+use super::delivery::Held;
+use crate::database::{Row, Script, Statement, unreadable};
+use crate::ledger::items::{self, Item, Lease, QueueName};
+use crate::ledger::subscriptions::{self, Source};
+use crate::worker::Message;
+use crate::{Client, Delivery, Error, LedgerError, Subscription};
+
+/// How often an idle queue looks for what other processes have stored.
+const POLL_EVERY: Duration = Duration::from_millis(100);
+const MAX_BATCH: usize = 1000;
+
+/// A durable queue in the ledger: the inbox, the feed of verdicts, or any events.
+///
+/// Each item goes to one subscriber at a time, and is offered again until it is acknowledged: after
+/// its lease, when its [`Delivery`] is dropped, or as soon as its worker is found dead. So an item
+/// can come twice, under the same [`id`](Delivery::id).
+pub struct Queue<T> {
+    client: Client,
+    subscription: Subscription<T>,
+    name: QueueName,
+    decisions: Decisions,
+    changes: watch::Receiver<()>,
+    /// Items that are leased and not yet handed out, newest first.
+    held: Vec<Held>,
+    /// A task, so that a lease is given back even if the queue is dropped while it is granted.
+    request: Option<JoinHandle<Result<Vec<Held>, LedgerError>>>,
+}
+
+impl<T> Queue<T> {
+    pub(super) fn new(client: Client, subscription: Subscription<T>) -> Self {
+        let link = client.link();
+        Self {
+            name: QueueName {
+                account: link.account.id,
+                queue: Arc::clone(&subscription.topic.queue),
+            },
+            decisions: Decisions::start(link),
+            changes: link.items_changed.subscribe(),
+            client,
+            subscription,
+            held: Vec::new(),
+            request: None,
+        }
+    }
+
+    /// Waits for the oldest item that is due, and leases it.
+    ///
+    /// # Errors
+    /// Fails once the client is stopping. An [`Error::Ledger`] may pass: call again.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses no item.
+    pub async fn next(&mut self) -> Result<Delivery<T>, Error> {
+        loop {
+            if let Some(delivery) = self.next_batch(1).await?.pop() {
+                return Ok(delivery);
+            }
+        }
+    }
+
+    /// The same as [`next`](Self::next), for 1 to `max` items (and 1,000 at most) in one commit.
+    ///
+    /// # Errors
+    /// As for [`next`](Self::next).
+    pub async fn next_batch(&mut self, max: usize) -> Result<Vec<Delivery<T>>, Error> {
+        let (link, max) = (Arc::clone(self.client.link()), max.clamp(1, MAX_BATCH));
+        while self.held.is_empty() {
+            let request = match self.request.take() {
+                Some(request) => request,
+                None => link.check_running().map(|()| self.request(max))?,
+            };
+            let granted = self.request.insert(request).await;
+            self.request = None;
+            self.held = granted.map_err(|_| LedgerError::stopped())??;
+            self.held.reverse();
+            if self.held.is_empty() {
+                tokio::select! {
+                    _ = self.changes.changed() => {}
+                    () = link.stopping() => {}
+                    () = tokio::time::sleep(POLL_EVERY) => {}
+                }
+            }
+        }
+        let batch = self.held.split_off(self.held.len().saturating_sub(max));
+        (batch.into_iter().rev())
+            .map(|held| {
+                Ok(Delivery::new(
+                    self.decode(&held.item)?,
+                    held,
+                    self.client.clone(),
+                ))
+            })
+            .collect()
+    }
+
+    fn request(&mut self, limit: usize) -> JoinHandle<Result<Vec<Held>, LedgerError>> {
+        self.changes.mark_unchanged();
+        let (link, ledger) = (Arc::clone(self.client.link()), self.client.0.ledger.clone());
+        let Subscription {
+            lease: term,
+            max_tries,
+            ..
+        } = self.subscription;
+        let is_feed = self.subscription.topic.source == Source::Verdicts;
+        let lease = Lease {
+            queue: self.name.clone(),
+            worker: link.id,
+            limit,
+            term,
+            max_tries,
+        };
+        let (decisions, guard) = (self.decisions.clone(), link.guard_delivery());
+        tokio::spawn(async move {
+            let mut script = Script::default();
+            let (lease, taken) = lease.take(&mut script, link.database.now());
+            let mut held = Vec::new();
+            for item in items::decode(link.database.run(&script).await?.take(taken))? {
+                if item.is_parked {
+                    tracing::warn!(
+                        id = item.event_id,
+                        tries = item.tries,
+                        "an item was never acknowledged, and is parked"
+                    );
+                    link.items_changed.send_replace(());
+                } else {
+                    held.push(Held {
+                        item,
+                        lease,
+                        term,
+                        decisions: decisions.clone(),
+                        guard: Some(link.guard_delivery()),
+                    });
+                }
+            }
+            drop(guard);
+            // A verdict that comes again may come after the one that replaced it.
+            for Held { item, .. } in held
+                .iter_mut()
+                .filter(|held| is_feed && held.item.tries > 1)
+            {
+                let entry = ledger
+                    .find_in(Some(link.account.id), &item.content.name)
+                    .await?
+                    .pop();
+                if let Some(entry) = entry.filter(|entry| entry.verdict().is_some()) {
+                    item.content = items::verdict_content(entry.record());
+                }
+            }
+            Ok(held)
+        })
+    }
+
+    /// Up to `limit` parked items with their ids, oldest first.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be read.
+    pub async fn parked(&self, limit: usize) -> Result<Vec<(String, T)>, LedgerError> {
+        let mut script = Script::default();
+        let parked = script.read(items::select_parked(&self.name, limit));
+        let parked = items::decode(self.client.link().database.run(&script).await?.take(parked))?;
+        (parked.iter())
+            .map(|item| Ok((item.event_id.clone(), self.decode(item)?)))
+            .collect()
+    }
+
+    /// Offers a parked item again. Returns whether there was one with this id.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be written.
+    pub async fn unpark(&self, id: &str) -> Result<bool, LedgerError> {
+        let now = self.client.link().database.now();
+        Ok(!self
+            .write(items::unpark(&self.name, id, now))
+            .await?
+            .is_empty())
+    }
+
+    /// Stops storing new items, unless another running worker subscribes. Stored ones stay.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be written.
+    pub async fn unsubscribe(self) -> Result<(), LedgerError> {
+        let (link, topic) = (self.client.link(), &self.subscription.topic);
+        let (answer, is_let_go) = tokio::sync::oneshot::channel();
+        link.send(Message::Unsubscribed(topic.clone(), answer));
+        // Until then the worker may still renew the subscription.
+        link.database.unless_in_trouble(is_let_go).await?.ok();
+        let topics = std::slice::from_ref(topic);
+        self.write(subscriptions::delete_unheld(
+            link.account.id,
+            link.id,
+            topics,
+            true,
+        ))
+        .await
+        .map(drop)
+    }
+
+    fn write(
+        &self,
+        statement: Statement,
+    ) -> impl Future<Output = Result<Vec<Row>, LedgerError>> + use<T> {
+        let database = Arc::clone(&self.client.link().database);
+        async move {
+            let mut script = Script::default();
+            let rows = script.write(statement);
+            Ok(database.run(&script).await?.take(rows))
+        }
+    }
+
+    fn decode(&self, item: &Item) -> Result<T, LedgerError> {
+        let link = self.client.link();
+        (self.subscription.decode)(&item.content, &link.account)
+            .ok_or_else(|| link.database.locate(unreadable("data")))
+    }
+}
+
+impl<T> fmt::Debug for Queue<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue")
+            .field("subscription", &self.subscription)
+            .finish_non_exhaustive()
+    }
+}

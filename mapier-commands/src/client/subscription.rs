@@ -1,0 +1,136 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::entry::AccountRecord;
+use crate::ledger::items::Content;
+use crate::ledger::subscriptions::{Source, Topic};
+use crate::{Entry, Error, InboundMessage, StoredEvent};
+
+/// What a durable [`Queue`](crate::Queue) holds, and on what terms it lends.
+///
+/// A subscription is written in the ledger. From then on every worker of the account stores for
+/// it, and all who subscribe to it share its items. Events are stored until no subscriber has run
+/// for 24 hours; verdicts until [`Queue::unsubscribe`](crate::Queue::unsubscribe).
+#[must_use]
+pub struct Subscription<T> {
+    pub(crate) topic: Topic,
+    pub(crate) lease: Duration,
+    pub(crate) max_tries: Option<u32>,
+    pub(crate) decode: fn(&Content, &Arc<AccountRecord>) -> Option<T>,
+}
+
+impl Subscription<InboundMessage<'static>> {
+    /// Inbound messages, each stored once by its `externalId`, and parked after 10 tries.
+    pub fn inbox() -> Self {
+        Self::new(Topic::new("inbox", Source::Messages), |content, _| {
+            InboundMessage::decode(&content.data)
+                .ok()
+                .map(InboundMessage::into_owned)
+        })
+        .max_tries(10)
+    }
+
+    /// Keeps in order the messages that have one value at this JSON Pointer, such as a conversation's
+    /// id: one of them is out at a time, across all workers and through retries.
+    ///
+    /// A message that is parked no longer holds up the rest. One that lacks the value, or was stored
+    /// before the first subscriber asked for this, is in no order.
+    ///
+    /// ```
+    /// # use mapier_commands::{Account, Client, Ledger, Subscription};
+    /// # use mapier_sandbox::{API_KEY, Sandbox};
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let sandbox = Sandbox::start().await?;
+    /// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
+    /// let mut inbox = client.subscribe(&Subscription::inbox().order_by("/conversationId")).await?;
+    /// # client.ready().await?;
+    /// let [first, _second, other] = ["ann", "ann", "bob"].map(|from| sandbox.inbound(from, "Hello"));
+    /// let held = inbox.next().await?;
+    /// assert_eq!(held.external_id(), Some(&*first));
+    /// assert_eq!(inbox.next().await?.external_id(), Some(&*other));
+    /// # Ok(()) }
+    /// ```
+    pub fn order_by(mut self, pointer: &str) -> Self {
+        self.topic.order_by = Some(pointer.to_owned());
+        self
+    }
+}
+
+impl Subscription<Entry> {
+    /// Every verdict of the account, late and replaced ones too.
+    pub fn verdicts() -> Self {
+        Self::new(Topic::verdicts(), |content, account| {
+            serde_json::from_str(&content.data)
+                .ok()
+                .map(|record| Entry::new(Arc::new(record), account))
+        })
+    }
+}
+
+impl Subscription<StoredEvent> {
+    /// Every event of the stream, in a queue with this name.
+    pub fn events(name: &str) -> Self {
+        // Hashed, because a caller may name a queue after a URL with a secret in it.
+        let queue = format!("events-{}", crate::key::digest(&[name]));
+        Self::new(Topic::new(&queue, Source::Events(None)), |content, _| {
+            Some(StoredEvent(content.clone()))
+        })
+    }
+
+    /// Stores only the events with these names.
+    pub fn only(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.topic.source = Source::Events(Some(names.into_iter().map(Into::into).collect()));
+        self
+    }
+}
+
+impl<T> Subscription<T> {
+    fn new(topic: Topic, decode: fn(&Content, &Arc<AccountRecord>) -> Option<T>) -> Self {
+        Self {
+            topic,
+            lease: Duration::from_secs(60),
+            max_tries: None,
+            decode,
+        }
+    }
+
+    pub(super) fn checked_topic(&self) -> Result<&Topic, Error> {
+        match &self.topic.order_by {
+            Some(pointer) if !pointer.starts_with('/') => Err(Error::InvalidPointer),
+            _ => Ok(&self.topic),
+        }
+    }
+
+    /// How long a delivery may be held before the item is offered again; 60 s by default.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease, ..self }
+    }
+
+    /// Parks an item that has been delivered this many times without an acknowledgement.
+    pub fn max_tries(self, max_tries: u32) -> Self {
+        Self {
+            max_tries: Some(max_tries.max(1)),
+            ..self
+        }
+    }
+}
+
+impl<T> Clone for Subscription<T> {
+    fn clone(&self) -> Self {
+        Self {
+            topic: self.topic.clone(),
+            ..*self
+        }
+    }
+}
+
+impl<T> fmt::Debug for Subscription<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscription")
+            .field("topic", &self.topic)
+            .field("lease", &self.lease)
+            .field("max_tries", &self.max_tries)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,251 @@
+//! Tries an address's servers in turn, with or without TLS, until one accepts.
+
+use std::net::IpAddr;
+use std::sync::atomic::Ordering;
+
+use tokio::task::AbortHandle;
+use tokio::time::timeout;
+use tokio_postgres::config::{SslMode, SslNegotiation};
+use tokio_postgres::tls::TlsStream;
+use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage, Socket};
+
+use super::address::{Address, Server, Target};
+use super::errors::describe;
+use super::tls::Mode;
+use crate::{LedgerError, LedgerErrorKind};
+
+/// One open connection, with no session state. Dropping it closes the socket.
+pub(crate) struct Connection {
+    pub(crate) client: Client,
+    _task: AbortOnDrop,
+}
+
+/// Otherwise a connection that waits for a silent server would stay open.
+struct AbortOnDrop(AbortHandle);
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Why one try failed.
+enum Failure {
+    /// The server refused or could not be reached. Only `Unreachable` lets the next one be tried.
+    Server(LedgerErrorKind, String),
+    /// A file on this side cannot be used.
+    Setup(LedgerError),
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let (kind, detail) = describe(&error);
+        Self::Server(kind, detail)
+    }
+}
+
+impl Failure {
+    fn unreachable(detail: impl Into<String>) -> Self {
+        Self::Server(LedgerErrorKind::Unreachable, detail.into())
+    }
+}
+
+impl Address {
+    /// Connects, and spawns the connection's task on the current runtime. It runs SQL only to check
+    /// `target_session_attrs`.
+    pub(crate) async fn connect(&self) -> Result<Connection, LedgerError> {
+        let mut order: Vec<usize> = (0..self.servers.len()).collect();
+        if self.is_load_balanced() {
+            fastrand::shuffle(&mut order);
+        } else {
+            // The server in use goes first, so that a hung one does not delay each new connection.
+            order[..=self.in_use.load(Ordering::Relaxed)].rotate_right(1);
+        }
+        let targets = match self.target {
+            Target::PreferStandby => vec![Target::Standby, Target::Any],
+            target => vec![target],
+        };
+        let (mut kind, mut details) = (LedgerErrorKind::Unreachable, Vec::new());
+        'servers: for target in targets {
+            for &index in &order {
+                let server = &self.servers[index];
+                match self.try_server(server, target).await {
+                    Ok(connection) => {
+                        self.in_use.store(index, Ordering::Relaxed);
+                        return Ok(connection);
+                    }
+                    Err(Failure::Setup(error)) => return Err(error),
+                    Err(Failure::Server(cause, detail)) => {
+                        kind = cause;
+                        details.push(match order.len() {
+                            1 => detail,
+                            _ => format!("{server}: {detail}"),
+                        });
+                    }
+                }
+                // As in libpq, a server that refuses the login ends the search.
+                if kind != LedgerErrorKind::Unreachable {
+                    break 'servers;
+                }
+            }
+        }
+        Err(LedgerError::new(kind, details.join("; ")))
+    }
+
+    /// Tries each of the server's IP addresses. The driver's own timeout covers only TCP's handshake,
+    /// which a hung server's kernel still completes.
+    async fn try_server(&self, server: &Server, target: Target) -> Result<Connection, Failure> {
+        let limit = self.connect_timeout;
+        let silent = |_| Failure::unreachable(format!("no answer in {limit:?}"));
+        let mut result = Err(Failure::unreachable("its name has no address"));
+        for ip in timeout(limit, look_up(server)).await.map_err(silent)?? {
+            let mut config = self.config_for(server);
+            if let Some(ip) = ip {
+                config.hostaddr(ip);
+            }
+            let attempt = async {
+                let connection = self.negotiate(config, self.tls.mode_for(server)).await?;
+                check_target(&connection.client, target).await?;
+                Ok(connection)
+            };
+            result = timeout(limit, Box::pin(attempt))
+                .await
+                .map_err(silent)
+                .flatten();
+            if !matches!(
+                result,
+                Err(Failure::Server(LedgerErrorKind::Unreachable, _))
+            ) {
+                break;
+            }
+        }
+        result
+    }
+
+    /// `allow` and `prefer` try the other way if the first is refused.
+    async fn negotiate(&self, config: Config, mode: Mode) -> Result<Connection, Failure> {
+        let (first, second) = match mode {
+            Mode::Disable => (SslMode::Disable, None),
+            Mode::Allow => (SslMode::Disable, Some(SslMode::Require)),
+            Mode::Prefer => (SslMode::Prefer, Some(SslMode::Disable)),
+            Mode::Require | Mode::VerifyCa | Mode::VerifyFull => (SslMode::Require, None),
+        };
+        match (self.log_in(config.clone(), first, mode).await, second) {
+            (Err(Failure::Server(LedgerErrorKind::Denied, refusal)), Some(second)) => {
+                let retried = self.log_in(config, second, mode).await;
+                retried.map_err(|failure| match failure {
+                    Failure::Server(kind, detail)
+                        if detail != refusal && !detail.contains("does not support TLS") =>
+                    {
+                        Failure::Server(kind, format!("{refusal}; on a second try: {detail}"))
+                    }
+                    Failure::Server(..) => Failure::Server(LedgerErrorKind::Denied, refusal),
+                    Failure::Setup(error) => Failure::Setup(error),
+                })
+            }
+            (result, _) => result,
+        }
+    }
+
+    async fn log_in(
+        &self,
+        mut config: Config,
+        encryption: SslMode,
+        mode: Mode,
+    ) -> Result<Connection, Failure> {
+        config.ssl_mode(encryption);
+        if encryption == SslMode::Disable {
+            config.ssl_negotiation(SslNegotiation::Postgres);
+            return Connection::start(config.connect(NoTls).await?);
+        }
+        let tls = self.tls.clone();
+        let connector = tokio::task::spawn_blocking(move || tls.connector(mode))
+            .await
+            .map_err(|error| Failure::Server(LedgerErrorKind::Other, error.to_string()))?
+            .map_err(Failure::Setup)?;
+        Connection::start(config.connect(connector).await?)
+    }
+}
+
+impl Connection {
+    fn start<T>(
+        (client, io): (Client, tokio_postgres::Connection<Socket, T>),
+    ) -> Result<Self, Failure>
+    where
+        T: TlsStream + Unpin + Send + 'static,
+    {
+        // In another encoding, one emoji would fail the transaction of every command beside it.
+        if let Some(encoding) = io.parameter("server_encoding")
+            && !["UTF8", "SQL_ASCII"].contains(&encoding)
+        {
+            let detail = format!("its encoding is {encoding}; use a database in UTF8");
+            return Err(Failure::Server(LedgerErrorKind::Other, detail));
+        }
+        let task = tokio::spawn(io);
+        Ok(Self {
+            client,
+            _task: AbortOnDrop(task.abort_handle()),
+        })
+    }
+}
+
+/// The server's IP addresses, or one `None` for a Unix socket.
+async fn look_up(server: &Server) -> Result<Vec<Option<IpAddr>>, Failure> {
+    if server.is_socket() || server.ip.is_some() {
+        return Ok(vec![server.ip]);
+    }
+    match tokio::net::lookup_host((server.host.as_str(), server.port)).await {
+        Ok(found) => Ok(found.map(|address| Some(address.ip())).collect()),
+        Err(error) => Err(Failure::unreachable(error.to_string())),
+    }
+}
+
+async fn check_target(client: &Client, target: Target) -> Result<(), Failure> {
+    let is_read_only = "SELECT current_setting('transaction_read_only')::boolean";
+    let is_standby = "SELECT pg_catalog.pg_is_in_recovery()";
+    let (sql, wanted, problem) = match target {
+        Target::Any | Target::PreferStandby => return Ok(()),
+        Target::ReadWrite => (is_read_only, "f", "is read-only"),
+        Target::ReadOnly => (is_read_only, "t", "is not read-only"),
+        Target::Primary => (is_standby, "f", "is a standby"),
+        Target::Standby => (is_standby, "t", "is not a standby"),
+    };
+    let replies = client.simple_query(sql).await?;
+    let is_wanted = |reply: &SimpleQueryMessage| match reply {
+        SimpleQueryMessage::Row(row) => row.try_get(0).ok().flatten() == Some(wanted),
+        _ => false,
+    };
+    if replies.iter().any(is_wanted) {
+        return Ok(());
+    }
+    Err(Failure::unreachable(format!(
+        "it {problem}, which target_session_attrs rules out"
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL"]
+    async fn the_host_in_use_is_named_and_is_tried_first_from_then_on() {
+        let url = std::env::var("MAPIER_TEST_POSTGRES_URL");
+        let url = url.expect("run this through `cargo xtask test`");
+        let hung = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let both = url.replace('@', &format!("@{},", hung.local_addr().unwrap()));
+        let address = Address::parse(&format!("{both}?connect_timeout=2")).unwrap();
+        address.connect().await.unwrap();
+        assert_eq!(
+            address.to_string(),
+            Address::parse(&url).unwrap().to_string()
+        );
+
+        hung.accept().await.unwrap();
+        address.connect().await.unwrap();
+        let again = timeout(Duration::from_millis(10), hung.accept()).await;
+        assert!(again.is_err());
+    }
+}

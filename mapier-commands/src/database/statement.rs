@@ -1,0 +1,74 @@
+use std::borrow::Cow;
+
+use super::value::Value;
+
+/// Named values, as in `fields! { id: record.id, owner: worker }`.
+macro_rules! fields {
+    ($($name:ident: $value:expr),* $(,)?) => {
+        [$((stringify!($name), $crate::database::ToValue::to_value(&$value))),*]
+    };
+}
+pub(crate) use fields;
+
+/// One SQL statement, written once for both databases.
+///
+/// - `:name` is a parameter, or a field of the input row.
+/// - `{...}` is for PostgreSQL alone.
+/// - With input rows, SQLite runs the statement once for each. PostgreSQL runs it once, with the
+///   rows as the table `input`, which the statement names in braces: `{FROM input}`.
+///
+/// ```sql
+/// UPDATE mapier_items SET due_at = :due_at {FROM input} WHERE id = :id AND worker = :worker
+/// ```
+pub(crate) struct Statement {
+    pub(super) sql: Cow<'static, str>,
+    pub(super) parameters: Vec<(&'static str, Value)>,
+    pub(super) input: Option<Input>,
+    pub(super) reports_changes: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Input {
+    pub(super) names: Vec<&'static str>,
+    /// Row after row.
+    pub(super) values: Vec<Value>,
+}
+
+impl Statement {
+    pub(crate) fn new(
+        sql: impl Into<Cow<'static, str>>,
+        parameters: impl IntoIterator<Item = (&'static str, Value)>,
+    ) -> Self {
+        Self {
+            sql: sql.into(),
+            parameters: parameters.into_iter().collect(),
+            input: None,
+            reports_changes: false,
+        }
+    }
+
+    /// Sets the input rows, which must all have the same fields.
+    pub(crate) fn for_each<R: IntoIterator<Item = (&'static str, Value)>>(
+        mut self,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Self {
+        let input = self.input.insert(Input::default());
+        for (index, row) in rows.into_iter().enumerate() {
+            for (name, value) in row {
+                input.names.extend((index == 0).then_some(name));
+                input.values.push(value);
+            }
+        }
+        self
+    }
+
+    /// Makes an `UPDATE` give, as `position`, the index of each input row that changed something.
+    pub(crate) fn reporting_changes(mut self) -> Self {
+        self.reports_changes = true;
+        self
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        (self.input.as_ref()).is_none_or(|input| !input.values.is_empty())
+    }
+}

@@ -1,0 +1,102 @@
+//! Gives commands without an owner to workers, and takes them from workers that are gone.
+
+use super::columns::ClaimGroup;
+use super::load::loaded_columns;
+use crate::database::{Statement, fields};
+use crate::key::unique_number;
+use crate::record::{AccountId, WorkerId};
+use crate::stamp::Stamp;
+
+/// How far into the waiting commands a claim looks for ones that no other worker is ahead of.
+const LOOKAHEAD: usize = 2048;
+
+/// One worker's request for commands.
+#[derive(Clone, Copy)]
+pub(crate) struct Claim {
+    pub(crate) account: AccountId,
+    pub(crate) worker: WorkerId,
+    pub(crate) group: ClaimGroup,
+    pub(crate) due_before: Stamp,
+    pub(crate) limit: usize,
+    /// Marks the rows that this claim takes.
+    version: i64,
+}
+
+impl Claim {
+    pub(crate) fn new(
+        account: AccountId,
+        worker: WorkerId,
+        group: ClaimGroup,
+        due_before: Stamp,
+        limit: usize,
+    ) -> Self {
+        Self {
+            account,
+            worker,
+            group,
+            due_before,
+            limit,
+            version: unique_number(),
+        }
+    }
+
+    /// Takes the oldest commands. It passes over a conversation whose first command another worker
+    /// has, since the rest could only wait for that.
+    pub(crate) fn take(&self) -> Statement {
+        Statement::new(
+            "UPDATE mapier_commands SET owner = :worker, version = :version WHERE id IN (
+                SELECT c.id FROM (
+                    SELECT id, due_at FROM mapier_commands
+                    WHERE owner IS NULL AND claim_group = :claim_group AND account = :account
+                      AND due_at < :due_before
+                    ORDER BY due_at, id LIMIT :lookahead
+                ) oldest CROSS JOIN mapier_commands c
+                WHERE c.id = oldest.id AND c.owner IS NULL AND c.claim_group = :claim_group
+                  AND (c.claim_group = 'recovery' OR :worker = coalesce((
+                      SELECT first.owner FROM mapier_commands first WHERE first.order_group = c.order_group
+                      ORDER BY first.due_at, first.id LIMIT 1), :worker))
+                {ORDER BY oldest.due_at, oldest.id} LIMIT :limit {FOR UPDATE OF c SKIP LOCKED})",
+            fields! {
+                worker: self.worker,
+                version: self.version,
+                claim_group: self.group.as_str(),
+                account: self.account,
+                due_before: self.due_before,
+                lookahead: LOOKAHEAD.max(self.limit),
+                limit: self.limit,
+            },
+        )
+    }
+
+    /// Reads what [`take`](Self::take) took. That comes after the commit, so that no lock is held
+    /// while the rows travel.
+    pub(crate) fn select_taken(&self) -> Statement {
+        let sql = concat!(
+            "SELECT ",
+            loaded_columns!(),
+            " FROM mapier_commands c WHERE c.owner = :worker AND c.version = :version"
+        );
+        Statement::new(sql, fields! { worker: self.worker, version: self.version })
+    }
+}
+
+/// Frees the commands of workers that have not been seen since `silent_since`. Being wrong about
+/// that costs only a resend under the same key.
+pub(crate) fn release_abandoned(silent_since: Stamp, latest: Stamp) -> Statement {
+    Statement::new(
+        "UPDATE mapier_commands SET owner = NULL, version = :version WHERE id IN (
+            SELECT id FROM mapier_commands WHERE owner IS NOT NULL AND owner NOT IN (
+                SELECT id FROM mapier_workers WHERE seen_at > :silent_since AND seen_at < :latest)
+            {ORDER BY owner FOR UPDATE SKIP LOCKED})",
+        fields! { version: unique_number(), silent_since: silent_since, latest: latest },
+    )
+}
+
+/// Frees the commands of a worker that leaves.
+pub(crate) fn release_own(worker: WorkerId) -> Statement {
+    Statement::new(
+        "UPDATE mapier_commands SET owner = NULL, version = :version WHERE id IN (
+            SELECT id FROM mapier_commands WHERE owner = :worker {FOR UPDATE SKIP LOCKED})",
+        fields! { version: unique_number(), worker: worker },
+    )
+}

@@ -1,0 +1,69 @@
+//! Moves rows from the outbox to the commands, by the rules of `send`.
+
+use std::sync::Arc;
+
+use super::outbox::{self, OutboxRow};
+use super::update::update;
+use crate::LedgerError;
+use crate::database::{Database, Row, Script};
+use crate::entry::AccountRecord;
+
+/// Makes a command of each row and deletes it, or notes in the row why it cannot be taken.
+///
+/// Several workers may take one row at once: its key makes them store one command.
+pub(crate) async fn take_rows(
+    database: &Database,
+    account: &AccountRecord,
+    rows: Vec<Row>,
+) -> Result<Taken, LedgerError> {
+    let (mut offers, mut problems, mut taken) = (Vec::new(), Vec::new(), Taken::default());
+    for row in rows.into_iter().filter_map(OutboxRow::decode) {
+        taken.last_id = taken.last_id.max(Some(row.id));
+        match row.offer {
+            Ok(offer) => offers.push((row.id, offer, row.is_cancelled)),
+            Err(problem) => problems.push((row.id, problem)),
+        }
+    }
+    let keys = offers
+        .iter()
+        .map(|(_, offer, _)| Arc::clone(&offer.key))
+        .collect();
+    let outcomes = update(database, account, keys, |index, found| {
+        let (_, offer, is_cancelled) = &offers[index];
+        let mut record = found.accept(offer)?;
+        if let Some(record) = record.as_mut().filter(|_| *is_cancelled) {
+            record.cancel(found.now);
+        }
+        Ok(record)
+    })
+    .await?;
+
+    let mut moved = Vec::new();
+    for ((id, _, is_cancelled), outcome) in offers.iter().zip(outcomes) {
+        match outcome {
+            Ok((_, has_changed)) => {
+                moved.push(*id);
+                taken.cancelled += u64::from(has_changed && *is_cancelled);
+            }
+            Err(error) => problems.push((*id, error.to_string())),
+        }
+    }
+    for (id, problem) in &problems {
+        tracing::warn!("row {id} of mapier_outbox is not sent: {problem}");
+    }
+    let mut script = Script::default();
+    script.write(outbox::delete(moved.into_iter()));
+    script.write(outbox::set_problems(problems.into_iter()));
+    if !script.is_empty() {
+        database.run(&script).await?;
+    }
+    Ok(taken)
+}
+
+#[derive(Default)]
+pub(crate) struct Taken {
+    /// `None` if there was no row.
+    pub(crate) last_id: Option<i64>,
+    /// How many became commands that are cancelled.
+    pub(crate) cancelled: u64,
+}

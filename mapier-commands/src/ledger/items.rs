@@ -1,0 +1,325 @@
+//! The table `mapier_items`: an item is stored once, leased to one worker at a time, and acknowledged.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::columns::json;
+use crate::LedgerError;
+use crate::database::{Output, Row, Script, Statement, fields};
+use crate::key::{digest, unique_number};
+use crate::record::{AccountId, Record, WorkerId};
+use crate::stamp::{CLOCK_SLACK, Stamp};
+
+/// How long a finished item is known again, so that a slower worker's copy is not stored anew.
+const REMEMBERED: Duration = Duration::from_secs(3600);
+/// How many finished items one script deletes.
+pub(crate) const FORGOTTEN_AT_ONCE: usize = 10_000;
+/// A lease takes no further item once it has this many bytes.
+const LEASE_BYTES: usize = 16 << 20;
+
+const INSERT: &str = "
+    INSERT INTO mapier_items (account, queue, fingerprint, occurrence, event_id, order_key, state,
+        stored_at, changed_at, due_at, tries, name, frame_id, data)
+    SELECT :account, :queue, :fingerprint, :occurrence, :event_id, :order_key, :state, :stored_at,
+        :changed_at, :due_at, :tries, :name, :frame_id, :data
+    {FROM input} WHERE true ON CONFLICT DO NOTHING";
+
+/// An event as it came, or a record's JSON under its key.
+#[derive(Clone, Default)]
+pub(crate) struct Content {
+    pub(crate) name: Arc<str>,
+    pub(crate) frame_id: Option<Arc<str>>,
+    pub(crate) data: Arc<str>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum State {
+    Pending,
+    Parked,
+    Done,
+}
+
+/// An item that is to be stored, unless its queue has had it.
+pub(crate) struct NewItem {
+    pub(crate) account: AccountId,
+    pub(crate) queue: Arc<str>,
+    /// With `occurrence`, the same for every worker that hears the event.
+    pub(crate) fingerprint: Arc<str>,
+    pub(crate) occurrence: i64,
+    pub(crate) event_id: Arc<str>,
+    pub(crate) order_key: Option<Arc<str>>,
+    pub(crate) state: State,
+    pub(crate) stored_at: Stamp,
+    pub(crate) due_at: Stamp,
+    pub(crate) tries: u32,
+    pub(crate) content: Content,
+}
+
+/// A stored item.
+pub(crate) struct Item {
+    pub(crate) row: i64,
+    pub(crate) event_id: String,
+    pub(crate) stored_at: Stamp,
+    pub(crate) tries: u32,
+    pub(crate) is_parked: bool,
+    pub(crate) content: Content,
+}
+
+/// One account's queue.
+#[derive(Clone)]
+pub(crate) struct QueueName {
+    pub(crate) account: AccountId,
+    pub(crate) queue: Arc<str>,
+}
+
+/// What the holder of a lease decides.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Decision {
+    Acknowledge,
+    Renew(Duration),
+    RetryAfter(Duration),
+}
+
+pub(crate) fn event_id(parts: &[&str]) -> Arc<str> {
+    format!("evt_{}", digest(parts)).into()
+}
+
+fn bytes(text: &Arc<str>) -> Arc<[u8]> {
+    Arc::clone(text).into()
+}
+
+pub(crate) fn insert(items: &[NewItem], now: Stamp) -> Statement {
+    Statement::new(INSERT, fields! { changed_at: now }).for_each(items.iter().map(|item| {
+        fields! {
+            account: item.account,
+            queue: item.queue,
+            fingerprint: item.fingerprint,
+            occurrence: item.occurrence,
+            event_id: item.event_id,
+            order_key: item.order_key,
+            state: match item.state {
+                State::Pending => "pending",
+                State::Parked => "parked",
+                State::Done => "done",
+            },
+            stored_at: item.stored_at,
+            due_at: item.due_at,
+            tries: item.tries,
+            name: item.content.name,
+            frame_id: item.content.frame_id,
+            data: bytes(&item.content.data),
+        }
+    }))
+}
+
+pub(crate) fn verdict_content(record: &Record) -> Content {
+    Content {
+        name: Arc::clone(&record.key),
+        frame_id: None,
+        data: json(record).into(),
+    }
+}
+
+/// Puts each verdict in the account's feed, if the row's own write has taken effect.
+pub(super) fn insert_verdicts<'a>(records: impl Iterator<Item = &'a Record>) -> Statement {
+    Statement::new(
+        "INSERT INTO mapier_items (account, queue, fingerprint, occurrence, event_id, state, stored_at,
+            changed_at, due_at, tries, name, data)
+         SELECT :account, feed.queue, :event_id, 0, :event_id, 'pending', :at, :at, :at, 0, :key, :data
+         FROM {input,} (SELECT DISTINCT account, queue FROM mapier_subscriptions WHERE source = 'verdicts') feed
+         WHERE feed.account = :account AND :version = (
+             SELECT version FROM mapier_commands WHERE key = :key AND account = :account)
+         ON CONFLICT DO NOTHING",
+        [],
+    )
+    .for_each(records.map(|record| {
+        let [revision, version] = [record.revision.into(), record.version].map(|it: i64| it.to_string());
+        fields! {
+            account: record.account,
+            key: record.key,
+            version: record.version,
+            event_id: event_id(&["verdict", &record.key, &revision, &version]),
+            at: record.all_tries().filter_map(|one| Some(one.closed.as_ref()?.at)).max(),
+            data: bytes(&verdict_content(record).data),
+        }
+    }))
+}
+
+/// For events that read the same and have no identity: the `last` occurrence that is stored, and the
+/// `first` after a given one that was heard since a given time.
+pub(crate) fn select_occurrences(
+    account: AccountId,
+    asked: impl Iterator<Item = (Arc<str>, i64, Stamp)>,
+) -> Statement {
+    Statement::new(
+        "SELECT :fingerprint AS fingerprint,
+            (SELECT max(occurrence) FROM mapier_items WHERE account = :account AND fingerprint = :fingerprint) AS last,
+            (SELECT min(occurrence) FROM mapier_items WHERE account = :account AND fingerprint = :fingerprint
+               AND occurrence > :after AND stored_at >= :since) AS first
+         {FROM input}",
+        fields! { account: account },
+    )
+    .for_each(asked.map(|(fingerprint, after, since)| fields! { fingerprint: fingerprint, after: after, since: since }))
+}
+
+/// A request for the items that are due.
+pub(crate) struct Lease {
+    pub(crate) queue: QueueName,
+    pub(crate) worker: WorkerId,
+    pub(crate) limit: usize,
+    pub(crate) term: Duration,
+    pub(crate) max_tries: Option<u32>,
+}
+
+impl Lease {
+    /// Leases the oldest items, or parks those that have had their tries. Returns the lease's number,
+    /// and where the items will be. If the script runs twice, it takes nothing more the second time.
+    pub(crate) fn take(&self, script: &mut Script, now: Stamp) -> (i64, Output) {
+        let lease = unique_number();
+        script.write(Statement::new(
+            "UPDATE mapier_items SET worker = :worker, lease = :lease, changed_at = :now, due_at = :until,
+                state = CASE WHEN tries >= :max_tries THEN 'parked' ELSE 'pending' END,
+                tries = CASE WHEN tries >= :max_tries THEN tries ELSE tries + 1 END
+             WHERE NOT EXISTS (SELECT 1 FROM mapier_items WHERE lease = :lease) AND id IN (
+                SELECT id FROM (
+                    SELECT id, sum(size) OVER (ORDER BY due_at, id) - size AS bytes_before FROM (
+                        SELECT id, due_at, length(data) AS size FROM mapier_items i
+                        WHERE account = :account AND queue = :queue AND state = 'pending' AND due_at <= :now
+                          AND (order_key IS NULL OR NOT EXISTS (
+                              SELECT 1 FROM mapier_items same
+                              WHERE same.account = i.account AND same.queue = i.queue
+                                AND same.order_key = i.order_key AND same.state = 'pending'
+                                AND (same.id < i.id OR (same.lease IS NOT NULL AND same.due_at > :now))))
+                        ORDER BY due_at, id LIMIT :limit {FOR UPDATE SKIP LOCKED}
+                    ) due
+                ) sized WHERE bytes_before < :bytes)",
+            fields! {
+                account: self.queue.account,
+                queue: self.queue.queue,
+                worker: self.worker,
+                lease: lease,
+                now: now,
+                until: now + self.term,
+                max_tries: self.max_tries,
+                limit: self.limit,
+                bytes: LEASE_BYTES,
+            },
+        ));
+        let taken = script.read(Statement::new(
+            "SELECT id, event_id, stored_at, tries, state, name, frame_id, data FROM mapier_items WHERE lease = :lease",
+            fields! { lease: lease },
+        ));
+        (lease, taken)
+    }
+}
+
+/// Oldest first.
+pub(crate) fn decode(rows: Vec<Row>) -> Result<Vec<Item>, LedgerError> {
+    let decode = |mut row: Row| {
+        Ok(Item {
+            row: row.take("id")?,
+            event_id: row.take("event_id")?,
+            stored_at: row.take("stored_at")?,
+            tries: row.take("tries")?,
+            is_parked: &*row.take::<Arc<str>>("state")? == "parked",
+            content: Content {
+                name: row.take("name")?,
+                frame_id: row.take("frame_id")?,
+                data: String::from_utf8_lossy(&row.take::<Arc<[u8]>>("data")?).into(),
+            },
+        })
+    };
+    let mut items = rows
+        .into_iter()
+        .map(decode)
+        .collect::<Result<Vec<_>, LedgerError>>()?;
+    items.sort_by_key(|item| item.row);
+    Ok(items)
+}
+
+/// Writes decisions, each with its item's row and lease. The output names those whose lease was still
+/// held. An acknowledgement counts even if it was not: the work is done.
+pub(crate) fn decide(
+    script: &mut Script,
+    decisions: &[(i64, i64, Decision)],
+    now: Stamp,
+) -> Output {
+    let rows = decisions.iter().map(|(id, lease, decision)| {
+        let (wait, keeps_lease) = match *decision {
+            Decision::Acknowledge => (Duration::ZERO, false),
+            Decision::Renew(term) => (term, true),
+            Decision::RetryAfter(delay) => (delay, false),
+        };
+        fields! { id: *id, lease: *lease, due_at: now + wait, keeps_lease: keeps_lease }
+    });
+    let update = Statement::new(
+        "UPDATE mapier_items SET changed_at = :now, due_at = :due_at,
+            worker = CASE WHEN :keeps_lease THEN worker END, lease = CASE WHEN :keeps_lease THEN lease END
+         {FROM input} WHERE id = :id AND lease = :lease AND state = 'pending'",
+        fields! { now: now },
+    );
+    let held = script.write(update.for_each(rows).reporting_changes());
+    let done = decisions
+        .iter()
+        .filter(|(.., decision)| *decision == Decision::Acknowledge);
+    let erase = Statement::new(
+        "UPDATE mapier_items SET state = 'done', changed_at = :now, worker = NULL, lease = NULL,
+            order_key = NULL, name = '', frame_id = NULL, data = :nothing
+         {FROM input} WHERE id = :id AND state <> 'done'",
+        fields! { now: now, nothing: bytes(&Arc::default()) },
+    );
+    script.write(erase.for_each(done.map(|(id, ..)| fields! { id: *id })));
+    held
+}
+
+pub(crate) fn select_parked(queue: &QueueName, limit: usize) -> Statement {
+    Statement::new(
+        "SELECT id, event_id, stored_at, tries, state, name, frame_id, data FROM mapier_items
+         WHERE state <> 'pending' AND state = 'parked' AND account = :account AND queue = :queue
+         ORDER BY changed_at LIMIT :limit",
+        fields! { account: queue.account, queue: queue.queue, limit: limit },
+    )
+}
+
+/// Offers a parked item again, with a fresh count of tries. Gives a row if there was one.
+pub(crate) fn unpark(queue: &QueueName, event_id: &str, now: Stamp) -> Statement {
+    Statement::new(
+        "UPDATE mapier_items SET state = 'pending', tries = 0, worker = NULL, lease = NULL,
+            changed_at = :now, due_at = :now
+         WHERE state <> 'pending' AND state = 'parked' AND account = :account AND queue = :queue
+           AND event_id = :event_id
+         RETURNING id",
+        fields! { account: queue.account, queue: queue.queue, event_id: event_id.to_owned(), now: now },
+    )
+}
+
+/// Offers again, in their old place, the items of workers that have no row.
+pub(crate) fn release_abandoned(now: Stamp) -> Statement {
+    Statement::new(
+        "UPDATE mapier_items SET worker = NULL, lease = NULL,
+            due_at = CASE WHEN stored_at < :now THEN stored_at ELSE :now END
+         WHERE id IN (
+            SELECT id FROM mapier_items WHERE lease IS NOT NULL AND worker NOT IN (SELECT id FROM mapier_workers)
+            {ORDER BY lease FOR UPDATE SKIP LOCKED})",
+        fields! { now: now },
+    )
+}
+
+/// Deletes some finished items that are past remembering, and gives a row for each. Also makes due
+/// what was changed before the clock was set back.
+pub(crate) fn tidy(script: &mut Script, account: AccountId, now: Stamp) -> Output {
+    script.write(Statement::new(
+        "UPDATE mapier_items SET changed_at = :now, due_at = :now WHERE id IN (
+            SELECT id FROM mapier_items
+            WHERE account = :account AND state = 'pending' AND due_at > :latest AND changed_at > :latest
+            {FOR UPDATE SKIP LOCKED})",
+        fields! { account: account, now: now, latest: now + 10 * CLOCK_SLACK },
+    ));
+    script.write(Statement::new(
+        "DELETE FROM mapier_items WHERE id IN (
+            SELECT id FROM mapier_items WHERE state <> 'pending' AND state = 'done' AND changed_at < :before
+            {ORDER BY changed_at} LIMIT :limit {FOR UPDATE SKIP LOCKED})
+         RETURNING id",
+        fields! { before: now - REMEMBERED, limit: FORGOTTEN_AT_ONCE },
+    ))
+}

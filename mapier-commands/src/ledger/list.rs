@@ -1,0 +1,217 @@
+//! Finding and listing the entries of all accounts.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::load::{self, Loaded, loaded_columns};
+use super::{Ledger, accounts};
+use crate::database::{Script, Statement, fields};
+use crate::entry::AccountRecord;
+use crate::key::indexable;
+use crate::record::AccountId;
+use crate::stamp::Stamp;
+use crate::{Entry, LedgerError, Verdict, validate_key};
+
+/// Which entries to list. Each condition is served by an index.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Filter {
+    /// Only those with one of these verdicts, where `None` stands for an open command. Empty means all.
+    pub verdicts: Vec<Option<Verdict>>,
+    /// Only the rows of the batch with this name.
+    pub batch: Option<String>,
+    /// Only the commands to this conversation.
+    pub conversation: Option<String>,
+    /// Only those that were recorded at this time or later.
+    pub since: Option<Timestamp>,
+}
+
+/// Some of a ledger's entries.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Page {
+    /// The entries, oldest first.
+    pub entries: Vec<Entry>,
+    /// Where the next page starts; `None` after the last.
+    pub next: Option<Cursor>,
+}
+
+/// A place among a ledger's entries, from which to read on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cursor {
+    recorded_at: Stamp,
+    id: i64,
+}
+
+impl Ledger {
+    /// Up to `limit` entries of all accounts, from the start or after an earlier page.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be read. A damaged entry is left out, with a warning in the log.
+    pub async fn list(&self, after: Option<Cursor>, limit: usize) -> Result<Page, LedgerError> {
+        self.list_where(&Filter::default(), after, limit).await
+    }
+
+    /// The same as [`list`](Self::list), for the entries that pass a filter.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be read.
+    pub async fn list_where(
+        &self,
+        filter: &Filter,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Page, LedgerError> {
+        let start = Cursor {
+            recorded_at: filter.since.map(Into::into).unwrap_or_default(),
+            id: 0,
+        };
+        let after = after.map_or(start, |after| after.max(start));
+        // One statement for each verdict, since an index gives only one verdict's rows in order.
+        let mut conditions: Vec<_> = filter
+            .verdicts
+            .iter()
+            .map(|it| VerdictCondition::Is(*it))
+            .collect();
+        conditions.extend(filter.verdicts.is_empty().then_some(VerdictCondition::Any));
+        let mut script = Script::default();
+        let outputs: Vec<_> = conditions
+            .into_iter()
+            .map(|it| script.read(select(filter, it, after, limit)))
+            .collect();
+        let accounts = script.read(accounts::select_all());
+        let mut results = self.database.run(&script).await?;
+        let accounts = accounts::decode(results.take(accounts))?;
+
+        let mut found = Vec::new();
+        for mut row in outputs.into_iter().flat_map(|output| results.take(output)) {
+            if let (Ok(id), Ok(recorded_at)) = (row.take("id"), row.take("recorded_at")) {
+                found.push((Cursor { recorded_at, id }, Loaded::decode(&mut row)));
+            }
+        }
+        found.sort_by_key(|(cursor, _)| *cursor);
+        found.dedup_by_key(|(cursor, _)| *cursor);
+        found.truncate(limit);
+        let next = found
+            .last()
+            .filter(|_| found.len() == limit)
+            .map(|(cursor, _)| *cursor);
+        let entries = found.into_iter().filter_map(|(_, loaded)| {
+            let loaded = loaded?;
+            let key = Arc::clone(&loaded.key);
+            let warn =
+                |error: &LedgerError| tracing::warn!(%error, "the entry {key:?} is left out");
+            entry(loaded, &accounts).inspect_err(warn).ok()
+        });
+        Ok(Page {
+            entries: entries.collect(),
+            next,
+        })
+    }
+
+    /// The entries with this key: one for each account that has used it.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be read, or such an entry is damaged.
+    pub async fn find(&self, key: &str) -> Result<Vec<Entry>, LedgerError> {
+        self.find_in(None, key).await
+    }
+
+    /// The entries of any text that a caller gives, which may be no key at all.
+    pub(crate) async fn find_in(
+        &self,
+        account: Option<AccountId>,
+        key: &str,
+    ) -> Result<Vec<Entry>, LedgerError> {
+        if validate_key(key).is_err() {
+            return Ok(Vec::new());
+        }
+        let keys = load::first_keys(&self.database, account, vec![key.into()]).await?;
+        let mut script = Script::default();
+        let (found, accounts) = (
+            script.read(load::select_keys(&keys)),
+            script.read(accounts::select_all()),
+        );
+        let mut results = self.database.run(&script).await?;
+        let accounts = accounts::decode(results.take(accounts))?;
+        Loaded::decode_all(results.take(found))
+            .filter(|loaded| account.is_none_or(|account| account == loaded.account))
+            .map(|loaded| entry(loaded, &accounts).map_err(|damage| self.database.locate(damage)))
+            .collect()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum VerdictCondition {
+    Any,
+    Is(Option<Verdict>),
+}
+
+fn select(filter: &Filter, verdict: VerdictCondition, after: Cursor, limit: usize) -> Statement {
+    let mut sql = concat!(
+        "SELECT ",
+        loaded_columns!(),
+        " FROM mapier_commands c WHERE (c.recorded_at, c.id) > (:after, :id)"
+    )
+    .to_owned();
+    let is_rare =
+        matches!(verdict, VerdictCondition::Is(verdict) if verdict != Some(Verdict::Done));
+    // The narrowest condition picks the index. `|| ''` keeps a planner from choosing another.
+    let (by_conversation, unindexed) = (filter.conversation.is_some(), " || ''");
+    let by_verdict = is_rare && !by_conversation;
+    if by_conversation {
+        sql.push_str(" AND c.conversation = :conversation");
+    }
+    if filter.batch.is_some() {
+        _ = write!(
+            sql,
+            " AND c.batch{} = :batch",
+            if by_conversation || by_verdict {
+                unindexed
+            } else {
+                ""
+            }
+        );
+    }
+    match verdict {
+        VerdictCondition::Any => {}
+        VerdictCondition::Is(None) if by_verdict => sql.push_str(" AND c.verdict IS NULL"),
+        VerdictCondition::Is(Some(verdict)) if by_verdict => {
+            _ = write!(
+                sql,
+                " AND c.verdict <> 'done' AND c.verdict = '{}'",
+                verdict.as_str()
+            );
+        }
+        VerdictCondition::Is(verdict) => {
+            _ = write!(
+                sql,
+                " AND coalesce(c.verdict, '') = '{}'",
+                verdict.map_or("", Verdict::as_str)
+            );
+        }
+    }
+    _ = write!(
+        sql,
+        " ORDER BY {}c.recorded_at, c.id LIMIT :limit",
+        if by_verdict { "c.verdict, " } else { "" }
+    );
+    Statement::new(
+        sql,
+        fields! {
+            after: after.recorded_at,
+            id: after.id,
+            conversation: filter.conversation.as_deref().map(indexable),
+            batch: filter.batch,
+            limit: limit,
+        },
+    )
+}
+
+fn entry(loaded: Loaded, accounts: &[Arc<AccountRecord>]) -> Result<Entry, LedgerError> {
+    let account = accounts.iter().find(|account| account.id == loaded.account);
+    let account = account.ok_or_else(|| crate::database::unreadable("account"))?;
+    Ok(Entry::new(loaded.record?, account))
+}

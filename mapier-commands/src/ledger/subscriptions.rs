@@ -1,0 +1,142 @@
+//! The table `mapier_subscriptions`: what is to be stored in which durable queue.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::columns::{from_json, json};
+use crate::LedgerError;
+use crate::database::{Row, Script, Statement, fields};
+use crate::key::digest;
+use crate::record::{AccountId, WorkerId};
+use crate::stamp::Stamp;
+
+/// How long events are still stored for a subscriber that is away. The feed of verdicts does not lapse.
+const GRACE: Duration = Duration::from_secs(24 * 3600);
+
+/// A queue, and what goes into it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Topic {
+    pub(crate) queue: Arc<str>,
+    pub(crate) source: Source,
+    /// A JSON Pointer. Of the items with one value there, only the oldest is offered.
+    pub(crate) order_by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Source {
+    Verdicts,
+    /// The inbound messages that can be decoded.
+    Messages,
+    /// The events with these names, or all.
+    Events(Option<Vec<String>>),
+}
+
+impl Topic {
+    pub(crate) fn new(name: &str, source: Source) -> Self {
+        Self {
+            queue: digest(&[name])[..12].into(),
+            source,
+            order_by: None,
+        }
+    }
+
+    pub(crate) fn verdicts() -> Self {
+        Self::new("verdicts", Source::Verdicts)
+    }
+
+    pub(crate) fn takes_event(&self, name: &str) -> bool {
+        match &self.source {
+            Source::Verdicts => false,
+            Source::Messages => name == "message",
+            Source::Events(names) => names
+                .as_ref()
+                .is_none_or(|names| names.iter().any(|it| it == name)),
+        }
+    }
+}
+
+/// Enters or renews a worker's subscriptions, which replace those of workers that are gone.
+pub(crate) fn hold(
+    script: &mut Script,
+    account: AccountId,
+    worker: WorkerId,
+    topics: &[Topic],
+    now: Stamp,
+) {
+    script.write(insert(
+        account,
+        worker,
+        topics.iter().map(|topic| (topic, now)),
+    ));
+    script.write(delete_unheld(account, worker, topics, false));
+}
+
+pub(super) fn insert<'a>(
+    account: AccountId,
+    worker: WorkerId,
+    topics: impl Iterator<Item = (&'a Topic, Stamp)>,
+) -> Statement {
+    Statement::new(
+        "INSERT INTO mapier_subscriptions (account, queue, worker, source, names, order_by, held_at)
+         SELECT :account, :queue, :worker, :source, :names, :order_by, :held_at {FROM input} WHERE true
+         ON CONFLICT (account, queue, worker) DO UPDATE SET source = excluded.source,
+            names = excluded.names, order_by = excluded.order_by, held_at = excluded.held_at",
+        fields! { account: account, worker: worker },
+    )
+    .for_each(topics.map(|(topic, held_at)| {
+        let (source, names) = match &topic.source {
+            Source::Verdicts => ("verdicts", None),
+            Source::Messages => ("messages", None),
+            Source::Events(names) => ("events", names.as_ref().map(json)),
+        };
+        fields! { queue: topic.queue, source: source, names: names, order_by: topic.order_by, held_at: held_at }
+    }))
+}
+
+/// Deletes the subscriptions to these queues that no running worker holds, and perhaps `worker`'s own.
+pub(crate) fn delete_unheld(
+    account: AccountId,
+    worker: WorkerId,
+    topics: &[Topic],
+    own_too: bool,
+) -> Statement {
+    Statement::new(
+        "DELETE FROM mapier_subscriptions {USING input} WHERE account = :account AND queue = :queue
+           AND CASE WHEN worker = :worker THEN :own_too ELSE worker NOT IN (SELECT id FROM mapier_workers) END",
+        fields! { account: account, worker: worker, own_too: own_too },
+    )
+    .for_each(topics.iter().map(|topic| fields! { queue: topic.queue }))
+}
+
+pub(crate) fn select(account: AccountId) -> Statement {
+    Statement::new(
+        "SELECT queue, source, names, order_by, max(held_at) AS held_at FROM mapier_subscriptions
+         WHERE account = :account GROUP BY queue, source, names, order_by",
+        fields! { account: account },
+    )
+}
+
+/// What is to be stored now, by queue, with an ordered topic before an unordered one of its queue.
+pub(crate) fn decode(rows: Vec<Row>, now: Stamp) -> Vec<Topic> {
+    let decode = |mut row: Row| -> Result<Option<Topic>, LedgerError> {
+        let queue = row.take("queue")?;
+        let source = match &*row.take::<Arc<str>>("source")? {
+            "verdicts" => Source::Verdicts,
+            "messages" => Source::Messages,
+            _ => Source::Events(from_json(&mut row, "names")?),
+        };
+        let is_wanted = source == Source::Verdicts || row.take::<Stamp>("held_at")? + GRACE > now;
+        let order_by = row.take("order_by")?;
+        Ok(is_wanted.then_some(Topic {
+            queue,
+            source,
+            order_by,
+        }))
+    };
+    let mut topics: Vec<_> = rows
+        .into_iter()
+        .filter_map(|row| decode(row).ok()?)
+        .collect();
+    topics.sort_by_key(|topic| (Arc::clone(&topic.queue), topic.order_by.is_none()));
+    topics
+}

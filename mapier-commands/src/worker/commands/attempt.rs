@@ -1,0 +1,179 @@
+//! Third, a command is attempted: that is written to the ledger, and only then does its POST leave.
+
+use std::sync::Arc;
+
+use super::{Change, Class, Commands};
+use crate::key::{Key, unique_number};
+use crate::pacer::{Demand, Ready};
+use crate::record::{AttemptId, Record, Reply, Stage};
+use crate::stamp::{Reading, Stamp};
+use crate::tracker::{Conditions, Phase};
+use crate::worker::Now;
+use crate::worker::post::{Post, Posted};
+
+impl Commands {
+    /// What this worker uses and wants of the window. Offers count ahead, which saves them a round.
+    pub(in crate::worker) fn demand(&mut self, now: Now) -> Demand {
+        let ready = self.ready(now, self.offered);
+        self.pacer.demand(now.stamp, ready)
+    }
+
+    /// Queues an attempt for as many ready commands as the pacer allows.
+    pub(in crate::worker) fn start_attempts(&mut self, now: Now, peers: &[Demand]) {
+        let allowance = self
+            .pacer
+            .allowance(now.stamp, self.ready(now, [0; 2]), peers);
+        let resends = std::iter::repeat_n([Class::Resend; 2], allowance.resends);
+        let firsts =
+            std::iter::repeat_n([Class::Single, Class::BatchRow], allowance.first_attempts);
+        let mut attempt = None;
+        for classes in resends.chain(firsts) {
+            let Some(key) = classes
+                .into_iter()
+                .find_map(|class| self.lines.first_ready(class))
+            else {
+                continue;
+            };
+            let Some(tracked) = self.tracked.get_mut(&key) else {
+                continue;
+            };
+            let Some(run) = &mut tracked.run else {
+                continue;
+            };
+            // An id need only differ among the attempts of one command.
+            let attempt = *attempt.get_or_insert_with(unique_number);
+            self.pacer
+                .start(now.stamp, &mut run.slot, classes[0] == Class::Resend);
+            tracked.attempt = Some(attempt);
+            self.attempts += 1;
+            self.change(&key, Change::Attempt(attempt));
+            self.step(now, &key);
+        }
+    }
+
+    /// The commands that could start if the pacer let them, with `more` singles and batch rows.
+    fn ready(&self, now: Now, more: [usize; 2]) -> Ready {
+        let Conditions {
+            phase,
+            outage,
+            hold_until,
+        } = &self.conditions;
+        if outage.is_some() || now.moment < *hold_until || matches!(phase, Phase::Stopped(_)) {
+            return Ready::default();
+        }
+        let mut slots = self.concurrency.saturating_sub(self.attempts);
+        let mut take = |wanted: usize| {
+            let taken = wanted.min(slots);
+            slots -= taken;
+            taken
+        };
+        let is_paused = self.pacer.pause_cause().is_some();
+        Ready {
+            resends: take(self.lines.ready(Class::Resend)),
+            singles: take(self.lines.ready(Class::Single) + more[0]),
+            batch_rows: take(self.lines.ready(Class::BatchRow) + more[1]),
+            has_doubts: is_paused
+                && self
+                    .own_records()
+                    .any(|record| record.stage() == Stage::Attempted),
+        }
+    }
+
+    /// The row has been written. `told` is the ledger's time at the commit, and `asked` no later.
+    /// Returns the POST if the attempt is in the row and may still leave.
+    pub(super) fn handle_committed(
+        &mut self,
+        now: Now,
+        key: &Key,
+        attempt: AttemptId,
+        (told, asked): (Stamp, Reading),
+    ) -> Option<Post> {
+        let tracked = self.tracked.get_mut(key)?;
+        let granted = (|| {
+            let (record, run) = (tracked.record.as_ref()?, tracked.run.as_mut()?);
+            let first = record
+                .latest
+                .first_attempt_at
+                .filter(|_| record.latest.in_flight == Some(attempt))?;
+            let left = first
+                .left_of(self.limits.resend_window, told)
+                .saturating_sub(asked.elapsed());
+            let timeout = (record.is_open() && self.pacer.may_post(&run.slot)).then(|| {
+                run.tracker
+                    .handle_granted(now.moment, now.moment + left, &self.conditions)
+            })??;
+            Some(Post {
+                record: Arc::clone(record),
+                attempt,
+                timeout,
+            })
+        })();
+        if granted.is_none() {
+            self.withhold(now, key, attempt);
+        }
+        granted
+    }
+
+    /// The POST will not leave. The attempt may be in the row all the same, so it is struck out.
+    pub(super) fn withhold(&mut self, now: Now, key: &Key, attempt: AttemptId) {
+        let Some(tracked) = self.tracked.get_mut(key) else {
+            return;
+        };
+        let generation = tracked
+            .record
+            .as_ref()
+            .map_or(0, |record| record.latest.generation);
+        if let Some(run) = &mut tracked.run {
+            run.tracker.handle_not_granted(now.moment, fastrand::f64());
+            self.pacer.release(now.stamp, &mut run.slot);
+        }
+        let reply = Reply::Deferred {
+            cause: "the POST was held back".to_owned(),
+        };
+        self.end_attempt(key, generation, attempt, reply);
+    }
+
+    pub(in crate::worker) fn handle_posted(&mut self, now: Now, posted: Posted) {
+        let Posted { post, reply, pause } = posted;
+        let Record { key, latest, .. } = &*post.record;
+        if let Some(run) = self
+            .tracked
+            .get_mut(key)
+            .and_then(|tracked| tracked.run.as_mut())
+        {
+            run.tracker
+                .handle_reply(now.moment, &reply, fastrand::f64());
+            self.pacer.handle_reply(now.stamp, &mut run.slot, &reply);
+        }
+        if let Reply::Queued { command_id, .. } = &reply {
+            self.frames.expect(command_id, key);
+        }
+        self.end_attempt(key, latest.generation, post.attempt, reply);
+        self.step(now, key);
+        if let Some(pause) = pause {
+            let hold_until = self.conditions.hold_until.max(now.moment + pause);
+            self.set_conditions(
+                now,
+                Conditions {
+                    hold_until,
+                    ..self.conditions.clone()
+                },
+            );
+        }
+    }
+
+    fn end_attempt(&mut self, key: &Key, generation: u32, attempt: AttemptId, reply: Reply) {
+        self.attempts -= 1;
+        if let Some(tracked) = self.tracked.get_mut(key) {
+            tracked.attempt = None;
+        }
+        self.change(
+            key,
+            Change::Reply {
+                generation,
+                attempt,
+                reply,
+            },
+        );
+    }
+}

@@ -1,0 +1,450 @@
+//! The commands' part of a round: writes their queued changes, and reads the rows that others change.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::settle::Matching;
+use super::{Change, Commands, Scope, Tracked};
+use crate::database::{Output, Results, Script};
+use crate::key::{Key, indexable};
+use crate::ledger::load::{self, LoadKeys, Loaded};
+use crate::ledger::settlements;
+use crate::ledger::store::{Store, Write};
+use crate::record::{Record, Stage};
+use crate::stamp::{Reading, Stamp};
+use crate::tracker::Phase;
+use crate::worker::Now;
+use crate::worker::post::Post;
+use crate::{Error, LedgerError, Settlement};
+
+/// How long an owner may be silent before a worker that was given the same key takes over. It is less
+/// than the lease, because somebody is waiting, and being wrong costs only a resend.
+const OWNER_SILENCE: Duration = Duration::from_secs(2);
+
+/// What a round reads besides the rows that have changes waiting.
+#[derive(Clone, Copy)]
+pub(in crate::worker) struct Look {
+    /// The rows whose next change another process will make.
+    pub(in crate::worker) watches: bool,
+    /// Whether this worker hears the settlements of its own commands.
+    pub(in crate::worker) has_own_lane: bool,
+    /// Whether to check that the ledger gives this worker the rows that it believes it has.
+    pub(in crate::worker) counts_own: bool,
+    pub(in crate::worker) may_judge: bool,
+}
+
+pub(in crate::worker) struct Exchange {
+    /// For each write: what became of each change that went into it.
+    applied: Vec<Vec<Result<(), Error>>>,
+    store: Store,
+    loading: Vec<Key>,
+    load: LoadKeys,
+    matching: Matching,
+    watched: Output,
+    owned: Output,
+    may_judge: bool,
+}
+
+#[derive(Default)]
+pub(in crate::worker) struct Outcome {
+    pub(in crate::worker) posts: Vec<Post>,
+    pub(in crate::worker) has_progressed: bool,
+    /// Whether a verdict may have entered the feed.
+    pub(in crate::worker) has_fed: bool,
+}
+
+impl Commands {
+    pub(in crate::worker) fn has_work(&self) -> bool {
+        !self.dirty.is_empty() || self.frames.has_work()
+    }
+
+    pub(in crate::worker) fn awaits_others(&self, look: Look) -> bool {
+        self.watched(look).next().is_some()
+    }
+
+    fn watched(&self, look: Look) -> impl Iterator<Item = &Record> {
+        let running = self
+            .tracked
+            .values()
+            .filter(|it| it.run.is_some() && it.changes.is_empty());
+        running
+            .filter_map(|tracked| tracked.record.as_deref())
+            .filter(move |record| {
+                record.owner != Some(self.link.id)
+                    || (!look.has_own_lane && record.stage() == Stage::Queued)
+            })
+    }
+
+    pub(in crate::worker) fn write(
+        &mut self,
+        script: &mut Script,
+        now: Now,
+        look: Look,
+    ) -> Exchange {
+        self.match_in_memory();
+        self.offered = [0; 2];
+        let (mut writes, mut applied, mut loading) = (Vec::new(), Vec::new(), Vec::new());
+        for key in std::mem::take(&mut self.dirty) {
+            let Some(tracked) = self.tracked.get_mut(&key).filter(|it| it.is_dirty) else {
+                continue;
+            };
+            tracked.is_dirty = false;
+            if tracked.needs_load {
+                loading.push(key);
+                continue;
+            }
+            let tracked = &self.tracked[&key];
+            match self.apply_changes(tracked, now.stamp) {
+                (Some(after), results) if tracked.record.as_deref() != Some(&after) => {
+                    writes.push(Write {
+                        before: tracked.record.clone(),
+                        after,
+                        was_read: tracked.others.is_some(),
+                    });
+                    applied.push(results);
+                }
+                (_, results) => drop(self.conclude(now, &key, results, None)),
+            }
+        }
+
+        let (me, account) = (self.link.id, Arc::clone(&self.link.account));
+        let store = Store::new(script, writes, self.writer);
+        let new_ids = store
+            .writes()
+            .iter()
+            .flat_map(Write::new_command_ids)
+            .map(indexable);
+        let matching = self.frames.write(script, account.id, now.stamp, new_ids);
+        let load = LoadKeys::new(script, &account, &loading);
+        let silent_since = if look.may_judge {
+            now.stamp - OWNER_SILENCE
+        } else {
+            Stamp::default()
+        };
+        let watched = look
+            .watches
+            .then(|| script.read(load::select_changed(self.watched(look), me, silent_since)));
+        let counts_own = look.counts_own && !matches!(self.conditions.phase, Phase::Stopped(_));
+        let owned = counts_own.then(|| {
+            let is_mine = |record: Option<&Record>| {
+                usize::from(record.is_some_and(|it| it.owner == Some(me)))
+            };
+            let gained: usize = store
+                .writes()
+                .iter()
+                .map(|write| is_mine(Some(&write.after)))
+                .sum();
+            let lost: usize = store
+                .writes()
+                .iter()
+                .map(|write| is_mine(write.before.as_deref()))
+                .sum();
+            script.read(load::select_owned_unless(
+                me,
+                self.own_records().count() + gained - lost,
+            ))
+        });
+        Exchange {
+            applied,
+            store,
+            loading,
+            load,
+            matching,
+            watched: watched.unwrap_or(Output::Empty),
+            owned: owned.unwrap_or(Output::Empty),
+            may_judge: look.may_judge,
+        }
+    }
+
+    /// The row as the queued changes leave it, and what becomes of each.
+    fn apply_changes(
+        &self,
+        tracked: &Tracked,
+        now: Stamp,
+    ) -> (Option<Record>, Vec<Result<(), Error>>) {
+        let me = self.link.id;
+        let mut row = tracked.record.as_deref().cloned();
+        let apply = |change: &Change| {
+            match (change, &mut row) {
+                (Change::Call(call), row) => {
+                    return call.apply(row, tracked, self.link.account.id, me);
+                }
+                (_, None) => {}
+                (Change::TakeOver, Some(record)) => record.owner = record.is_open().then_some(me),
+                (Change::GiveUp(reason), Some(record)) => record.give_up(reason.clone(), now),
+                (Change::Attempt(attempt), Some(record)) => {
+                    record.begin_attempt(me, *attempt, self.limits.resend_window, now);
+                }
+                (
+                    Change::Reply {
+                        generation,
+                        attempt,
+                        reply,
+                    },
+                    Some(record),
+                ) => {
+                    record.handle_reply(*generation, *attempt, reply, now);
+                }
+                (Change::Frame(frame, _), Some(record)) => {
+                    if let Ok(settlement) = Settlement::decode(&frame.json) {
+                        record.handle_frame(&settlement, frame.received_at, now);
+                    }
+                }
+            }
+            Ok(())
+        };
+        let results = tracked.changes.iter().map(apply).collect();
+        (row, results)
+    }
+
+    pub(in crate::worker) fn finish(
+        &mut self,
+        exchange: Exchange,
+        results: &mut Results,
+        now: Now,
+        asked: Reading,
+    ) -> Outcome {
+        let mut outcome = Outcome::default();
+        self.may_judge = exchange.may_judge;
+        for ((key, stored), applied) in exchange
+            .store
+            .finish(results)
+            .into_iter()
+            .zip(exchange.applied)
+        {
+            if let Some(record) = stored {
+                outcome.has_progressed = true;
+                outcome.has_fed |= self.writer.has_feed && !record.is_open();
+                self.adopt(record);
+                outcome
+                    .posts
+                    .extend(self.conclude(now, &key, applied, Some((results.now, asked))));
+            } else {
+                self.reload(now, &key);
+            }
+        }
+        // In the order of the reads, so that no row is replaced by an older one.
+        self.handle_matches(
+            now,
+            settlements::decode_matches(results.take(exchange.matching.matches)),
+        );
+        let mut holdings = exchange.load.finish(results, &self.link.account);
+        for key in exchange.loading {
+            let held = holdings.remove(&key).unwrap_or_default();
+            let Some(tracked) = self.tracked.get_mut(&key) else {
+                continue;
+            };
+            (tracked.others, tracked.needs_load) = (Some(held.others), false);
+            match held.own {
+                Some(loaded) => self.adopt_loaded(now, loaded),
+                None if tracked.record.is_some() => {
+                    self.abandon(now, &key, &crate::database::unreadable("key"))
+                }
+                None => {}
+            }
+            self.resume(now, &key);
+        }
+        for loaded in Loaded::decode_all(results.take(exchange.watched)) {
+            let key = Arc::clone(&loaded.key);
+            outcome.has_progressed = true;
+            self.adopt_loaded(now, loaded);
+            self.resume(now, &key);
+        }
+        self.handle_owned(now, results, exchange.owned);
+        outcome
+    }
+
+    /// Carries out what follows from changes that are in the row. `committed` holds the times of the
+    /// write, if there was one.
+    fn conclude(
+        &mut self,
+        now: Now,
+        key: &Key,
+        results: Vec<Result<(), Error>>,
+        committed: Option<(Stamp, Reading)>,
+    ) -> Option<Post> {
+        let has_call = |tracked: &Tracked| {
+            tracked
+                .changes
+                .iter()
+                .any(|it| matches!(it, Change::Call(_)))
+        };
+        if self
+            .tracked
+            .get(key)
+            .is_some_and(|tracked| tracked.run.is_some() && has_call(tracked))
+        {
+            // A run that the row has ended must not get the new callers.
+            self.step(now, key);
+        }
+        let changes: Vec<_> = self
+            .tracked
+            .get_mut(key)?
+            .changes
+            .drain(..results.len())
+            .collect();
+        let mut post = None;
+        for (change, result) in changes.into_iter().zip(results) {
+            match (change, committed) {
+                (Change::Call(call), _) => self.answer(call, result),
+                (Change::Attempt(attempt), Some(times)) => {
+                    post = self.handle_committed(now, key, attempt, times)
+                }
+                (Change::Attempt(attempt), None) => self.withhold(now, key, attempt),
+                (Change::Frame(_, Some(row)), _) => self.frames.handle_applied(row),
+                _ => {}
+            }
+        }
+        self.resume(now, key);
+        post
+    }
+
+    /// The row is not what was thought, or may not be. Its changes wait until it has been read.
+    fn reload(&mut self, now: Now, key: &Key) {
+        self.drop_decisions(now, key);
+        self.tracked.entry(Arc::clone(key)).or_default().needs_load = true;
+        self.mark_dirty(key);
+        self.step(now, key);
+    }
+
+    fn drop_decisions(&mut self, now: Now, key: &Key) {
+        let Some(tracked) = self.tracked.get_mut(key) else {
+            return;
+        };
+        let dropped: Vec<_> = tracked
+            .changes
+            .extract_if(.., |change| change.is_decision())
+            .collect();
+        for change in dropped {
+            if let Change::Attempt(attempt) = change {
+                self.withhold(now, key, attempt);
+            }
+        }
+    }
+
+    fn adopt(&mut self, record: Arc<Record>) {
+        self.frames.handle_record(&record);
+        let tracked = self.tracked.entry(Arc::clone(&record.key)).or_default();
+        tracked.owner_is_live &= record.owner.is_some();
+        tracked.record = Some(record);
+    }
+
+    /// Takes a row as it was read. The caller steps the key afterwards.
+    pub(super) fn adopt_loaded(&mut self, now: Now, loaded: Loaded) {
+        let Loaded {
+            key,
+            record,
+            owner_seen_at,
+            has_feed,
+            ..
+        } = loaded;
+        self.writer.has_feed = has_feed;
+        let record = match record {
+            Ok(record) => record,
+            Err(damage) => return self.abandon(now, &key, &damage),
+        };
+        self.drop_decisions(now, &key);
+        let is_heard_of = owner_seen_at.is_some_and(|at| at.age(now.stamp) < OWNER_SILENCE);
+        self.tracked.entry(key).or_default().owner_is_live = is_heard_of || !self.may_judge;
+        self.adopt(record);
+    }
+
+    /// Goes on with a key whose row is known. An open command of this worker's is always run.
+    fn resume(&mut self, now: Now, key: &Key) {
+        let Some(tracked) = self.tracked.get(key) else {
+            return;
+        };
+        let is_mine = tracked
+            .record
+            .as_ref()
+            .is_some_and(|it| it.owner == Some(self.link.id));
+        let needs_run = is_mine && tracked.run.is_none() && tracked.changes.is_empty();
+        if !tracked.changes.is_empty() {
+            self.mark_dirty(key);
+        } else if needs_run {
+            self.run(key, Scope::default());
+        }
+        self.step(now, key);
+    }
+
+    /// Fails all who wait on a key whose row is damaged or gone.
+    fn abandon(&mut self, now: Now, key: &Key, damage: &LedgerError) {
+        let damage = self.link.database.locate(damage.clone());
+        tracing::warn!(error = %damage, "the entry {key:?} is left as it is");
+        self.drop_decisions(now, key);
+        self.finish_run(now, key, Err(damage.clone()));
+        let Some(tracked) = self.tracked.get_mut(key) else {
+            return;
+        };
+        (tracked.record, tracked.others, tracked.needs_load) = (None, None, false);
+        for change in std::mem::take(&mut tracked.changes) {
+            if let Change::Call(call) = change {
+                self.answer(call, Err(damage.clone().into()));
+            }
+        }
+    }
+
+    /// Reads again each row on which the ledger and this worker disagree: one that an operator has
+    /// cancelled, say, or one that it got in a commit that seemed to fail.
+    fn handle_owned(&mut self, now: Now, results: &mut Results, owned: Output) {
+        let rows = results.decode(owned, |mut row| {
+            Ok(row
+                .take::<Option<Key>>("key")?
+                .zip(row.take::<Option<i64>>("version")?))
+        });
+        if rows.is_empty() {
+            return;
+        }
+        let mut stored: HashMap<Key, i64> = rows.into_iter().flatten().collect();
+        let changed = self
+            .own_records()
+            .filter(|record| stored.remove(&record.key) != Some(record.version));
+        let changed: Vec<_> = changed.map(|record| Arc::clone(&record.key)).collect();
+        let unknown = stored
+            .into_keys()
+            .filter(|_| self.conditions.phase == Phase::Running);
+        for key in changed.into_iter().chain(unknown.collect::<Vec<_>>()) {
+            self.reload(now, &key);
+        }
+    }
+
+    /// `error` is set once the ledger's patience has ended: callers then get it.
+    pub(in crate::worker) fn handle_failure(
+        &mut self,
+        exchange: Exchange,
+        now: Now,
+        error: Option<&LedgerError>,
+    ) {
+        self.frames.handle_failure(exchange.matching);
+        let written = exchange
+            .store
+            .writes()
+            .iter()
+            .map(|write| Arc::clone(&write.after.key));
+        for key in written.chain(exchange.loading).collect::<Vec<_>>() {
+            self.reload(now, &key);
+        }
+        let Some(error) = error else { return };
+        for key in self.dirty.clone() {
+            let Some(tracked) = self.tracked.get_mut(&key) else {
+                continue;
+            };
+            let calls: Vec<_> = tracked
+                .changes
+                .extract_if(.., |change| matches!(change, Change::Call(_)))
+                .collect();
+            for change in calls {
+                if let Change::Call(call) = change {
+                    self.answer(call, Err(error.clone().into()));
+                }
+            }
+            self.step(now, &key);
+        }
+    }
+
+    pub(in crate::worker) fn write_farewell(&mut self, script: &mut Script) {
+        self.frames.write_deletions(script);
+    }
+}

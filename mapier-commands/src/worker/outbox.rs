@@ -1,0 +1,107 @@
+//! The task of a worker that serves the outbox: it makes commands of the rows that applications insert.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Link, Message};
+use crate::LedgerError;
+use crate::database::{Row, Script};
+use crate::ledger::{intake, outbox};
+
+const POLL_EVERY: Duration = Duration::from_millis(100);
+
+/// Runs until the worker begins to stop. A row that it was moving then is moved by the next worker.
+pub(super) async fn serve(link: Arc<Link>) {
+    let mut server = Server {
+        link: &link,
+        may_bind: true,
+        wants_binding: true,
+        problem: None,
+    };
+    tokio::select! {
+        () = link.stopping() => {}
+        never = server.run() => match never {},
+    }
+}
+
+struct Server<'a> {
+    link: &'a Link,
+    /// Cleared once the outbox has been this worker's, so that it does not undo a rebinding.
+    may_bind: bool,
+    wants_binding: bool,
+    problem: Option<String>,
+}
+
+impl Server<'_> {
+    async fn run(&mut self) -> Infallible {
+        loop {
+            // The worker's own rounds report a ledger that fails.
+            if let Ok(true) = self.take_page().await {
+                self.link.send(Message::NewCommands);
+            } else {
+                tokio::time::sleep(POLL_EVERY).await;
+            }
+        }
+    }
+
+    /// Returns whether there were any rows.
+    async fn take_page(&mut self) -> Result<bool, LedgerError> {
+        let Link {
+            database, account, ..
+        } = self.link;
+        let mut script = Script::default();
+        if self.wants_binding {
+            script.write(outbox::bind(account.id));
+        }
+        let binding = script.read(outbox::select_binding());
+        let page = script.read(outbox::select_page(account, 0, false));
+        let mut results = database.run_once(&script).await?;
+        self.handle_binding(results.take(binding).pop())?;
+        Ok(intake::take_rows(database, account, results.take(page))
+            .await?
+            .last_id
+            .is_some())
+    }
+
+    fn handle_binding(&mut self, binding: Option<Row>) -> Result<(), LedgerError> {
+        let account = &self.link.account;
+        self.wants_binding = binding.is_none() && self.may_bind;
+        let problem = match binding {
+            None if self.may_bind => None,
+            None => Some(
+                "the outbox has been unbound, and goes to the next worker that starts".to_owned(),
+            ),
+            Some(mut row) => {
+                let is_mine = row.take::<i64>("id")? == account.id;
+                let (base_url, label): (String, String) =
+                    (row.take("base_url")?, row.take("label")?);
+                self.may_bind &= !is_mine;
+                (!is_mine).then(|| mismatch(base_url == account.base_url, &base_url, &label))
+            }
+        };
+        if problem != self.problem {
+            if let Some(problem) = &problem {
+                tracing::warn!("{problem}");
+            }
+            self.link.set_outbox_problem(problem.clone());
+            self.problem = problem;
+        }
+        Ok(())
+    }
+}
+
+fn mismatch(is_same_service: bool, base_url: &str, label: &str) -> String {
+    if is_same_service {
+        format!(
+            "the outbox is bound to the account {label}, so this worker takes only rows that name its own. \
+             If this is that account with a new API key, set MAPIER_ACCOUNT={label}; to give this account \
+             the outbox, run `mapier ledger migrate --rebind-outbox`"
+        )
+    } else {
+        format!(
+            "the outbox is bound to {base_url}, so this worker takes none of its rows; to send them here \
+             instead, run `mapier ledger migrate --rebind-outbox`"
+        )
+    }
+}
