@@ -75,6 +75,13 @@ struct Now {
     stamp: Stamp,
 }
 
+impl Now {
+    /// The longer of the two clocks' times since then.
+    fn since(self, earlier: Self) -> Duration {
+        (self.moment - earlier.moment).max(earlier.stamp.age(self.stamp))
+    }
+}
+
 pub(crate) struct Worker {
     link: Arc<Link>,
     messages: mpsc::UnboundedReceiver<Message>,

@@ -1,5 +1,6 @@
 //! Finding and listing the entries of all accounts.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use crate::entry::AccountRecord;
 use crate::key::indexable;
 use crate::record::AccountId;
 use crate::stamp::Stamp;
-use crate::{Entry, LedgerError, Verdict, validate_key};
+use crate::{Account, Entry, LedgerError, Verdict, validate_key};
 
 /// Which entries to list. Each condition is served by an index.
 #[derive(Clone, Debug, Default)]
@@ -117,6 +118,26 @@ impl Ledger {
     /// Fails if the ledger cannot be read, or such an entry is damaged.
     pub async fn find(&self, key: &str) -> Result<Vec<Entry>, LedgerError> {
         self.find_in(None, key).await
+    }
+
+    /// The entry of each key in one account, if it has one. This suits a batch's worth of keys.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be read, or such an entry is damaged.
+    pub async fn entries(&self, account: &Account, keys: &[String]) -> Result<Vec<Option<Entry>>, LedgerError> {
+        let account = Arc::new(accounts::resolve(&accounts::load_all(&self.database).await?, account));
+        let keys = keys.iter().map(|key| key.as_str().into()).collect();
+        let keys = load::first_keys(&self.database, Some(account.id), keys).await?;
+        let mut script = Script::default();
+        let found = script.read(load::select_keys(&keys));
+        let mut records = HashMap::new();
+        for loaded in Loaded::decode_all(self.database.run(&script).await?.take(found)) {
+            if loaded.account == account.id {
+                records.insert(loaded.key, loaded.record.map_err(|damage| self.database.locate(damage))?);
+            }
+        }
+        let entry = |key| records.get(key).map(|record| Entry::new(Arc::clone(record), &account));
+        Ok(keys.iter().map(entry).collect())
     }
 
     /// The entries of any text that a caller gives, which may be no key at all.

@@ -30,8 +30,8 @@ pub(super) struct Presence {
     is_leaving: bool,
     own: OwnLanes,
     /// What the ledger holds of this worker, and when it was written.
-    reported: Option<(Report, Moment)>,
-    /// This worker could not renew its lease for a time, so the others may not have either.
+    reported: Option<(Report, Now)>,
+    /// An outage or a step of the clock has kept this worker from its lease, and so perhaps the others.
     forgives_until: Moment,
     tests_key_until: Moment,
     seen: Seen,
@@ -56,7 +56,7 @@ struct OwnLanes {
 struct Seen {
     listeners: Listeners,
     /// Decided when the listeners are read, so that an old sight of them opens no lane.
-    needs_own_lanes: bool,
+    needs_own_lanes: Option<bool>,
     is_relied_on: bool,
     has_silent_worker: bool,
     /// Their demands, if they were read after this worker's own was written.
@@ -79,7 +79,7 @@ pub(super) struct Duties {
 /// This part of a round.
 pub(super) struct Look {
     report: Report,
-    renewed_at: Option<Moment>,
+    renewed_at: Option<Now>,
     closed_spans: usize,
     is_heartbeat: bool,
     asks_for_place: bool,
@@ -105,7 +105,7 @@ impl Presence {
             tests_key_until: Moment::ZERO,
             seen: Seen {
                 listeners: Listeners::new(link.id, Vec::new()),
-                needs_own_lanes: false,
+                needs_own_lanes: None,
                 is_relied_on: true,
                 has_silent_worker: false,
                 demands: None,
@@ -158,7 +158,7 @@ impl Presence {
     }
 
     pub(super) fn wants_lanes(&self, now: Now) -> bool {
-        self.seen.needs_own_lanes || now.moment < self.tests_key_until
+        self.seen.needs_own_lanes == Some(true) || now.moment < self.tests_key_until
     }
 
     /// Whether the others can do without this worker's lanes.
@@ -211,7 +211,7 @@ impl Presence {
     pub(super) fn may_judge(&self, now: Now) -> bool {
         let is_own_lease_good = self
             .reported
-            .is_none_or(|(_, at)| now.moment - at < LEASE - HEARTBEAT);
+            .is_none_or(|(_, at)| now.since(at) < LEASE - HEARTBEAT);
         is_own_lease_good && now.moment >= self.forgives_until
     }
 
@@ -290,7 +290,7 @@ impl Presence {
         let is_active = !duties.demand.is_idle();
         Look {
             report,
-            renewed_at: renews.then_some(now.moment),
+            renewed_at: renews.then_some(now),
             closed_spans: if is_heartbeat {
                 self.own.closed.len()
             } else {
@@ -348,7 +348,7 @@ impl Presence {
         if let Some(renewed_at) = look.renewed_at {
             if self
                 .reported
-                .is_some_and(|(_, at)| now.moment - at >= LEASE - HEARTBEAT / 2)
+                .is_some_and(|(_, at)| now.since(at) >= LEASE - HEARTBEAT / 2)
             {
                 self.forgives_until = now.moment + LEASE;
             }
@@ -385,8 +385,8 @@ impl Presence {
             results.decode(look.places, tables::decode_listener),
         );
         let can_rely = listeners.can_rely(results.now);
-        if self.may_judge(now) {
-            self.seen.needs_own_lanes = listeners.holds_place() || !can_rely;
+        if self.may_judge(now) || self.seen.needs_own_lanes.is_none() {
+            self.seen.needs_own_lanes = Some(listeners.holds_place() || !can_rely);
         }
         if !matches!(look.relying, Output::Empty) {
             self.seen.is_relied_on = !can_rely && !results.take(look.relying).is_empty();

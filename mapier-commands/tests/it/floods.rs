@@ -2,19 +2,13 @@
 
 use std::time::Duration;
 
-use mapier_commands::store::{self, Access, IfMissing, Table};
-use mapier_commands::{Client, Cursor, Event, Ledger, Verdict};
+use mapier_commands::{Client, Event, Ledger, Verdict};
 use mapier_sandbox::Plan;
 
 use crate::support::{Backend, DAY, World, in_time, ready, settle, text};
 
-fn rows(world: &World, table: Table) -> usize {
-    let mut store = store::open(&world.location, IfMissing::Fail).unwrap();
-    store.begin(Access::Read).unwrap();
-    store
-        .scan(table, None, Cursor::START, usize::MAX)
-        .unwrap()
-        .len()
+async fn rows(world: &World, table: &str) -> usize {
+    world.sql(&format!("SELECT count(*) FROM {table}")).await[0].parse().unwrap()
 }
 
 async fn flood_with_settlements(world: &World, numbers: std::ops::Range<usize>) {
@@ -54,11 +48,11 @@ async fn unmatched_settlements_are_bounded_but_none_is_evicted_from_under_a_post
 
         flood_with_settlements(&world, 12_000..13_000).await;
         assert_eq!(settle(&client, "last").await.verdict(), Verdict::Done);
-        assert!((10_000..10_510).contains(&rows(&world, Table::Commands)));
+        assert!((9_990..10_510).contains(&rows(&world, "mapier_settlements").await));
 
         world.let_pass(DAY);
         let _tidier = world.client().await;
-        crate::support::until(|| rows(&world, Table::Commands) == 3).await;
+        world.until_sql("SELECT count(*) FROM mapier_settlements", &["0"]).await;
     })
     .await;
 }
@@ -76,7 +70,7 @@ async fn a_client_that_only_sends_is_not_disturbed_by_100_000_inbound_messages()
         assert_eq!(handle.settled().await.unwrap().verdict(), Verdict::Done);
         assert_eq!(
             (
-                rows(&world, Table::Items),
+                rows(&world, "mapier_items").await,
                 world.sandbox.stats().streams_opened
             ),
             (0, 1)

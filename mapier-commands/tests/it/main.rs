@@ -1,13 +1,18 @@
-//! One suite, run on each store against the sandbox over real sockets.
-#![cfg(feature = "sqlite")]
+//! One suite, run on each database against the sandbox over real sockets.
 
-/// Makes a test on each store of each `async fn(World)` named.
+/// Makes a test on each kind of ledger of each `async fn(World)` named.
 macro_rules! on_every_store {
     ($($test:ident),* $(,)?) => {
         on_every_store!(@ memory, Memory, [], $($test),*);
+        on_every_store!(shared: $($test),*);
+    };
+    // Only the ledgers that another connection can reach.
+    (shared: $($test:ident),* $(,)?) => {
         on_every_store!(@ sqlite, Sqlite, [], $($test),*);
         #[cfg(feature = "postgres")]
         on_every_store!(@ postgres, Postgres, [ignore = "needs PostgreSQL"], $($test),*);
+        #[cfg(feature = "postgres")]
+        on_every_store!(@ pgbouncer, PgBouncer, [ignore = "needs PgBouncer"], $($test),*);
     };
     (@ $module:ident, $backend:ident, $attributes:tt, $($test:ident),*) => {
         mod $module {

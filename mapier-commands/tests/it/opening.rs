@@ -111,51 +111,12 @@ async fn a_corrupt_or_newer_file_is_refused_and_left_as_it_is() {
     let other = rusqlite::Connection::open(&world.location).unwrap();
     assert_eq!(
         other.execute(
-            "UPDATE mapier_meta SET value = '2' WHERE key = 'format' AND value = '1'",
+            "UPDATE mapier_meta SET value = '3' WHERE key = 'format' AND value = '2'",
             []
         ),
         Ok(1)
     );
     assert_eq!(failure(&world.location).await, LedgerErrorKind::NewerFormat);
-}
-
-#[tokio::test]
-async fn a_ledger_of_format_1_still_answers_for_its_keys() {
-    let world = World::new(Backend::Sqlite).await;
-    rusqlite::Connection::open(&world.location)
-        .unwrap()
-        .execute_batch(include_str!("opening/format-1.sql"))
-        .unwrap();
-    // Its entries belong to this URL, which the dialer turns into the sandbox.
-    let sandbox = world.sandbox.server().address();
-    let connector = mapier_commands::Connector::builder()
-        .dialer(move |_, _| tokio::net::TcpStream::connect(sandbox));
-    let account = Account::new("http://127.0.0.1:54872", API_KEY)
-        .unwrap()
-        .with_connector(connector.build());
-    let client = Client::builder(account, world.ledger().await)
-        .timeout(Duration::ZERO)
-        .resend_window(Duration::ZERO)
-        .connect()
-        .await
-        .unwrap();
-
-    assert_eq!(
-        client.entry("refused").await.unwrap().unwrap().verdict(),
-        Some(Verdict::NotDone)
-    );
-    for (key, verdict) in [
-        ("done", Verdict::Done),
-        ("queued", Verdict::Unknown),
-        ("attempted", Verdict::Unknown),
-    ] {
-        let handle = client
-            .send(key, mapier_commands::Command::text("c", "x"))
-            .await
-            .unwrap();
-        assert_eq!(handle.settled().await.unwrap().verdict(), verdict);
-    }
-    assert_eq!(world.sandbox.stats().posts, 0);
 }
 
 #[tokio::test]
@@ -165,7 +126,7 @@ async fn a_damaged_entry_is_never_taken_for_a_free_key_and_stops_no_other() {
     drop(settle(&client, "damaged").await);
     rusqlite::Connection::open(&world.location)
         .unwrap()
-        .execute("UPDATE mapier_entries SET value = '{'", [])
+        .execute("UPDATE mapier_commands SET advice = '?'", [])
         .unwrap();
     let (damaged, healthy) = tokio::join!(
         client.send("damaged", text("damaged")),
@@ -228,8 +189,8 @@ async fn the_files_are_private_and_keep_neither_the_api_key_nor_a_finished_text(
             .map(|file| file.metadata().unwrap().permissions().mode() & 0o777)
             .collect();
         assert_eq!(
-            modes, [0o600; 4],
-            "the database, its log, its shared memory and the worker's mark"
+            modes, [0o600; 3],
+            "the database, its log and its shared memory"
         );
     }
     client.shutdown(Duration::ZERO).await.unwrap();
@@ -264,7 +225,7 @@ mod postgres {
         open_together(&world).await;
         postgres(&world.location)
             .await
-            .batch_execute("UPDATE mapier_meta SET value = '2' WHERE key = 'format'")
+            .batch_execute("UPDATE mapier_meta SET value = '3' WHERE key = 'format'")
             .await
             .unwrap();
         assert_eq!(failure(&world.location).await, LedgerErrorKind::NewerFormat);
@@ -276,7 +237,7 @@ mod postgres {
         let world = World::new(Backend::Postgres).await;
         let other = postgres(&world.location).await;
         let run = async |sql| other.batch_execute(sql).await.unwrap();
-        let lock = async || run("BEGIN; LOCK mapier_entries").await;
+        let lock = async || run("BEGIN; LOCK mapier_commands").await;
         in_time(a_lock_is_an_error_and_loses_no_settlement(
             &world,
             lock,

@@ -163,7 +163,7 @@ async fn a_frozen_worker_does_not_post_after_the_window(world: World) {
     let frozen = world.mortal(|builder| builder.resend_window(window)).await;
     frozen
         .rig
-        .arm(0, "in_flight", When::AfterCommit, Fault::Freeze);
+        .arm(0, "attempted", When::AfterCommit, Fault::Freeze);
     let handle = frozen.client.send("k", text("k")).await.unwrap();
     until(|| frozen.rig.struck().is_some()).await;
     tokio::time::sleep(window).await;

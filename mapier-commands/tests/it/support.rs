@@ -3,13 +3,11 @@ mod rig;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use mapier_commands::store::{self, IfMissing};
 use mapier_commands::{Account, Client, ClientBuilder, Command, Entry, Ledger, Outcome, Stage};
 use mapier_sandbox::{API_KEY, CONVERSATION, Sandbox};
 use tempfile::TempDir;
 
 pub(crate) use self::rig::{Fault, Rig, When};
-use self::rig::{Rigged, Shelf};
 
 /// A timeout for a wait that is meant to run out.
 pub(crate) const SHORT: Duration = Duration::from_millis(300);
@@ -23,6 +21,9 @@ pub(crate) enum Backend {
     Sqlite,
     #[cfg(feature = "postgres")]
     Postgres,
+    /// PostgreSQL through a pooler in transaction mode.
+    #[cfg(feature = "postgres")]
+    PgBouncer,
 }
 
 /// A sandbox and an empty place for a ledger.
@@ -33,7 +34,7 @@ pub(crate) struct World {
     pub(crate) directory: TempDir,
     /// How far the clock of every ledger here is ahead, in seconds.
     clock_step: Arc<Mutex<i64>>,
-    memory: Shelf,
+    memory: Ledger,
 }
 
 impl World {
@@ -43,11 +44,10 @@ impl World {
             Backend::Memory => "memory".to_owned(),
             Backend::Sqlite => directory.path().join("ledger.db").display().to_string(),
             #[cfg(feature = "postgres")]
-            Backend::Postgres => {
+            Backend::Postgres | Backend::PgBouncer => {
                 let schema = format!("test_{}", mapier_commands::fresh_key().replace('-', ""));
-                let url = std::env::var("MAPIER_TEST_POSTGRES_URL")
-                    .expect("run this through `cargo xtask test`");
-                postgres(&url)
+                let url = server_url(matches!(backend, Backend::PgBouncer));
+                postgres(&server_url(false))
                     .await
                     .batch_execute(&format!("CREATE SCHEMA {schema}"))
                     .await
@@ -55,27 +55,50 @@ impl World {
                 format!("{url}?options=-csearch_path%3D{schema}")
             }
         };
-        let memory = Shelf::new(store::open("memory", IfMissing::Create).unwrap());
         Self {
             backend,
             sandbox: Sandbox::start().await.unwrap(),
             location,
             directory,
             clock_step: Arc::default(),
-            memory,
+            memory: Ledger::memory(),
         }
     }
 
     /// Opens the ledger as another process would, behind a rig that can fail it.
     pub(crate) async fn rigged_ledger(&self) -> (Ledger, Rig) {
-        let place = if self.location == "memory" {
-            self.memory.clone()
-        } else {
-            Shelf::new(store::open(&self.location, IfMissing::Create).unwrap())
+        let ledger = match self.backend {
+            Backend::Memory => self.memory.clone(),
+            _ => Ledger::open(&self.location).await.unwrap(),
         };
-        let rig = Rig::default();
-        let store = Rigged::new(place, rig.clone(), Arc::clone(&self.clock_step));
-        (Ledger::with_store(Box::new(store)).await.unwrap(), rig)
+        let rig = Rig::new(Arc::clone(&self.clock_step));
+        (ledger.with_hooks(Arc::new(rig.clone())), rig)
+    }
+
+    /// Runs SQL as an application would, and gives each row's columns as text, joined by `|`.
+    pub(crate) async fn sql(&self, sql: &str) -> Vec<String> {
+        #[cfg(feature = "postgres")]
+        if let Some((_, options)) = self.location.split_once('?') {
+            let client = postgres(&format!("{}?{options}", server_url(false))).await;
+            let messages = client.simple_query(sql).await.unwrap();
+            let rows = messages.iter().filter_map(|message| match message {
+                tokio_postgres::SimpleQueryMessage::Row(row) => Some(row),
+                _ => None,
+            });
+            let columns = |row: &tokio_postgres::SimpleQueryRow| {
+                (0..row.len()).map(|index| row.get(index).unwrap_or_default()).collect::<Vec<_>>().join("|")
+            };
+            return rows.map(columns).collect();
+        }
+        let (location, sql) = (self.location.clone(), sql.to_owned());
+        tokio::task::spawn_blocking(move || sqlite(&location, &sql)).await.unwrap()
+    }
+
+    /// Waits until a query gives these rows.
+    pub(crate) async fn until_sql(&self, sql: &str, rows: &[&str]) {
+        while self.sql(sql).await != rows {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
     pub(crate) async fn ledger(&self) -> Ledger {
@@ -127,7 +150,7 @@ pub(crate) struct Mortal {
 }
 
 impl Mortal {
-    /// Nothing more reaches the ledger, and the store sees the process gone.
+    /// Nothing more reaches the ledger, and its leases run out.
     pub(crate) async fn kill(self) {
         self.ledger.set_patience(Duration::ZERO);
         self.rig.kill();
@@ -193,4 +216,31 @@ pub(crate) async fn postgres(url: &str) -> tokio_postgres::Client {
         .unwrap();
     tokio::spawn(connection);
     client
+}
+
+#[cfg(feature = "postgres")]
+fn server_url(is_pooled: bool) -> String {
+    let name = if is_pooled { "MAPIER_TEST_PGBOUNCER_URL" } else { "MAPIER_TEST_POSTGRES_URL" };
+    std::env::var(name).expect("run this through `cargo xtask test`")
+}
+
+fn sqlite(path: &str, sql: &str) -> Vec<String> {
+    use rusqlite::types::Value;
+    assert_ne!(path, "memory", "no other connection reaches a ledger in memory");
+    let connection = rusqlite::Connection::open(path).unwrap();
+    if !sql.starts_with("SELECT") {
+        connection.execute_batch(sql).unwrap();
+        return Vec::new();
+    }
+    let mut select = connection.prepare(sql).unwrap();
+    let width = select.column_count();
+    let rows = select.query_map([], |row| {
+        let text = |index| match row.get_unwrap(index) {
+            Value::Text(text) => text,
+            Value::Integer(number) => number.to_string(),
+            _ => String::new(),
+        };
+        Ok((0..width).map(text).collect::<Vec<_>>().join("|"))
+    });
+    rows.unwrap().map(Result::unwrap).collect()
 }
