@@ -115,7 +115,7 @@ impl Database {
         }
         let (rows, now) = result?;
         lock(&self.clock).set(now);
-        Ok(script.results(rows, now))
+        Ok(script.results(rows, self.as_tested(now)))
     }
 
     async fn execute(&self, script: &Script) -> Result<backend::Answer, LedgerError> {
@@ -154,7 +154,21 @@ impl Database {
 
     /// The time on the database's clock, as last read and advanced since. No two calls give the same.
     pub(crate) fn now(&self) -> Stamp {
-        lock(&self.clock).now()
+        let mut clock = lock(&self.clock);
+        let estimate = self.as_tested(clock.estimate());
+        clock.rising(estimate)
+    }
+
+    #[cfg_attr(
+        not(feature = "test-hooks"),
+        expect(clippy::unused_self, reason = "only a test moves the clock")
+    )]
+    fn as_tested(&self, time: Stamp) -> Stamp {
+        #[cfg(feature = "test-hooks")]
+        if let Some(hooks) = &self.hooks {
+            return hooks.clock(time.into()).into();
+        }
+        time
     }
 
     /// Takes the time that a connection has told.

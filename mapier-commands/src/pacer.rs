@@ -116,8 +116,8 @@ impl Pacer {
         let wanted = self.wanted(now, ready);
         let singles = wanted.first_attempts.min(ready.singles);
         let batch_rows = wanted.first_attempts - singles;
-        // A resend needs no room, but as a probe it takes its turn among the workers.
-        let singles = singles + wanted.resends * usize::from(self.breaker.pause().is_some());
+        // A resend waits for no room, but takes some, and as a probe takes its turn among the workers.
+        let singles = singles + wanted.resends;
         self.waiting_since = (singles + batch_rows > 0).then(|| self.waiting_since.unwrap_or(now));
         Demand {
             worker: self.me,
@@ -148,7 +148,9 @@ impl Pacer {
             } else {
                 wanted.resends
             },
-            first_attempts: wanted.first_attempts.min(part.mine),
+            first_attempts: wanted
+                .first_attempts
+                .min(part.mine.saturating_sub(wanted.resends)),
         }
     }
 

@@ -25,9 +25,13 @@ impl LedgerClock {
         (self.reading, self.read_at) = (reading, Instant::now());
     }
 
-    /// Rises with each call, so that it can order commands, unless the clock was really set back.
-    pub(super) fn now(&mut self) -> Stamp {
-        let now = self.reading + self.read_at.elapsed();
+    pub(super) fn estimate(&self) -> Stamp {
+        self.reading + self.read_at.elapsed()
+    }
+
+    /// Makes each estimate later than the last, so that they can order commands, unless the clock was
+    /// really set back.
+    pub(super) fn rising(&mut self, now: Stamp) -> Stamp {
         let is_jitter = now <= self.last_told && self.last_told < now + CLOCK_SLACK;
         self.last_told = if is_jitter {
             self.last_told + Stamp::TICK

@@ -13,7 +13,7 @@ use crate::LedgerError;
 
 /// What a test does around each transaction. See [`Ledger::with_hooks`](crate::Ledger::with_hooks).
 pub trait Hooks: Send + Sync + 'static {
-    /// The time that the database is taken to have told.
+    /// The time that the ledger is to take for the database's.
     fn clock(&self, told: Timestamp) -> Timestamp;
 
     /// An error keeps the transaction from running.
@@ -55,11 +55,9 @@ impl std::fmt::Debug for Transaction<'_> {
 
 impl Database {
     pub(crate) fn with_hooks(&self, hooks: Arc<dyn Hooks>) -> Self {
-        let database = Self::new(Arc::clone(&self.backend));
-        database.set_clock(hooks.clock(Timestamp::now()).into());
         Self {
             hooks: Some(hooks),
-            ..database
+            ..Self::new(Arc::clone(&self.backend))
         }
     }
 }
@@ -70,8 +68,7 @@ pub(super) async fn around(
     running: impl Future<Output = Result<Answer, LedgerError>>,
 ) -> Result<Answer, LedgerError> {
     hooks.before(Transaction(script)).await?;
-    let (rows, told) = running.await?;
-    let now = hooks.clock(told.into()).into();
+    let answer = running.await?;
     hooks.after(Transaction(script)).await?;
-    Ok((rows, now))
+    Ok(answer)
 }

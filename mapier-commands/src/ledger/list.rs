@@ -124,8 +124,15 @@ impl Ledger {
     ///
     /// # Errors
     /// Fails if the ledger cannot be read, or such an entry is damaged.
-    pub async fn entries(&self, account: &Account, keys: &[String]) -> Result<Vec<Option<Entry>>, LedgerError> {
-        let account = Arc::new(accounts::resolve(&accounts::load_all(&self.database).await?, account));
+    pub async fn entries(
+        &self,
+        account: &Account,
+        keys: &[String],
+    ) -> Result<Vec<Option<Entry>>, LedgerError> {
+        let account = Arc::new(accounts::resolve(
+            &accounts::load_all(&self.database).await?,
+            account,
+        ));
         let keys = keys.iter().map(|key| key.as_str().into()).collect();
         let keys = load::first_keys(&self.database, Some(account.id), keys).await?;
         let mut script = Script::default();
@@ -133,10 +140,19 @@ impl Ledger {
         let mut records = HashMap::new();
         for loaded in Loaded::decode_all(self.database.run(&script).await?.take(found)) {
             if loaded.account == account.id {
-                records.insert(loaded.key, loaded.record.map_err(|damage| self.database.locate(damage))?);
+                records.insert(
+                    loaded.key,
+                    loaded
+                        .record
+                        .map_err(|damage| self.database.locate(damage))?,
+                );
             }
         }
-        let entry = |key| records.get(key).map(|record| Entry::new(Arc::clone(record), &account));
+        let entry = |key| {
+            records
+                .get(key)
+                .map(|record| Entry::new(Arc::clone(record), &account))
+        };
         Ok(keys.iter().map(entry).collect())
     }
 

@@ -185,7 +185,10 @@ async fn a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements(world: 
     };
     assert_eq!(
         error.to_string(),
-        format!("the ledger at {} has no room left (an injected fault); free some space, then try again", worker.ledger)
+        format!(
+            "the ledger at {} has no room left (an injected fault); free some space, then try again",
+            worker.ledger
+        )
     );
     assert_eq!(
         handle.settled().await.unwrap_err().kind(),

@@ -8,7 +8,9 @@ use mapier_sandbox::Plan;
 use crate::support::{Backend, DAY, World, in_time, ready, settle, text};
 
 async fn rows(world: &World, table: &str) -> usize {
-    world.sql(&format!("SELECT count(*) FROM {table}")).await[0].parse().unwrap()
+    world.sql(&format!("SELECT count(*) FROM {table}")).await[0]
+        .parse()
+        .unwrap()
 }
 
 async fn flood_with_settlements(world: &World, numbers: std::ops::Range<usize>) {
@@ -52,7 +54,9 @@ async fn unmatched_settlements_are_bounded_but_none_is_evicted_from_under_a_post
 
         world.let_pass(DAY);
         let _tidier = world.client().await;
-        world.until_sql("SELECT count(*) FROM mapier_settlements", &["0"]).await;
+        world
+            .until_sql("SELECT count(*) FROM mapier_settlements", &["0"])
+            .await;
     })
     .await;
 }

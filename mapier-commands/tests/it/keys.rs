@@ -17,7 +17,7 @@ on_every_store!(
     a_pruned_entry_still_answers_and_an_open_one_is_left_alone,
     a_new_api_key_sends_nothing_until_it_is_said_whose_it_is,
     named_accounts_and_other_servers_do_not_answer_for_each_other,
-    a_retry_goes_once_under_a_derived_key,
+    a_key_answers_for_all_its_tries_and_is_retried_only_while_not_done,
     a_retry_is_refused_if_any_frame_said_that_it_may_have_happened,
     a_batch_can_be_checked_and_listed_without_sending,
 );
@@ -244,7 +244,7 @@ async fn named_accounts_and_other_servers_do_not_answer_for_each_other(world: Wo
     );
 }
 
-async fn a_retry_goes_once_under_a_derived_key(world: World) {
+async fn a_key_answers_for_all_its_tries_and_is_retried_only_while_not_done(world: World) {
     let client = world.client().await;
     world.sandbox.script([
         Plan::settle("expired"),
@@ -263,12 +263,36 @@ async fn a_retry_goes_once_under_a_derived_key(world: World) {
             .await
             .unwrap()
     };
-    let (second, again) = (retry("k").await, retry("k").await);
+    let second = retry("k").await;
     assert_eq!(
-        (second.verdict(), second.command_id()),
-        (Verdict::NotDone, again.command_id())
+        (second.verdict(), second.key(), second.tries()),
+        (Verdict::NotDone, "k", 2)
     );
-    assert_eq!(retry(second.key()).await.verdict(), Verdict::Done);
+    let (third, together) = tokio::join!(retry("k"), retry("k"));
+    let wire_key = world.sandbox.commands().pop().unwrap().key;
+    assert!(wire_key.starts_with("k.retry-"));
+    let answers = [
+        (*third).clone(),
+        (*together).clone(),
+        (*retry("k").await).clone(),
+        (*settle(&client, "k").await).clone(),
+        client.entry("k").await.unwrap().unwrap(),
+        client.entry(&wire_key).await.unwrap().unwrap(),
+        (*client
+            .send(&wire_key, text("k"))
+            .await
+            .unwrap()
+            .settled()
+            .await
+            .unwrap())
+        .clone(),
+    ];
+    for entry in answers {
+        assert_eq!(
+            (entry.key(), entry.verdict(), entry.tries()),
+            ("k", Some(Verdict::Done), 3)
+        );
+    }
     assert_eq!(
         (
             world.sandbox.stats().posts,
@@ -329,10 +353,8 @@ async fn a_retry_is_refused_if_any_frame_said_that_it_may_have_happened(world: W
     client.send("ahead", text("ahead")).await.unwrap();
     let retry = client.retry("late", text("late")).await.unwrap();
     world.sandbox.settle("late", &Plan::succeed());
-    assert_eq!(
-        retry.settled().await.unwrap().reason(),
-        Some(&Reason::OriginalMayHaveHappened)
-    );
+    assert_eq!(retry.settled().await.unwrap().verdict(), Verdict::Done);
+    assert_eq!(settle(&client, "behind").await.verdict(), Verdict::Done);
     assert_eq!(world.sandbox.sent_with_text("late"), 1);
 }
 

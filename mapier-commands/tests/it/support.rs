@@ -86,12 +86,17 @@ impl World {
                 _ => None,
             });
             let columns = |row: &tokio_postgres::SimpleQueryRow| {
-                (0..row.len()).map(|index| row.get(index).unwrap_or_default()).collect::<Vec<_>>().join("|")
+                (0..row.len())
+                    .map(|index| row.get(index).unwrap_or_default())
+                    .collect::<Vec<_>>()
+                    .join("|")
             };
             return rows.map(columns).collect();
         }
         let (location, sql) = (self.location.clone(), sql.to_owned());
-        tokio::task::spawn_blocking(move || sqlite(&location, &sql)).await.unwrap()
+        tokio::task::spawn_blocking(move || sqlite(&location, &sql))
+            .await
+            .unwrap()
     }
 
     /// Waits until a query gives these rows.
@@ -220,13 +225,20 @@ pub(crate) async fn postgres(url: &str) -> tokio_postgres::Client {
 
 #[cfg(feature = "postgres")]
 fn server_url(is_pooled: bool) -> String {
-    let name = if is_pooled { "MAPIER_TEST_PGBOUNCER_URL" } else { "MAPIER_TEST_POSTGRES_URL" };
+    let name = if is_pooled {
+        "MAPIER_TEST_PGBOUNCER_URL"
+    } else {
+        "MAPIER_TEST_POSTGRES_URL"
+    };
     std::env::var(name).expect("run this through `cargo xtask test`")
 }
 
 fn sqlite(path: &str, sql: &str) -> Vec<String> {
     use rusqlite::types::Value;
-    assert_ne!(path, "memory", "no other connection reaches a ledger in memory");
+    assert_ne!(
+        path, "memory",
+        "no other connection reaches a ledger in memory"
+    );
     let connection = rusqlite::Connection::open(path).unwrap();
     if !sql.starts_with("SELECT") {
         connection.execute_batch(sql).unwrap();

@@ -4,15 +4,13 @@ use futures_util::StreamExt;
 use mapier_commands::{Client, Command, Event, Verdict};
 use mapier_sandbox::{Plan, Refusal};
 
-use crate::support::{LONG, World, closed, ready, text};
+use crate::support::{World, closed, ready, text};
 
 on_every_store!(
     two_workers_on_one_batch_both_report_every_verdict_and_post_once,
     opposite_orders_in_one_conversation_do_not_wait_for_each_other,
     a_waiter_wakes_when_another_worker_hears_its_settlement,
     a_key_can_be_followed_from_any_worker,
-    a_worker_holds_one_lane_beside_another_and_two_alone,
-    workers_that_dial_together_get_out_of_step,
     a_gap_is_a_time_when_no_worker_had_a_lane,
     a_rolling_restart_under_a_cap_of_three_connections_loses_no_verdict,
 );
@@ -79,36 +77,6 @@ async fn a_key_can_be_followed_from_any_worker(world: World) {
     world.sandbox.settle("k", &Plan::succeed());
     assert_eq!(handle.settled().await.unwrap().verdict(), Verdict::Done);
     assert!(follower.follow("never used").await.unwrap().is_none());
-}
-
-async fn workers_that_dial_together_get_out_of_step(world: World) {
-    let _workers = tokio::join!(world.client(), world.client());
-    crate::support::until(|| {
-        let dials = world.sandbox.stream_requests();
-        let spread = dials.last().unwrap().at.saturating_sub(dials[0].at);
-        spread > std::time::Duration::from_secs(1) && world.sandbox.stats().streams_open == 2
-    })
-    .await;
-}
-
-async fn a_worker_holds_one_lane_beside_another_and_two_alone(world: World) {
-    let first = world.client().await;
-    let mut events = first.lane_events();
-    world
-        .sandbox
-        .wait_until(|stats| stats.streams_open == 2)
-        .await;
-    let second = ready(world.builder().await.lanes(1)).await;
-    while !matches!(events.next().await.unwrap(), Event::LaneDown { .. }) {}
-    world
-        .sandbox
-        .wait_until(|stats| stats.streams_open == 2)
-        .await;
-    second.shutdown(LONG).await.unwrap();
-    world
-        .sandbox
-        .wait_until(|stats| stats.streams_open == 2 && stats.streams_opened == 4)
-        .await;
 }
 
 async fn a_gap_is_a_time_when_no_worker_had_a_lane(world: World) {

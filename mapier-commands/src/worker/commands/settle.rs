@@ -79,10 +79,9 @@ impl Frames {
         now: Stamp,
         new_ids: impl Iterator<Item = Arc<str>>,
     ) -> Matching {
-        let (unmatched, looked_up) = (
-            std::mem::take(&mut self.unmatched),
-            std::mem::take(&mut self.to_look_up),
-        );
+        let unmatched = std::mem::take(&mut self.unmatched);
+        let mut looked_up = std::mem::take(&mut self.to_look_up);
+        looked_up.extend(new_ids);
         if script.has_writes() {
             self.write_deletions(script);
         }
@@ -93,10 +92,7 @@ impl Frames {
             settlements::evict(script, now);
         }
         let heard = unmatched.iter().map(|frame| Arc::clone(&frame.command_id));
-        let ids: Vec<_> = heard
-            .chain(looked_up.iter().cloned())
-            .chain(new_ids)
-            .collect();
+        let ids: Vec<_> = heard.chain(looked_up.iter().cloned()).collect();
         let matches = script.read(settlements::select_by_id(account, &ids));
         Matching {
             unmatched,

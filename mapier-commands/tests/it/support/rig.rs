@@ -43,7 +43,10 @@ struct Orders {
 
 impl Rig {
     pub(super) fn new(clock_step: Arc<Mutex<i64>>) -> Self {
-        Self { orders: Arc::default(), clock_step }
+        Self {
+            orders: Arc::default(),
+            clock_step,
+        }
     }
 
     /// Strikes at the commit after `skipped` others that write a row containing `text`.
@@ -91,7 +94,9 @@ impl Rig {
         let (skipped, text, when, fault) = orders.armed.take_if(|(_, text, when, _)| {
             *when == now && transaction.is_write() && (text.is_empty() || transaction.writes(text))
         })?;
-        orders.armed = skipped.checked_sub(1).map(|skipped| (skipped, text, when, fault));
+        orders.armed = skipped
+            .checked_sub(1)
+            .map(|skipped| (skipped, text, when, fault));
         let fault = orders.armed.is_none().then_some(fault)?;
         orders.struck = Some(fault);
         Some(fault)
@@ -107,7 +112,10 @@ impl Hooks for Rig {
         told + SignedDuration::from_secs(*self.clock_step.lock().unwrap())
     }
 
-    fn before<'a>(&'a self, transaction: Transaction<'a>) -> BoxFuture<'a, Result<(), LedgerError>> {
+    fn before<'a>(
+        &'a self,
+        transaction: Transaction<'a>,
+    ) -> BoxFuture<'a, Result<(), LedgerError>> {
         let mut orders = self.orders.lock().unwrap();
         orders.round_trips += 1;
         if orders.is_full && transaction.is_write() {
