@@ -4,7 +4,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
 use crate::settings::LedgerPlace;
-use crate::{doctor, ledger, listen, metasys, sandbox, send, tail, watch};
+use crate::{doctor, ledger, listen, metasys, sandbox, send, serve, tail, watch};
 
 const SETTINGS: &str = "\
 Examples:
@@ -49,9 +49,11 @@ pub(crate) enum Command {
     Demo,
     /// Send a message, another command or a batch, and wait for the verdict
     Send(send::Args),
+    /// Keep running, and send the outbox and detached batches
+    Serve(serve::Args),
     /// Print the account's events, and forward them as webhooks
     Listen(listen::Args),
-    /// Read the record of what was sent, or finish what is open
+    /// Read the record of what was sent; cancel, resolve, retry or finish commands
     #[command(subcommand)]
     Ledger(ledger::Command),
     /// Check the settings, the network, the key and the ledger

@@ -16,9 +16,11 @@ mod request;
 mod sandbox;
 mod send;
 mod sending;
+mod serve;
 mod settings;
 mod stop;
 mod tail;
+mod time;
 mod verdicts;
 mod watch;
 
@@ -63,6 +65,7 @@ async fn dispatch(cli: Cli, output: &Output, stop: &Stop) -> anyhow::Result<Exit
     match cli.command {
         Command::Demo => stop.breaks(demo::run(output)).await,
         Command::Send(args) => send::run(args, ledger, output, stop).await,
+        Command::Serve(args) => serve::run(args, ledger, stop).await,
         Command::Listen(args) => listen::run(args, ledger, output, stop).await,
         Command::Ledger(command) => ledger::run(command, ledger, output, stop).await,
         Command::Doctor(args) => stop.breaks(doctor::run(args, ledger, output)).await,
@@ -82,7 +85,8 @@ fn start_logging(verbose: bool) {
         "warn,mapier=debug,metasys=debug"
     } else {
         // The warnings that no event carries, such as that the ledger cannot be written.
-        "off,mapier=error,mapier_commands::ledger=warn,mapier_stream::net=warn"
+        "off,mapier=error,mapier_commands::database=warn,mapier_commands::ledger=warn,\
+         mapier_commands::worker::outbox=warn,mapier_stream::net=warn"
     };
     let filter = EnvFilter::try_from_env("MAPIER_LOG").unwrap_or_else(|_| default.into());
     tracing_subscriber::fmt()

@@ -5,6 +5,7 @@ mod receiver;
 mod signature;
 
 use std::fmt::Display;
+use std::pin::pin;
 use std::time::Duration;
 
 use mapier_stream::{Account, ResponseEvent, ResponseStream};
@@ -74,6 +75,7 @@ pub(crate) async fn run(
         base_url: account.base_url().to_owned(),
         lanes: args.lanes.into(),
         most_lanes_up: 0,
+        down_since: None,
     };
     match args.forward.receiver(account.connector())? {
         Some(receiver) => forward::run(account, ledger, &receiver, printer, stop).await,
@@ -85,33 +87,13 @@ async fn listen(account: &Account, mut printer: Printer<'_>) -> anyhow::Result<E
     let mut stream = ResponseStream::builder(account)
         .lanes(printer.lanes)
         .start()?;
-    let mut down_since: Option<Instant> = None;
     loop {
-        let event = match down_since {
-            None => stream.next().await?,
-            Some(since) => {
-                let Ok(event) = timeout(REMINDER, stream.next()).await else {
-                    let length = duration::show(since.elapsed());
-                    note::warning(format_args!("no lane has been up for {length}"));
-                    continue;
-                };
-                event?
-            }
-        };
-        match event {
+        match printer.reminding(stream.next()).await? {
             ResponseEvent::Frame(frame) => {
                 printer.frame(frame.name(), frame.id(), frame.data()).await;
             }
-            ResponseEvent::LaneUp { lanes_up, .. } => {
-                down_since = None;
-                printer.lane_up(lanes_up);
-            }
-            ResponseEvent::LaneDown(down) => {
-                if down.lanes_up == 0 {
-                    down_since.get_or_insert_with(Instant::now);
-                }
-                printer.lane_down(down.was_up, down.lanes_up, &down);
-            }
+            ResponseEvent::LaneUp { lanes_up, .. } => printer.lane_up(lanes_up),
+            ResponseEvent::LaneDown(down) => printer.lane_down(down.was_up, down.lanes_up, &down),
             ResponseEvent::Gap(gap) => note::warning(gap),
             ResponseEvent::Skipped(cause) => skipped(cause),
             _ => {}
@@ -131,9 +113,26 @@ struct Printer<'a> {
     lanes: usize,
     /// The number of lanes that the user last heard of.
     most_lanes_up: usize,
+    /// Set while no lane is up.
+    down_since: Option<Instant>,
 }
 
 impl Printer<'_> {
+    /// Waits for the next event, and meanwhile warns of an outage that goes on.
+    async fn reminding<T>(&self, next: impl Future<Output = T>) -> T {
+        let mut next = pin!(next);
+        let Some(since) = self.down_since else {
+            return next.await;
+        };
+        loop {
+            if let Ok(event) = timeout(REMINDER, &mut next).await {
+                return event;
+            }
+            let length = duration::show(since.elapsed());
+            note::warning(format_args!("no lane has been up for {length}"));
+        }
+    }
+
     async fn frame(&self, event: &str, id: Option<&str>, data: &str) {
         if self.events.is_empty() || self.events.iter().any(|name| name == event) {
             let id = id.unwrap_or_default();
@@ -142,6 +141,7 @@ impl Printer<'_> {
     }
 
     fn lane_up(&mut self, lanes_up: usize) {
+        self.down_since = None;
         match self.most_lanes_up {
             0 => note::info(format_args!("Ready: listening to {}", self.base_url)),
             known if known < lanes_up => note::info(format_args!("{lanes_up} lanes are up")),
@@ -151,6 +151,9 @@ impl Printer<'_> {
     }
 
     fn lane_down(&mut self, was_up: bool, lanes_up: usize, cause: impl Display) {
+        if lanes_up == 0 {
+            self.down_since.get_or_insert_with(Instant::now);
+        }
         // A drop that another lane covers is routine.
         if !was_up || lanes_up == 0 {
             note::warning(cause);

@@ -4,6 +4,7 @@
 //! something. So a line is written as it happens, a flood is written in large pieces, and a pipe
 //! that nobody reads blocks neither the connections nor a signal.
 
+pub(crate) mod csv;
 mod event;
 mod json;
 pub(crate) mod note;
@@ -90,10 +91,44 @@ impl Output {
     /// line is dropped and a stop is requested.
     pub(crate) async fn emit(&self, line: &impl Line) {
         if self.gather(line) >= FULL {
-            self.wait_for(|writer| writer.gathered.is_empty()).await;
-            // Lets a stop be seen even where the source of the lines is always ready.
-            tokio::task::yield_now().await;
+            self.wait_for_room().await;
         }
+    }
+
+    /// Starts CSV, which takes the place of lines.
+    pub(crate) async fn start_csv(&self, header: &[&str]) {
+        if !self.is_terminal() {
+            self.raw(csv::BYTE_ORDER_MARK.as_bytes());
+        }
+        self.emit_csv(header).await;
+    }
+
+    /// Writes a record of CSV, as [`emit`](Self::emit) writes a line.
+    pub(crate) async fn emit_csv(&self, cells: &[impl AsRef<str>]) {
+        let size = {
+            let gathered = &mut self.writer.borrow_mut().gathered;
+            // Writing to memory cannot fail.
+            _ = if self.is_terminal() {
+                let cells = cells.iter().map(|cell| text::escaped(cell.as_ref()));
+                csv::write_record(gathered, ",", cells)
+            } else {
+                csv::write_record(gathered, ",", cells)
+            };
+            gathered.len()
+        };
+        if size >= FULL {
+            self.wait_for_room().await;
+        }
+    }
+
+    async fn wait_for_room(&self) {
+        self.wait_for(|writer| writer.gathered.is_empty()).await;
+        // Lets a stop be seen even where the source of the lines is always ready.
+        tokio::task::yield_now().await;
+    }
+
+    fn is_terminal(&self) -> bool {
+        !matches!(self.format, Format::Json { terminal: false })
     }
 
     fn gather(&self, line: &impl Line) -> usize {
@@ -179,8 +214,7 @@ impl Output {
 
     fn write_gathered(&self, cx: &mut Context<'_>) {
         let mut writer = self.writer.borrow_mut();
-        let on_screen = !matches!(self.format, Format::Json { terminal: false });
-        if let Poll::Ready(Err(error)) = writer.poll_write(cx, on_screen) {
+        if let Poll::Ready(Err(error)) = writer.poll_write(cx, self.is_terminal()) {
             writer.gathered.clear();
             writer.failure = Some(error);
             self.stop.request();

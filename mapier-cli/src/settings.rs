@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use etcetera::BaseStrategy;
-use mapier_commands::{Account, Ledger, LedgerErrorKind};
+use mapier_commands::{Account, Ledger, LedgerErrorKind, Opened};
 
 use crate::exit::Usage;
+use crate::output::note;
 use crate::request::Security;
 
 const DATA_VARIABLE: &str = if cfg!(windows) {
@@ -37,21 +38,21 @@ pub(crate) struct LedgerPlace {
 impl LedgerPlace {
     /// Opens the ledger, and makes it if it is not there.
     pub(crate) async fn open(&self) -> anyhow::Result<Ledger> {
-        Ok(Ledger::open(self.location()?).await?)
+        Ok(announce(Ledger::open(self.location()?).await?))
     }
 
     /// Opens the ledger without making it: one that is not there reads as empty.
     pub(crate) async fn open_or_empty(&self) -> anyhow::Result<Ledger> {
         match Ledger::open_existing(self.location()?).await {
             Err(error) if error.kind() == LedgerErrorKind::Missing => Ok(Ledger::memory()),
-            opened => Ok(opened?),
+            opened => Ok(announce(opened?)),
         }
     }
 
     /// The same, except that a missing ledger which the user named is an error: it may be a typo.
     pub(crate) async fn open_existing(&self) -> anyhow::Result<Ledger> {
         match self.ledger {
-            Some(_) => Ok(Ledger::open_existing(self.location()?).await?),
+            Some(_) => Ok(announce(Ledger::open_existing(self.location()?).await?)),
             None => self.open_or_empty().await,
         }
     }
@@ -91,6 +92,18 @@ impl LedgerPlace {
             }
         }
     }
+}
+
+/// A new ledger where an old one was meant knows nothing of what was sent, so the user must hear of it.
+fn announce(ledger: Ledger) -> Ledger {
+    match ledger.opened() {
+        Opened::Created => note::info(format_args!("Made a new ledger at {ledger}")),
+        Opened::Upgraded => note::info(format_args!(
+            "Upgraded the ledger at {ledger}; earlier releases now refuse it"
+        )),
+        _ => {}
+    }
+    ledger
 }
 
 /// The variable comes first, because `etcetera` demands a home directory even where it is set, and

@@ -9,7 +9,8 @@ use crate::exit::Exit;
 use crate::output::text::{BAD, DIM, DOUBT, GOOD};
 use crate::output::{Line, Object, Text, note};
 
-/// `{"key","commandId","verdict","adopted","settlement"}`, and a `reason` where no frame tells.
+/// `{"key","commandId","verdict","adopted","tries","settlement"}`, a `reason` where no frame tells,
+/// and `resolved` where the verdict is an operator's.
 pub(crate) struct VerdictLine<'a> {
     entry: &'a Entry,
     verdict: Option<Verdict>,
@@ -42,13 +43,17 @@ impl Line for VerdictLine<'_> {
             .string("key", self.entry.key())
             .value("commandId", &self.entry.command_id())
             .value("verdict", &self.verdict)
-            .value("adopted", &self.entry.adopted());
+            .value("adopted", &self.entry.adopted())
+            .value("tries", &self.entry.tries());
         match self.entry.settlement() {
             Some(settlement) => object.json("settlement", settlement.json()),
             None => object.value("settlement", &()),
         };
         if let Some(reason) = self.reason {
             object.string("reason", &reason.to_string());
+        }
+        if let Some(Reason::Resolved { .. }) = self.reason {
+            object.value("resolved", &true);
         }
     }
 
@@ -68,6 +73,9 @@ impl Line for VerdictLine<'_> {
         if let Some(reason) = self.reason {
             text.plain("  ").plain(reason);
         }
+        if self.entry.tries() > 1 {
+            text.styled(DIM, format_args!("  {} tries", self.entry.tries()));
+        }
         if self.entry.adopted() {
             text.styled(DIM, "  Mapier knew this key, and sent nothing new");
         }
@@ -80,6 +88,33 @@ fn style(verdict: Verdict) -> Style {
         Verdict::NotDone => BAD,
         Verdict::Unknown => DOUBT,
     }
+}
+
+/// Verdict, status, error code, reason and command id, as cells of CSV.
+pub(crate) fn cells(entry: &Entry) -> [String; 5] {
+    let settlement = entry.settlement();
+    let settlement = settlement.as_ref();
+    [
+        Some(entry.verdict().map_or("open", Verdict::as_str).to_owned()),
+        settlement.map(|settlement| settlement.status().as_str().to_owned()),
+        settlement.and_then(|settlement| Some(settlement.error_code()?.as_str().to_owned())),
+        entry.reason().map(ToString::to_string),
+        entry.command_id().map(str::to_owned),
+    ]
+    .map(Option::unwrap_or_default)
+}
+
+/// Whether it ended as not done before Mapier queued it, as after a 422.
+pub(crate) fn was_never_queued(entry: &Entry) -> bool {
+    entry.verdict() == Some(Verdict::NotDone) && entry.command_id().is_none()
+}
+
+/// Whether a person or a schedule ended it, so that only a retry of its key sends it.
+pub(crate) fn was_decided(entry: &Entry) -> bool {
+    matches!(
+        entry.reason(),
+        Some(Reason::Cancelled | Reason::TooLate | Reason::Resolved { .. })
+    )
 }
 
 /// Whether the client stopped before the command had its verdict.

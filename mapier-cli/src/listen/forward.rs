@@ -99,7 +99,7 @@ pub(super) async fn run(
 
 async fn print(mut events: Events, mut printer: Printer<'_>) -> anyhow::Result<Exit> {
     let mut up = HashSet::new();
-    while let Some(event) = events.next().await {
+    while let Some(event) = printer.reminding(events.next()).await {
         match event {
             Event::Frame { frame, id, .. } => {
                 printer

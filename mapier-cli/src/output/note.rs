@@ -8,7 +8,7 @@ use anstyle::Style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::Text;
-use super::text::{BAD, DOUBT};
+use super::text::{BAD, DOUBT, escaped};
 
 /// Draws only where standard error is a terminal.
 static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -54,9 +54,7 @@ pub(crate) fn progress(total: u64) -> ProgressBar {
 
 /// Sets a bar's text, which may quote a server.
 pub(crate) fn label(bar: &ProgressBar, message: impl Display) {
-    let mut escaped = Vec::new();
-    Text::new(&mut escaped, false).plain(message);
-    bar.set_message(String::from_utf8_lossy(&escaped).into_owned());
+    bar.set_message(escaped(message));
 }
 
 pub(super) fn above_progress<T>(write: impl FnOnce() -> T) -> T {

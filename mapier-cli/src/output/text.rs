@@ -54,6 +54,13 @@ impl<'a> Text<'a> {
     }
 }
 
+/// The text with an escape for each character that would act on a terminal.
+pub(super) fn escaped(piece: impl Display) -> String {
+    let mut escaped = Vec::new();
+    Text::new(&mut escaped, false).plain(piece);
+    String::from_utf8_lossy(&escaped).into_owned()
+}
+
 /// Control characters, and those that reorder the text around them.
 pub(crate) fn acts_on_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -5,16 +5,16 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use futures_util::StreamExt;
-use mapier_commands::{Account, Client, Error, Ledger};
+use mapier_commands::{Account, BatchOptions, Client, Error, Ledger};
 use tokio::time::Instant;
 
-use super::Args;
 use super::dry_run::Checker;
 use super::progress::{self, Counts};
 use super::report::Report;
 use super::results::ResultsFile;
 use super::spool::{Finished, Spool, command, commands};
 use super::summary::{self, rows};
+use super::{Args, detach};
 use crate::exit::Exit;
 use crate::output::{Output, note};
 use crate::settings::{self, LedgerPlace};
@@ -22,6 +22,8 @@ use crate::stop::Stop;
 use crate::verdicts::{self, VerdictLine};
 
 const STOPPED_EARLY: &str = "stopped while it was checked";
+/// How often `--retry` sends one row again in one run.
+const RETRIES: u32 = 3;
 
 /// A file that has been read, and the ledger that answers for its rows.
 struct Batch<'a> {
@@ -40,6 +42,7 @@ pub(super) async fn run(
     stop: &Stop,
 ) -> anyhow::Result<Exit> {
     let mut options = args.reading.options()?;
+    args.scheduling.show_times();
     options.keep_cells = args.results.is_some();
     let account = (!args.dry_run).then(|| settings::account(&args.security));
     let account = account.transpose()?;
@@ -88,7 +91,7 @@ fn refused(path: &Path) -> String {
 
 async fn dry_run(batch: &Batch<'_>) -> anyhow::Result<Exit> {
     let (spool, checker) = (&batch.spool, &batch.checker);
-    let finished = spool.check(checker).await?.count;
+    let finished = spool.check(checker, false).await?.count;
     for rows in spool.chunks()? {
         checker.show(&commands(&rows?), batch.output).await?;
     }
@@ -108,9 +111,13 @@ async fn check_and_send(
     ledger: Ledger,
     stop: &Stop,
 ) -> anyhow::Result<Exit> {
-    let finished = (stop.or(batch.spool.check(&batch.checker)).await)
+    let finished = (stop.or(batch.spool.check(&batch.checker, args.retry)).await)
         .unwrap_or_else(|| Err(anyhow!(STOPPED_EARLY)))
         .with_context(|| refused(batch.path))?;
+    if args.scheduling.detach {
+        let target = (&account, &ledger);
+        return Ok(detach::run(&batch.spool, args, target, batch.output, stop).await);
+    }
     let total = batch.spool.count();
     if finished.count > 0 {
         note::info(format_args!(
@@ -124,15 +131,19 @@ async fn check_and_send(
         to_send: total - finished.count,
         ..Counts::default()
     });
+    let mut options = BatchOptions::default();
+    options.name.clone_from(&args.scheduling.name);
+    options.retries = if args.retry { RETRIES } else { 0 };
     let work = async |client: &Client| {
         let started = Instant::now();
         let sent = tokio::select! {
-            sent = send(batch, client, &finished, &counts) => sent?,
-            never = progress::show(&counts, progress::no_lane(client)) => match never {},
+            sent = send(batch, client, &options, &finished, &counts) => sent?,
+            never = progress::show(&counts, client) => match never {},
         };
         Ok(conclude(batch, sent, started).await)
     };
-    args.sending.with_client(account, ledger, stop, work).await
+    let builder = Client::builder(account, ledger).recover(false);
+    args.sending.with_client(builder, stop, work).await
 }
 
 /// How sending ended.
@@ -146,6 +157,7 @@ struct Sent {
 async fn send(
     batch: &Batch<'_>,
     client: &Client,
+    options: &BatchOptions,
     before: &Finished,
     counts: &Cell<Counts>,
 ) -> anyhow::Result<Sent> {
@@ -164,7 +176,7 @@ async fn send(
 
     let mut report = Report::default();
     let mut exit = Exit::Done;
-    let mut results = client.send_all(commands);
+    let mut results = client.send_batch(commands, options);
     while let Some((key, result)) = results.next().await {
         match result {
             Ok(outcome) if verdicts::was_stopped(&outcome) => exit = Exit::Unknown,

@@ -1,7 +1,7 @@
 //! What the ledger says that a send would do.
 
 use anyhow::bail;
-use mapier_commands::{Account, Command, Entry, Error, Ledger, Verdict};
+use mapier_commands::{Account, Command, Entry, Error, Ledger};
 use mapier_stream::ConfigError;
 use serde_json::Value;
 
@@ -9,6 +9,7 @@ use crate::batch::{Row, identifier};
 use crate::output::text::{DIM, NAME};
 use crate::output::{Line, Object, Output, Text, note};
 use crate::settings::LedgerPlace;
+use crate::verdicts;
 
 /// Without an API key there is no account to look up, and only the file is checked.
 pub(super) struct Checker(Option<(Account, Ledger)>);
@@ -68,19 +69,21 @@ impl Checker {
         self.0.is_some()
     }
 
-    /// The entry of a row that ended as not done before Mapier queued it, as after a 422.
+    /// For each row, its entry if it ended as not done before Mapier queued it.
     /// [`check`](Self::check) leaves those out, since the row would be sent again.
-    pub(super) async fn never_queued(&self, row: &Row) -> anyhow::Result<Option<Entry>> {
+    pub(super) async fn never_queued(&self, rows: &[Row]) -> anyhow::Result<Vec<Option<Entry>>> {
         let Some((account, ledger)) = &self.0 else {
-            return Ok(None);
+            return Ok(vec![None; rows.len()]);
         };
-        let entries = ledger.find(&row.key).await?.into_iter().filter(|entry| {
-            entry.verdict() == Some(Verdict::NotDone)
-                && entry.command_id().is_none()
-                && entry.base_url() == account.base_url()
-                && (entry.conversation_id()).is_none_or(|id| id == row.conversation)
+        let keys: Vec<_> = rows.iter().map(|row| row.key.clone()).collect();
+        let entries = ledger.entries(account, &keys).await?;
+        let refusals = rows.iter().zip(entries).map(|(row, entry)| {
+            entry.filter(|entry| {
+                verdicts::was_never_queued(entry)
+                    && (entry.conversation_id()).is_none_or(|id| id == row.conversation)
+            })
         });
-        Ok(entries.max_by_key(Entry::closed_at))
+        Ok(refusals.collect())
     }
 
     pub(super) async fn show(

@@ -6,8 +6,7 @@ use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use mapier_commands::{Client, Event};
+use mapier_commands::Client;
 use tokio::time::{Instant, sleep};
 
 use crate::duration;
@@ -30,17 +29,14 @@ pub(super) struct Counts {
     pub(super) tally: Tally,
 }
 
-/// Shows the progress until it is dropped. `pause` says why nothing is being sent, if that is so.
-pub(super) async fn show(
-    counts: &Cell<Counts>,
-    mut pause: impl FnMut() -> Option<String>,
-) -> Infallible {
+/// Shows the progress until it is dropped.
+pub(super) async fn show(counts: &Cell<Counts>, client: &Client) -> Infallible {
     let bar = note::progress(counts.get().total);
     let mut logged = Instant::now();
     let mut rate = Rate::new(logged.into_std());
     loop {
         sleep(REDRAW_EVERY).await;
-        let (now, counts, pause) = (Instant::now(), counts.get(), pause());
+        let (now, counts, pause) = (Instant::now(), counts.get(), client.health().paused);
         if pause.is_some() {
             rate.restart(now.into_std(), counts.sent);
         } else {
@@ -73,22 +69,6 @@ fn describe(counts: Counts, rate: &Rate, pause: Option<&str>) -> String {
         10.0.. => format!("{per_second:.0} rows/s, {time_left} left"),
         0.95.. => format!("{per_second:.1} rows/s, {time_left} left"),
         _ => format!("{:.0} rows/min, {time_left} left", per_second * 60.0),
-    }
-}
-
-/// A `pause` for [`show`]: why the client has no lane, while it has none.
-pub(super) fn no_lane(client: &Client) -> impl FnMut() -> Option<String> {
-    let mut events = client.lane_events();
-    let mut last_cause = "it has not opened yet".to_owned();
-    move || {
-        while let Some(event) = events.next().now_or_never().flatten() {
-            if let Event::LaneDown { cause, .. } = event {
-                last_cause = cause;
-            }
-        }
-        // `ready` waits only while no lane is up.
-        let is_down = client.ready().now_or_never().is_none();
-        is_down.then(|| format!("the response stream is down ({last_cause})"))
     }
 }
 

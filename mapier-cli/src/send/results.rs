@@ -10,14 +10,12 @@ use anyhow::Context;
 
 use super::dry_run::Checker;
 use super::spool::Spool;
-use crate::batch::{formula, verdict_columns};
+use crate::batch::verdict_columns;
+use crate::output::csv::{BYTE_ORDER_MARK, write_record};
 use crate::output::note;
 use crate::settings::LedgerPlace;
 use cells::VerdictCells;
 use destination::Destination;
-
-/// Without it, Excel reads the file in the system's legacy encoding.
-const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub(super) struct ResultsFile(Destination);
 
@@ -58,30 +56,16 @@ impl ResultsFile {
         file.write_all(BYTE_ORDER_MARK.as_bytes())?;
         let own: Vec<_> = places().map(|place| columns[place].as_str()).collect();
         let added = verdict_columns::names(&own);
-        write_record(&mut file, separator, own, &added)?;
+        let header = own.into_iter().chain(added.iter().map(String::as_str));
+        write_record(&mut file, separator, header)?;
         for rows in spool.chunks()? {
             let rows = rows?;
             for (row, added) in rows.iter().zip(verdicts.of(&rows).await) {
                 let own = places().map(|place| row.cells.get(place).map_or("", String::as_str));
-                write_record(&mut file, separator, own, &added)?;
+                let cells = own.chain(added.iter().map(String::as_str));
+                write_record(&mut file, separator, cells)?;
             }
         }
         self.0.replace_with(file.into_inner()?)
     }
-}
-
-/// Every cell is quoted, so that no separator or line break in one can start another.
-fn write_record<'a>(
-    file: &mut impl Write,
-    separator: &str,
-    own: impl IntoIterator<Item = &'a str>,
-    added: &'a [String],
-) -> io::Result<()> {
-    let cells = own.into_iter().chain(added.iter().map(String::as_str));
-    for (place, cell) in cells.enumerate() {
-        let before = if place == 0 { "" } else { separator };
-        let escape = formula::escape_for(cell);
-        write!(file, "{before}\"{escape}{}\"", cell.replace('"', "\"\""))?;
-    }
-    file.write_all(b"\r\n")
 }

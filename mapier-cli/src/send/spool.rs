@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
 use anyhow::Context;
-use mapier_commands::{Command, Entry, Timestamp};
+use mapier_commands::{Command, Entry, RetryAdvice, Timestamp};
 
 use super::dry_run::Checker;
 use crate::batch::{self, Layout, Options, Row};
@@ -98,11 +98,12 @@ impl Spool {
         Ok(())
     }
 
-    /// Holds every row against the ledger.
-    pub(super) async fn check(&self, checker: &Checker) -> anyhow::Result<Finished> {
+    /// Holds every row against the ledger. With `retries`, a row that is worth one is not finished.
+    pub(super) async fn check(&self, checker: &Checker, retries: bool) -> anyhow::Result<Finished> {
         let mut finished = Finished::default();
         let count = |entry: &Entry| {
-            finished.count += u64::from(entry.verdict().is_some());
+            let goes_again = retries && entry.retry_advice() == RetryAdvice::Worthwhile;
+            finished.count += u64::from(entry.verdict().is_some() && !goes_again);
             finished.latest = finished.latest.max(entry.closed_at());
         };
         self.entries(checker, count).await?;

@@ -1,11 +1,11 @@
 //! What the ledger says about each row, as the cells that a results file adds.
 
-use futures_util::future::try_join_all;
-use mapier_commands::{Entry, Verdict};
+use mapier_commands::{Entry, Stage};
 
 use crate::batch::Row;
 use crate::send::dry_run::Checker;
 use crate::send::spool::commands;
+use crate::verdicts;
 
 /// Verdict, status, error code, reason and command id.
 type Cells = [String; 5];
@@ -45,33 +45,28 @@ impl<'a> VerdictCells<'a> {
 
     async fn look_up(&self, rows: &[Row]) -> anyhow::Result<Vec<Cells>> {
         let answers = self.checker.check(&commands(rows)).await?;
-        try_join_all(rows.iter().zip(answers).map(async |(row, answer)| {
-            let entry = match answer {
-                Ok(Some(entry)) => Some(entry),
-                Ok(None) => self.checker.never_queued(row).await?,
-                Err(error) => return Ok(without_verdict("conflict", &error.to_string())),
-            };
-            Ok(entry.map_or_else(|| without_verdict("unsent", ""), |entry| of_entry(&entry)))
-        }))
-        .await
+        let refusals = self.checker.never_queued(rows).await?;
+        let cells = (answers.into_iter().zip(refusals)).map(|(answer, refusal)| {
+            match answer.map(|entry| entry.or(refusal)) {
+                Ok(Some(entry)) => of_entry(&entry),
+                Ok(None) => without_verdict("unsent", ""),
+                Err(error) => without_verdict("conflict", &error.to_string()),
+            }
+        });
+        Ok(cells.collect())
     }
 }
 
 fn of_entry(entry: &Entry) -> Cells {
-    let settlement = entry.settlement();
-    let settlement = settlement.as_ref();
-    let reason = match entry.verdict() {
-        Some(_) => entry.reason().map(ToString::to_string),
-        None => Some("no verdict yet, and it may have been sent".to_owned()),
-    };
-    [
-        Some(entry.verdict().map_or("open", Verdict::as_str).to_owned()),
-        settlement.map(|settlement| settlement.status().as_str().to_owned()),
-        settlement.and_then(|settlement| Some(settlement.error_code()?.as_str().to_owned())),
-        reason,
-        entry.command_id().map(str::to_owned),
-    ]
-    .map(Option::unwrap_or_default)
+    match entry.stage() {
+        Stage::Recorded => without_verdict("waiting", ""),
+        Stage::Attempted | Stage::Queued => {
+            let [verdict, status, error_code, _, command_id] = verdicts::cells(entry);
+            let reason = "no verdict yet, and it may have been sent".to_owned();
+            [verdict, status, error_code, reason, command_id]
+        }
+        Stage::Closed => verdicts::cells(entry),
+    }
 }
 
 fn without_verdict(state: &str, reason: &str) -> Cells {

@@ -1,0 +1,41 @@
+//! `ledger retry`: another try for a command whose body the ledger has kept.
+
+use mapier_commands::Ledger;
+
+use super::choice::Choice;
+use super::entry_line::EntryLine;
+use crate::exit::Exit;
+use crate::output::{Output, note};
+use crate::serve;
+
+const EXAMPLES: &str = "\
+Example:
+  mapier ledger retry order-2481
+
+`mapier serve` sends it. For a key that `mapier send` sent itself, use `mapier send --retry`.";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    choice: Choice,
+}
+
+pub(super) async fn run(args: Args, ledger: &Ledger, output: &Output) -> anyhow::Result<Exit> {
+    let before = args.choice.entry(ledger).await?;
+    let entry = ledger.retry(&before).await?;
+    output.emit(&EntryLine::Short(&entry)).await;
+    output.flush().await;
+    if entry.tries() == before.tries() {
+        note::info("No try was added, because an earlier one is open, or has or may have happened");
+    }
+    // The retry is stored, so a failure to look for a worker must not be reported as its own.
+    if entry.verdict().is_none()
+        && let Ok(status) = ledger.status().await
+    {
+        (status.accounts.iter())
+            .filter(|it| it.account == entry.account() && it.base_url == entry.base_url())
+            .for_each(serve::warn_if_none_runs);
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,130 @@
+//! Says when sending pauses and when it goes on, without a line for every short pause.
+
+use std::time::Duration;
+
+use mapier_commands::{Event, Events};
+use tokio::time::{Instant, timeout_at};
+
+use crate::duration;
+use crate::output::note;
+
+/// The time between two warnings about one pause. Within it, a new pause is shown only if it lasts.
+const REMINDER: Duration = Duration::from_secs(60);
+const LASTING: Duration = Duration::from_secs(5);
+
+/// Runs until the client stops.
+pub(super) async fn report(mut events: Events) {
+    let mut pauses = Pauses::default();
+    loop {
+        if let Some(warning) = pauses.poll_warning(Instant::now()) {
+            note::warning(warning);
+        }
+        let event = match pauses.next_warning_at() {
+            Some(deadline) => timeout_at(deadline, events.next()).await,
+            None => Ok(events.next().await),
+        };
+        match event {
+            Ok(Some(Event::Paused { cause, .. })) => pauses.handle_paused(Instant::now(), cause),
+            Ok(Some(Event::Resumed)) => {
+                if let Some(message) = pauses.handle_resumed(Instant::now()) {
+                    note::info(message);
+                }
+            }
+            Ok(None) => return,
+            _ => {}
+        }
+    }
+}
+
+#[derive(Default)]
+struct Pauses {
+    current: Option<Pause>,
+    warned_at: Option<Instant>,
+}
+
+struct Pause {
+    since: Instant,
+    cause: String,
+    is_shown: bool,
+}
+
+impl Pauses {
+    fn handle_paused(&mut self, now: Instant, cause: String) {
+        let before = self.current.take();
+        let (since, is_shown) = before.map_or((now, false), |it| (it.since, it.is_shown));
+        self.current = Some(Pause {
+            since,
+            cause,
+            is_shown,
+        });
+    }
+
+    /// What to say, if the pause was shown.
+    fn handle_resumed(&mut self, now: Instant) -> Option<String> {
+        let Pause { since, cause, .. } = self.current.take().filter(|pause| pause.is_shown)?;
+        let length = duration::show(now - since);
+        Some(format!(
+            "Sending goes on after a pause of {length} ({cause})"
+        ))
+    }
+
+    fn next_warning_at(&self) -> Option<Instant> {
+        let pause = self.current.as_ref()?;
+        Some(match self.warned_at {
+            None => pause.since,
+            Some(last) if pause.is_shown => last + REMINDER,
+            Some(last) => (last + REMINDER).min(pause.since + LASTING),
+        })
+    }
+
+    fn poll_warning(&mut self, now: Instant) -> Option<String> {
+        self.next_warning_at().filter(|due| *due <= now)?;
+        self.warned_at = Some(now);
+        let pause = self.current.as_mut()?;
+        Some(if std::mem::replace(&mut pause.is_shown, true) {
+            let length = duration::show(now - pause.since);
+            format!("sending has been paused for {length}: {}", pause.cause)
+        } else {
+            format!("sending is paused: {}", pause.cause)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is said over `seconds`, given the cause of the pause in each.
+    fn said(seconds: u64, cause_at: impl Fn(u64) -> Option<String>) -> Vec<String> {
+        let (mut pauses, start, mut said) = (Pauses::default(), Instant::now(), Vec::new());
+        for second in 0..seconds {
+            let now = start + Duration::from_secs(second);
+            match cause_at(second) {
+                Some(cause) => pauses.handle_paused(now, cause),
+                None => said.extend(pauses.handle_resumed(now)),
+            }
+            said.extend(pauses.poll_warning(now));
+        }
+        said
+    }
+
+    #[test]
+    fn a_long_pause_is_shown_at_its_start_each_minute_and_at_its_end() {
+        assert_eq!(
+            said(100, |second| (second < 90).then(|| format!("try {second}"))),
+            [
+                "sending is paused: try 0",
+                "sending has been paused for 1m: try 60",
+                "Sending goes on after a pause of 1m 30s (try 89)"
+            ]
+        );
+    }
+
+    #[test]
+    fn short_pauses_are_shown_once_a_minute_and_a_lasting_one_always() {
+        let short = said(120, |second| (second % 2 == 0).then(String::new));
+        assert_eq!(short.len(), 4, "{short:?}");
+        let lasting = said(20, |second| (second != 1).then(String::new));
+        assert_eq!(lasting.len(), 3, "{lasting:?}");
+    }
+}
