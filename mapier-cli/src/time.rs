@@ -26,7 +26,10 @@ pub(crate) fn parse_or_ago(text: &str) -> Result<Timestamp, String> {
 /// A time with its offset, and how far it is from now, so that a wrong zone stands out.
 pub(crate) fn show(time: &ZonedDateTime) -> String {
     let from_now = time.timestamp().duration_since(Timestamp::now());
-    let length = duration::show(from_now.unsigned_abs());
+    let length = match from_now.abs().as_hours() / 24 {
+        0..3 => duration::show(from_now.unsigned_abs()),
+        days => format!("{days} days"),
+    };
     let distance = if from_now.is_negative() {
         format!("{length} ago")
     } else {

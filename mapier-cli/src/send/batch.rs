@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use futures_util::StreamExt;
-use mapier_commands::{Account, BatchOptions, Client, Error, Ledger};
+use mapier_commands::{Account, BatchOptions, Client, Error, Ledger, Reason};
 use tokio::time::Instant;
 
 use super::dry_run::Checker;
@@ -24,6 +24,9 @@ use crate::verdicts::{self, VerdictLine};
 const STOPPED_EARLY: &str = "stopped while it was checked";
 /// How often `--retry` sends one row again in one run.
 const RETRIES: u32 = 3;
+/// So many cancelled rows in one run mean that the batch was cancelled by its name. That reaches only
+/// the rows that are recorded, about a thousand ahead of the line, so the run must stop by itself.
+const CANCELLED_BY_NAME: u64 = 20;
 
 /// A file that has been read, and the ledger that answers for its rows.
 struct Batch<'a> {
@@ -32,6 +35,7 @@ struct Batch<'a> {
     checker: Checker,
     place: &'a LedgerPlace,
     output: &'a Output,
+    stop: &'a Stop,
 }
 
 pub(super) async fn run(
@@ -70,10 +74,11 @@ pub(super) async fn run(
         checker,
         place,
         output,
+        stop,
     };
 
     let ended = match sender {
-        Some((account, ledger)) => check_and_send(&batch, args, account, ledger, stop).await,
+        Some((account, ledger)) => check_and_send(&batch, args, account, ledger).await,
         None => (stop.breaks(dry_run(&batch)).await).with_context(|| refused(path)),
     };
     if let Some(results) = results
@@ -109,8 +114,8 @@ async fn check_and_send(
     args: &Args,
     account: Account,
     ledger: Ledger,
-    stop: &Stop,
 ) -> anyhow::Result<Exit> {
+    let stop = batch.stop;
     let finished = (stop.or(batch.spool.check(&batch.checker, args.retry)).await)
         .unwrap_or_else(|| Err(anyhow!(STOPPED_EARLY)))
         .with_context(|| refused(batch.path))?;
@@ -175,7 +180,7 @@ async fn send(
         .map(command);
 
     let mut report = Report::default();
-    let mut exit = Exit::Done;
+    let (mut exit, mut cancelled) = (Exit::Done, 0);
     let mut results = client.send_batch(commands, options);
     while let Some((key, result)) = results.next().await {
         match result {
@@ -184,10 +189,19 @@ async fn send(
                 if verdicts::shows_bad_api_key(&outcome) {
                     fail(Error::Unauthenticated.into());
                 }
+                let is_new = outcome.closed_at() > before.latest;
+                if is_new && options.name.is_some() && outcome.reason() == Some(&Reason::Cancelled)
+                {
+                    cancelled += 1;
+                    if cancelled == CANCELLED_BY_NAME {
+                        note::info("The batch has been cancelled, so no further row is sent");
+                        batch.stop.request();
+                    }
+                }
                 report.add(&outcome);
                 batch.output.emit(&VerdictLine::from(&outcome)).await;
                 counts.update(|counts| Counts {
-                    sent: counts.sent + u64::from(outcome.closed_at() > before.latest),
+                    sent: counts.sent + u64::from(is_new),
                     tally: report.tally(),
                     ..counts
                 });

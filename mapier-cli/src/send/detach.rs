@@ -143,7 +143,7 @@ impl Detached<'_> {
         }
         if counts.retryable > 0 {
             note::info(format_args!(
-                "{} failed or was refused. To try again, with any corrections, add --retry",
+                "{} failed, and can be tried again: add --retry",
                 rows(counts.retryable)
             ));
         }
