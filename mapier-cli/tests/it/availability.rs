@@ -8,7 +8,8 @@ use mapier_sandbox::{Ids, Refusal};
 use serde_json::json;
 use tokio::time::{Instant, interval, sleep};
 
-use crate::run::sandbox;
+use crate::forward::SECRET;
+use crate::run::{Running, closed_port, sandbox};
 
 /// The span over which connections are counted.
 const WATCH: Duration = Duration::from_secs(40);
@@ -25,6 +26,7 @@ async fn a_long_run_loses_nothing_doubles_nothing_and_is_polite() {
         spares_a_server_that_allows_one_connection(),
         heeds_retry_after_on_both_lanes(),
         keeps_warning_through_a_long_retry_after(),
+        a_forwarder_keeps_warning_too(),
         reports_no_gap_with_a_slow_heartbeat(),
     );
 }
@@ -120,6 +122,14 @@ async fn keeps_warning_through_a_long_retry_after() {
     let mut listen = user.start(&["listen"]);
     let warning = listen.note("wait 86400s (Retry-After)").await;
     assert!(warning.contains("trying again in 900.0s"), "{warning}");
+    listen.note("warning: no lane has been up for 1m").await;
+}
+
+async fn a_forwarder_keeps_warning_too() {
+    let ((sandbox, user), (_port, receiver)) = (sandbox().await, closed_port());
+    sandbox.refuse_next_streams([Refusal::new(429).retry_after(86_400)]);
+    let mut command = user.command(&["listen", "--forward-to", &receiver]);
+    let mut listen = Running::start(command.env("MAPIER_WEBHOOK_SECRET", SECRET));
     listen.note("warning: no lane has been up for 1m").await;
 }
 

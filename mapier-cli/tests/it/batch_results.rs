@@ -20,13 +20,18 @@ const DRY_RUN: [&str; 6] = [
 const ADDED: &str = "verdict|status|error_code|reason|command_id";
 
 /// The records of `out.csv`, each with `|` between its cells.
-fn results(user: &User) -> Vec<String> {
+pub(crate) fn results(user: &User) -> Vec<String> {
     let file = std::fs::read_to_string(user.home().join("out.csv")).unwrap();
     let records = file
         .strip_prefix('\u{feff}')
         .unwrap()
         .split_terminator("\r\n");
-    let cells = |record: &str| record[1..record.len() - 1].replace("\",\"", "|");
+    let between = if file.contains("\";\"verdict\";\"") {
+        "\";\""
+    } else {
+        "\",\""
+    };
+    let cells = |record: &str| record[1..record.len() - 1].replace(between, "|");
     records.map(cells).collect()
 }
 
@@ -183,7 +188,7 @@ async fn a_dry_run_shows_what_another_process_has_under_way() {
     let _batch = user.start(&[&BATCH[..], &["--window", "1"]].concat());
     sandbox.wait_until(|stats| stats.queued == 2).await;
     user.run(&DRY_RUN).await.exits(0);
-    assert_eq!(verdicts(&user), ["done", "open", "unsent"]);
+    assert_eq!(verdicts(&user), ["done", "open", "waiting"]);
 
     let mut without_key = user.command(&DRY_RUN);
     Running::start(without_key.env_remove("MAPIER_API_KEY"))

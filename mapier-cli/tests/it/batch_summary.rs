@@ -56,9 +56,7 @@ async fn the_command_that_a_stopped_batch_prints_finishes_it() {
         "--column",
         "key=Order no",
     ]);
-    let paused = batch
-        .note("0/2 rows: paused: the response stream is down")
-        .await;
+    let paused = batch.note("0/2 rows: paused: no lane is up").await;
     assert!(paused.contains("503"), "{paused}");
     batch.signal("INT");
     batch.note("The same command resumes").await;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::endpoint::{Call, Endpoint};
 use crate::run::{Running, User, closed_port, sandbox};
 
-const SECRET: &str = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+pub(crate) const SECRET: &str = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
 async fn forward(user: &User, options: &[&str]) -> Running {
     let mut command = user.command(&[&["listen", "--forward-to"], options].concat());

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::TcpSocket;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 /// Generous, because the machine may be loaded. A test that passes never waits this long.
 pub(crate) const LIMIT: Duration = Duration::from_secs(90);
@@ -71,6 +71,19 @@ impl User {
 
     pub(crate) async fn run(&self, args: &[&str]) -> Finished {
         self.start(args).finish().await
+    }
+
+    /// Runs a command until its lines meet `condition`.
+    pub(crate) async fn until(&self, args: &[&str], condition: impl Fn(&[Value]) -> bool) {
+        let started = Instant::now();
+        loop {
+            let lines = self.run(args).await.exits(0);
+            if condition(&lines) {
+                return;
+            }
+            assert!(started.elapsed() < LIMIT, "{args:?} still gives {lines:?}");
+            sleep(Duration::from_millis(100)).await;
+        }
     }
 }
 

@@ -227,6 +227,8 @@ async fn any_type_of_command_goes_with_the_body_given() {
 async fn a_closed_pipe_does_not_change_the_exit_status() {
     let (sandbox, user) = sandbox().await;
     sandbox.script([Plan::settle("failed")]);
+    // A new ledger would be announced on standard error.
+    user.run(&["ledger", "migrate"]).await.exits(0);
     let mut sending = user.start(&SEND);
     sending.close_stdout();
     let finished = sending.finish().await;
@@ -243,4 +245,19 @@ async fn a_repeated_verdict_says_that_nothing_was_sent_and_how_to_retry() {
     assert!(!first.stderr.contains("not sent again"), "{first:?}");
     user.run(&send).await.says("not sent again").exits(3);
     assert_eq!(sandbox.stats().posts, 1);
+}
+
+#[tokio::test]
+async fn each_retry_adds_a_try_under_the_callers_key_until_that_key_is_done() {
+    let (sandbox, user) = sandbox().await;
+    sandbox.script([Plan::settle("expired"), Plan::settle("expired")]);
+    assert_eq!(verdict(&send(&user, &[]).await, "not_done")["tries"], 1);
+    let second = send(&user, &["--retry"]).await;
+    let line = verdict(second.says("--retry --key k\n"), "not_done");
+    assert_eq!((&line["key"], &line["tries"]), (&json!("k"), &json!(2)));
+    assert!(!second.stderr.contains("not sent again"), "{second:?}");
+    for options in [&["--retry"][..], &["--retry"], &[]] {
+        assert_eq!(verdict(&send(&user, options).await, "done")["tries"], 3);
+    }
+    assert_eq!(sandbox.stats().posts, 3);
 }

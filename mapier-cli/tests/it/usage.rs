@@ -43,7 +43,8 @@ async fn each_help_has_an_example_and_shows_no_secret() {
     let (_port, url) = closed_port();
     let user = User::of(url);
     let commands = "demo,send,listen,tail,watch,metasys watch,doctor,sandbox,sandbox trigger,\
-                    ledger,ledger list,ledger show,ledger recover,ledger prune,completions,";
+                    ledger,ledger list,ledger show,ledger recover,ledger prune,completions,\
+                    serve,ledger status,ledger cancel,ledger resolve,ledger retry,ledger migrate,";
     for command in commands.split(',') {
         let args: Vec<_> = command.split_whitespace().chain(["--help"]).collect();
         let mut help = user.command(&args);
@@ -67,6 +68,13 @@ async fn wrong_usage_exits_with_2_and_prints_no_result() {
         "send --conversation c Hello --timeot",
         "send --conversation c Hello --ledger=",
         "send --batch f --key k",
+        "send --conversation c Hello --retry",
+        "send --conversation c Hello --rate 30",
+        "send --conversation c Hello --detach --name n",
+        "ledger cancel",
+        "ledger cancel k --batch n",
+        "ledger resolve k --as done --note=",
+        "ledger list --since yesterday",
         "send --type t",
         "send --type t --body [",
         "listen --lanes 0",
