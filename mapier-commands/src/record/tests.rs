@@ -3,74 +3,97 @@ use proptest::prelude::*;
 use super::*;
 
 const WINDOW: Duration = Duration::from_secs(600);
-const FIRST: Owner = Owner(1, 0);
-const SECOND: Owner = Owner(2, 0);
+const FIRST: WorkerId = 1;
+const SECOND: WorkerId = 2;
 
-fn recorded() -> EntryRecord {
-    EntryRecord {
+fn recorded() -> Record {
+    Record {
         owner: Some(FIRST),
-        body: Some("{}".to_owned()),
-        ..EntryRecord::default()
+        body: Some("{}".into()),
+        ..Record::default()
     }
 }
 
-fn verdict(entry: &EntryRecord) -> Option<Verdict> {
-    entry.closed.as_ref().map(|closed| closed.verdict)
+fn verdict(entry: &Record) -> Option<Verdict> {
+    entry.answer().verdict()
+}
+
+fn at(seconds: i64) -> Stamp {
+    Stamp(seconds * 1_000_000)
 }
 
 #[test]
 fn a_paused_owner_may_not_post_after_it_was_taken_over_or_closed() {
-    let mut entry = EntryRecord {
+    let mut entry = Record {
         owner: Some(SECOND),
         ..recorded()
     };
-    assert_eq!(
-        entry.begin_attempt(Attempt(FIRST, 1), WINDOW, Stamp(0)),
-        None
-    );
-    entry.give_up(Reason::Stale, Stamp(0));
+    assert!(!entry.begin_attempt(FIRST, 1, WINDOW, at(0)));
+    entry.give_up(Reason::Stale, at(0));
     assert_eq!(verdict(&entry), Some(Verdict::NotDone));
-    assert_eq!(
-        entry.begin_attempt(Attempt(SECOND, 1), WINDOW, Stamp(0)),
-        None
-    );
+    assert!(!entry.begin_attempt(SECOND, 2, WINDOW, at(0)));
 }
 
 #[test]
 fn nothing_is_resent_outside_the_window_whichever_way_the_clock_has_moved() {
-    for now in [Stamp(1_600_000), Stamp(400_000)] {
+    for now in [at(1600), at(400)] {
         let mut entry = recorded();
-        assert_eq!(
-            entry.begin_attempt(Attempt(FIRST, 1), WINDOW, Stamp(1_000_000)),
-            Some(WINDOW)
-        );
-        assert_eq!(entry.begin_attempt(Attempt(FIRST, 2), WINDOW, now), None);
+        assert!(entry.begin_attempt(FIRST, 1, WINDOW, at(1000)));
+        assert!(!entry.begin_attempt(FIRST, 2, WINDOW, now));
         assert_eq!(verdict(&entry), Some(Verdict::Unknown));
     }
 }
 
 #[test]
-fn writing_one_attempt_twice_raises_no_doubt() {
+fn an_attempt_that_provably_queued_nothing_raises_no_doubt_and_starts_no_window() {
     let mut entry = recorded();
-    for _ in 0..2 {
-        assert!(
-            entry
-                .begin_attempt(Attempt(FIRST, 1), WINDOW, Stamp(0))
-                .is_some()
-        );
-    }
+    assert!(entry.begin_attempt(FIRST, 1, WINDOW, at(0)));
     entry.handle_reply(
-        Attempt(FIRST, 1),
-        &Reply::Refused(Reason::Unauthenticated),
-        Stamp(0),
+        0,
+        1,
+        &Reply::Deferred {
+            cause: String::new(),
+        },
+        at(0),
     );
+    assert_eq!(entry.stage(), Stage::Recorded);
+    assert!(entry.begin_attempt(FIRST, 2, WINDOW, at(9000)));
+    entry.handle_reply(0, 2, &Reply::Refused(Reason::Unauthenticated), at(9000));
     assert_eq!(verdict(&entry), Some(Verdict::NotDone));
+}
+
+#[test]
+fn a_key_is_done_if_any_try_is_else_unknown_if_any_is_else_as_the_latest() {
+    use Verdict::{Done, NotDone, Unknown};
+    let with = |verdict: Option<Verdict>| Try {
+        closed: verdict.map(|verdict| Closed {
+            verdict,
+            advice: RetryAdvice::Never,
+            at: at(0),
+            reason: None,
+        }),
+        ..Try::default()
+    };
+    for (earlier, latest, answer) in [
+        ([NotDone, NotDone], None, None),
+        ([NotDone, NotDone], Some(Done), Some(Done)),
+        ([Unknown, NotDone], Some(NotDone), Some(Unknown)),
+        ([Done, Unknown], Some(NotDone), Some(Done)),
+        ([NotDone, Done], None, Some(Done)),
+    ] {
+        let entry = Record {
+            earlier: earlier.map(|it| with(Some(it))).into(),
+            latest: with(latest),
+            ..recorded()
+        };
+        assert_eq!(verdict(&entry), answer);
+    }
 }
 
 #[derive(Clone, Debug)]
 enum Move {
-    Begin(Owner),
-    TakeOver(Owner),
+    Begin(WorkerId),
+    TakeOver(WorkerId),
     /// The POST that is waiting at this index meets its fate.
     Land(prop::sample::Index, Fate),
     GiveUp,
@@ -114,23 +137,22 @@ proptest! {
         for (number, step) in (0..).zip(moves) {
             match step {
                 Move::Begin(owner) => {
-                    let attempt = Attempt(owner, number);
-                    under_way.extend(entry.begin_attempt(attempt, WINDOW, now).map(|_| attempt));
+                    under_way.extend(entry.begin_attempt(owner, number, WINDOW, now).then_some(number));
                 }
                 Move::TakeOver(heir) => entry.owner = entry.owner.and(Some(heir)),
                 Move::Land(_, _) if under_way.is_empty() => {}
                 Move::Land(index, fate) => {
                     is_queued |= matches!(fate, Fate::Accepted | Fate::QueuedUnheard);
                     let reply = match fate {
-                        Fate::Accepted => Reply::Queued { command_id: "c".to_owned(), adopted: false },
+                        Fate::Accepted => Reply::Queued { command_id: "c".into(), adopted: false },
                         Fate::QueuedUnheard | Fate::Lost => Reply::Doubtful { cause: String::new() },
                         Fate::Refused => Reply::Refused(Reason::Unauthenticated),
-                        Fate::NotTaken => Reply::NotTaken { cause: String::new() },
+                        Fate::NotTaken => Reply::Deferred { cause: String::new() },
                     };
-                    entry.handle_reply(under_way.remove(index.index(under_way.len())), &reply, now);
+                    entry.handle_reply(0, under_way.remove(index.index(under_way.len())), &reply, now);
                 }
                 Move::GiveUp => entry.give_up(Reason::Stale, now),
-                Move::Pass(millis) => now.0 += millis,
+                Move::Pass(millis) => now.0 += millis * 1000,
             }
             prop_assert!(entry.may_have_arrived() || (!is_queued && under_way.is_empty()));
             prop_assert!(verdict(&entry) != Some(Verdict::NotDone) || !entry.may_have_arrived());

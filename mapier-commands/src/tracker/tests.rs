@@ -1,13 +1,14 @@
 use super::*;
 use crate::Verdict;
+use crate::record::Request;
 
-const ME: Owner = Owner(1, 0);
+const ME: WorkerId = 1;
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// One command on a clock that jumps to each wake-up.
 struct Run {
     tracker: Tracker,
-    entry: EntryRecord,
+    entry: Record,
     conditions: Conditions,
     now: Moment,
     /// The ledger's clock at [`Moment::ZERO`].
@@ -17,11 +18,14 @@ struct Run {
 
 impl Run {
     fn new(limits: Limits) -> Self {
-        let epoch = Stamp(1_800_000_000_000);
-        let entry = EntryRecord {
+        let epoch = Stamp(1_800_000_000_000_000);
+        let entry = Record {
             owner: Some(ME),
-            recorded_at: epoch,
-            ..EntryRecord::default()
+            request: Arc::new(Request {
+                due_at: epoch,
+                ..Request::default()
+            }),
+            ..Record::default()
         };
         Self {
             tracker: Tracker::new(ME, &entry, limits),
@@ -43,25 +47,26 @@ impl Run {
             ledger_now: self.stamp(),
             conditions: &self.conditions,
             owner_is_live: true,
-            has_turn: true,
-            has_slot: true,
+            line_sent_at: Stamp::default(),
         };
         self.tracker.next_step(&self.entry, &situation)
     }
 
     fn post(&mut self, reply: &Reply) {
-        let attempt = self.tracker.next_attempt();
-        if let Some(left) =
-            self.entry
-                .begin_attempt(attempt, self.tracker.limits.resend_window, self.stamp())
-        {
-            self.posts.extend(
-                self.tracker
-                    .handle_granted(self.now, self.now + left, &self.conditions)
-                    .map(|_| self.now.since_origin()),
-            );
+        let (window, stamp) = (self.tracker.limits.resend_window, self.stamp());
+        if self.entry.begin_attempt(ME, 1, window, stamp) {
+            let left = self
+                .entry
+                .latest
+                .first_attempt_at
+                .unwrap()
+                .left_of(window, stamp);
+            let granted = self
+                .tracker
+                .handle_granted(self.now, self.now + left, &self.conditions);
+            self.posts.extend(granted.map(|_| self.now.since_origin()));
             self.tracker.handle_reply(self.now, reply, 0.0);
-            self.entry.handle_reply(attempt, reply, self.stamp());
+            self.entry.handle_reply(0, 1, reply, stamp);
         }
     }
 
@@ -69,14 +74,15 @@ impl Run {
     fn finish(&mut self, reply: &Reply) -> (Verdict, Duration) {
         loop {
             match self.step() {
-                Step::Attempt => self.post(reply),
-                Step::Wait { until } => self.now = until,
+                Step::Ready { .. } if self.conditions.outage.is_none() => {
+                    self.now = self.now.max(self.conditions.hold_until);
+                    self.post(reply);
+                }
+                Step::Ready { until } | Step::Wait { until } => self.now = until.unwrap(),
                 Step::GiveUp(reason) => self.entry.give_up(reason, self.stamp()),
-                Step::Finish => {
-                    return (
-                        self.entry.closed.as_ref().unwrap().verdict,
-                        self.now.since_origin(),
-                    );
+                Step::Finish | Step::Leave(_) => {
+                    let verdict = self.entry.answer().verdict().unwrap_or(Verdict::Unknown);
+                    return (verdict, self.now.since_origin());
                 }
                 step => panic!("{step:?}"),
             }
@@ -86,7 +92,7 @@ impl Run {
 
 fn queued() -> Reply {
     Reply::Queued {
-        command_id: "c".to_owned(),
+        command_id: "c".into(),
         adopted: false,
     }
 }
@@ -120,23 +126,22 @@ fn a_settlement_is_awaited_for_six_minutes_or_for_the_timeout() {
 
 #[test]
 fn resends_fill_the_window_politely_and_end_inside_it() {
-    for (reply, verdict) in [
-        (lost(), Verdict::Unknown),
-        (
-            Reply::NotTaken {
-                cause: String::new(),
-            },
-            Verdict::NotDone,
-        ),
-    ] {
-        let mut run = with_timeout(60 * MINUTE);
-        assert_eq!(run.finish(&reply).0, verdict);
-        assert!(
-            (9 * MINUTE..10 * MINUTE).contains(run.posts.last().unwrap()) && run.posts.len() < 50,
-            "{:?}",
-            run.posts
-        );
-    }
+    let mut run = with_timeout(60 * MINUTE);
+    assert_eq!(run.finish(&lost()).0, Verdict::Unknown);
+    assert!(
+        (9 * MINUTE..10 * MINUTE).contains(run.posts.last().unwrap()) && run.posts.len() < 50,
+        "{:?}",
+        run.posts
+    );
+}
+
+#[test]
+fn a_command_that_cannot_have_arrived_outlasts_the_resend_window_until_it_is_stale() {
+    let mut run = Run::new(Limits::default());
+    let deferred = Reply::Deferred {
+        cause: String::new(),
+    };
+    assert_eq!(run.finish(&deferred), (Verdict::NotDone, 60 * MINUTE));
 }
 
 #[test]
@@ -166,44 +171,69 @@ fn a_worker_that_was_paused_past_the_window_withholds_its_post() {
     );
 }
 
-#[test]
-fn without_a_lane_a_first_attempt_is_given_up_but_a_resend_goes_out() {
-    let mut run = with_timeout(Duration::from_secs(2));
-    run.conditions.outage = Some(Outage::default());
-    assert_eq!(
-        (run.finish(&queued()), run.posts.len()),
-        ((Verdict::NotDone, MINUTE / 2), 0)
-    );
-
-    let mut run = Run::new(Limits::default());
-    run.step();
-    run.post(&lost());
-    run.conditions.outage = Some(Outage::default());
-    assert_eq!(run.finish(&queued()).0, Verdict::Unknown);
-    assert_eq!(run.posts, [Duration::ZERO, MINUTE / 2]);
+fn impatient() -> Run {
+    Run::new(Limits {
+        stream_wait: Some(MINUTE / 2),
+        ..Limits::default()
+    })
 }
 
 #[test]
-fn a_pause_is_kept_and_one_longer_than_the_window_ends_the_wait_at_once() {
-    let mut run = Run::new(Limits::default());
-    run.conditions.hold_until = Moment::ZERO + MINUTE;
-    assert_eq!(run.finish(&queued()).0, Verdict::Unknown);
-    assert_eq!(run.posts, [MINUTE]);
+fn without_a_lane_only_a_client_that_asked_for_it_gives_up() {
+    for (mut run, after) in [
+        (impatient(), MINUTE / 2),
+        (Run::new(Limits::default()), 60 * MINUTE),
+    ] {
+        run.conditions.outage = Some(Outage::default());
+        assert_eq!(
+            (run.finish(&queued()), run.posts.len()),
+            ((Verdict::NotDone, after), 0)
+        );
+    }
 
+    let mut run = impatient();
+    run.step();
+    run.post(&lost());
+    run.conditions.outage = Some(Outage::default());
+    assert_eq!(run.finish(&queued()), (Verdict::Unknown, MINUTE / 2));
+    assert!(run.entry.is_open(), "a later run may still resend it");
+}
+
+#[test]
+fn a_row_of_a_batch_has_no_deadline_but_its_send_by_time() {
+    let mut run = with_timeout(MINUTE);
+    run.conditions.outage = Some(Outage {
+        since: None,
+        cause: Some(String::new()),
+    });
+    Arc::make_mut(&mut run.entry.request).origin = Origin::Batch;
+    assert_eq!(run.step(), Step::Ready { until: None });
+    Arc::make_mut(&mut run.entry.request).send_by = Some(run.epoch + 600 * MINUTE);
+    assert_eq!(run.finish(&queued()), (Verdict::NotDone, 600 * MINUTE));
+}
+
+#[test]
+fn a_pause_is_kept_and_one_longer_than_the_window_ends_an_impatient_wait_at_once() {
     let mut run = Run::new(Limits::default());
-    run.conditions.hold_until = Moment::ZERO + 24 * 60 * MINUTE;
+    run.conditions.hold_until = Moment::ZERO + 15 * MINUTE;
+    assert_eq!(run.finish(&queued()).0, Verdict::Unknown);
+    assert_eq!(run.posts, [15 * MINUTE]);
+
+    let mut run = impatient();
+    run.conditions.hold_until = Moment::ZERO + 15 * MINUTE;
     assert_eq!(run.finish(&queued()), (Verdict::NotDone, Duration::ZERO));
 }
 
 #[test]
 fn a_follower_ends_its_own_wait_and_leaves_the_entry_to_its_owner() {
     let mut run = with_timeout(MINUTE);
-    run.entry.owner = Some(Owner(2, 0));
-    run.entry.first_attempt_at = Some(run.epoch);
+    run.entry.owner = Some(2);
+    run.entry.latest.first_attempt_at = Some(run.epoch);
+    run.entry.latest.in_doubt = true;
     assert_eq!(
         run.step(),
         Step::Wait {
-            until: Moment::ZERO + MINUTE
+            until: Some(Moment::ZERO + MINUTE)
         }
     );
     run.now += MINUTE;

@@ -169,10 +169,9 @@ impl Upkeep {
     ) -> Chores {
         let recovery_request = self.recovery_requests.pop().filter(|_| !claims.is_empty());
         let is_sweep = self.is_sweep_due(now);
-        let is_called_for = is_sweep
-            || recovery_request.is_some()
-            || (occasion.is_heartbeat && occasion.has_silent_worker);
-        let releases = is_called_for && occasion.may_judge;
+        let is_called_for = is_sweep || (occasion.is_heartbeat && occasion.has_silent_worker);
+        // A caller who asks for a recovery has first waited for the living to renew their leases.
+        let releases = recovery_request.is_some() || (is_called_for && occasion.may_judge);
         if releases {
             script.write(workers::delete_gone(now.stamp));
             script.write(claims::release_abandoned(

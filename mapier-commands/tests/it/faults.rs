@@ -123,6 +123,8 @@ async fn strike(backend: Backend, commit: usize, when: When, fault: Fault) -> bo
         } else {
             ledger.set_patience(Duration::ZERO);
             ledger.probe().await.unwrap_err();
+            // The dead worker's leases run out.
+            world.let_pass(Duration::from_secs(15));
             let heir = ready(
                 world
                     .builder()

@@ -32,8 +32,13 @@ macro_rules! on_every_store {
 mod faults;
 mod floods;
 mod keys;
+mod listeners;
 mod locations;
 mod opening;
+mod operating;
+mod outages;
+mod outbox;
+mod pacing;
 #[cfg(all(feature = "postgres", unix))]
 mod postgres_urls;
 mod queues;

@@ -20,6 +20,8 @@ on_every_store!(
     a_worker_that_only_sends_stores_for_a_subscriber_that_is_away,
     cancelling_next_loses_no_item_and_stopping_ends_the_wait,
     live_events_come_to_subscribers,
+    an_ordered_inbox_keeps_each_conversation_in_order_across_workers,
+    a_feed_that_another_worker_has_just_opened_misses_no_verdict,
     a_frame_that_a_queue_takes_is_told_only_once_it_is_stored,
 );
 
@@ -368,4 +370,52 @@ async fn a_frame_that_a_queue_takes_is_told_only_once_it_is_stored(world: World)
         assert_eq!(frame.name(), name);
         worker.rig.set_full(false);
     }
+}
+
+async fn an_ordered_inbox_keeps_each_conversation_in_order_across_workers(world: World) {
+    let ordered = Subscription::inbox().order_by("/conversationId");
+    let (old, other) = (
+        ready(world.builder().await.subscribe(&ordered)).await,
+        world.client().await,
+    );
+    let (mut first, mut second) = (
+        old.subscribe(&ordered).await.unwrap(),
+        other.subscribe(&ordered).await.unwrap(),
+    );
+    let [ann_1, ann_2, ann_3, bob] =
+        ["ann", "ann", "ann", "bob"].map(|from| world.sandbox.inbound(from, "hello"));
+
+    let failing = first.next().await.unwrap();
+    let passing = second.next().await.unwrap();
+    assert_eq!(
+        (failing.external_id(), passing.external_id()),
+        (Some(&*ann_1), Some(&*bob))
+    );
+    drop(failing);
+    let again = second.next().await.unwrap();
+    assert_eq!((again.external_id(), again.tries()), (Some(&*ann_1), 2));
+    again.ack().await.unwrap();
+
+    // A redeploy, with a message in hand.
+    let in_hand = first.next().await.unwrap();
+    assert_eq!(in_hand.external_id(), Some(&*ann_2));
+    old.shutdown(Duration::ZERO).await.unwrap();
+    for id in [ann_2, ann_3] {
+        let [message] = <[_; 1]>::try_from(second.next_batch(10).await.unwrap()).unwrap();
+        assert_eq!(message.external_id(), Some(&*id));
+        message.ack().await.unwrap();
+    }
+    let mistyped = Subscription::inbox().order_by("conversationId");
+    assert!(matches!(
+        other.subscribe(&mistyped).await,
+        Err(Error::InvalidPointer)
+    ));
+}
+
+async fn a_feed_that_another_worker_has_just_opened_misses_no_verdict(world: World) {
+    let (sender, reader) = (world.client().await, world.client().await);
+    drop(settle(&sender, "before").await);
+    let mut feed = reader.verdicts().await.unwrap();
+    drop(settle(&sender, "after").await);
+    assert_eq!(feed.next().await.unwrap().key(), "after");
 }

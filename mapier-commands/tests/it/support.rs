@@ -1,4 +1,5 @@
 mod rig;
+pub(crate) mod simulation;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

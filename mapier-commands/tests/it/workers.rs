@@ -11,6 +11,8 @@ on_every_store!(
     opposite_orders_in_one_conversation_do_not_wait_for_each_other,
     a_waiter_wakes_when_another_worker_hears_its_settlement,
     a_key_can_be_followed_from_any_worker,
+    single_messages_of_two_workers_keep_their_order_in_a_conversation,
+    a_settlement_and_its_202_that_two_workers_store_at_once_find_each_other,
     a_gap_is_a_time_when_no_worker_had_a_lane,
     a_rolling_restart_under_a_cap_of_three_connections_loses_no_verdict,
 );
@@ -146,4 +148,54 @@ async fn a_rolling_restart_under_a_cap_of_three_connections_loses_no_verdict(wor
         );
     }
     assert_eq!(world.sandbox.stats().sent, keys.len());
+}
+
+async fn single_messages_of_two_workers_keep_their_order_in_a_conversation(world: World) {
+    let (first, second) = (world.client().await, world.client().await);
+    world
+        .sandbox
+        .script([Plan::lose_request(), Plan::lose_request()]);
+    let mut last = None;
+    for (number, worker) in [&first, &second].into_iter().cycle().take(6).enumerate() {
+        last = Some(
+            worker
+                .send(&number.to_string(), text("hello"))
+                .await
+                .unwrap(),
+        );
+    }
+    assert_eq!(
+        last.unwrap().settled().await.unwrap().verdict(),
+        Verdict::Done
+    );
+    let keys: Vec<_> = world
+        .sandbox
+        .commands()
+        .into_iter()
+        .map(|command| command.key)
+        .collect();
+    assert_eq!(keys, ["0", "1", "2", "3", "4", "5"]);
+}
+
+async fn a_settlement_and_its_202_that_two_workers_store_at_once_find_each_other(world: World) {
+    let _listener = ready(world.builder().await.lanes(1)).await;
+    world.sandbox.configure(|settings| {
+        settings.refuse_streams = Some(Refusal::new(429));
+        settings.settle_delay = std::time::Duration::ZERO;
+    });
+    // Shorter than the sweep that would mend a miss.
+    let deaf = ready(
+        world
+            .builder()
+            .await
+            .timeout(std::time::Duration::from_secs(15)),
+    )
+    .await;
+    let rows = (0..300).map(|number| {
+        (
+            number.to_string(),
+            Command::text((number % 8).to_string(), "hello"),
+        )
+    });
+    assert_eq!(run_batch(&deaf, rows).await, 300);
 }

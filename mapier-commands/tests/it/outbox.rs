@@ -1,0 +1,322 @@
+//! The tables that applications use: `mapier_outbox` and `mapier_messages`.
+
+use std::time::Duration;
+
+use mapier_commands::{Account, Client, Command, Error, Reason, Schedule, Timestamp, Verdict};
+use mapier_sandbox::{API_KEY, Plan, Refusal, Sandbox};
+
+use crate::support::{LONG, SHORT, World, closed, ready, settle, text, until};
+
+on_every_store!(shared:
+    a_committed_row_is_sent_once_and_a_rolled_back_one_never,
+    a_row_that_cannot_be_taken_stays_with_its_cause_and_holds_up_nothing,
+    a_waiting_row_is_an_open_command,
+    a_row_waits_for_its_time_holds_up_nothing_and_can_be_too_late,
+    the_outbox_belongs_to_its_first_worker_until_it_is_rebound,
+    a_row_is_cancelled_whether_or_not_a_worker_has_ever_run,
+    several_workers_keep_each_conversation_in_order,
+    a_kept_body_is_retried_by_its_key_alone,
+);
+
+async fn server(world: &World) -> Client {
+    ready(world.builder().await.serve_outbox(true)).await
+}
+
+fn insert(key: &str, text: &str) -> String {
+    format!("INSERT INTO mapier_outbox (key, conversation, text) VALUES ('{key}', 'c', '{text}');")
+}
+
+async fn until_verdict(world: &World, key: &str, verdict: &str) {
+    world
+        .until_sql(
+            &format!("SELECT verdict FROM mapier_messages WHERE key = '{key}'"),
+            &[verdict],
+        )
+        .await;
+}
+
+async fn a_committed_row_is_sent_once_and_a_rolled_back_one_never(world: World) {
+    world.ledger().await;
+    world
+        .sql(&format!("BEGIN; {} ROLLBACK", insert("never", "never")))
+        .await;
+    world
+        .sql(&format!(
+            "BEGIN; {} {} COMMIT",
+            insert("k", "hello"),
+            insert("k", "hello")
+        ))
+        .await;
+    let columns =
+        "SELECT key, type, conversation, stage, verdict, status, tries FROM mapier_messages";
+    assert_eq!(world.sql(columns).await, ["k|message.send|c|waiting|||1"]);
+
+    let _servers = tokio::join!(server(&world), server(&world));
+    world
+        .until_sql(columns, &["k|message.send|c|closed|done|succeeded|1"])
+        .await;
+    world.sandbox.forget_keys();
+    world.sql(&insert("k", "hello")).await;
+    world.sql(r#"INSERT INTO mapier_outbox (key, type, body) VALUES ('group', 'group.create', '{"payload": {}}')"#).await;
+    until_verdict(&world, "group", "done").await;
+    world
+        .until_sql("SELECT count(*) FROM mapier_outbox", &["0"])
+        .await;
+    assert_eq!(world.sandbox.stats().posts, 2);
+    let erased =
+        "SELECT count(*) FROM mapier_commands WHERE body IS NULL AND closed_at >= recorded_at";
+    assert_eq!(world.sql(erased).await, ["2"]);
+}
+
+async fn a_row_that_cannot_be_taken_stays_with_its_cause_and_holds_up_nothing(world: World) {
+    let _server = server(&world).await;
+    world.sql(&[
+        &insert("k", "first"),
+        &insert("k", "second"),
+        &insert(" spaced", "x"),
+        &insert("huge", &"x".repeat(3 << 20)),
+        "INSERT INTO mapier_outbox (key, conversation) VALUES ('no text', 'c');",
+        "INSERT INTO mapier_outbox (key, type, body) VALUES ('no json', 'group.create', '{');",
+        &insert("last", "last"),
+    ].concat()).await;
+    until_verdict(&world, "last", "done").await;
+    world
+        .until_sql(
+            "SELECT count(*) FROM mapier_outbox WHERE problem IS NULL",
+            &["0"],
+        )
+        .await;
+    let problems = world
+        .sql("SELECT problem FROM mapier_outbox ORDER BY id")
+        .await;
+    let causes = [
+        "a different command",
+        "a space",
+        "larger than",
+        "needs either",
+        "not valid JSON",
+    ];
+    assert!(
+        problems.len() == 5
+            && problems
+                .iter()
+                .zip(causes)
+                .all(|(problem, cause)| problem.contains(cause)),
+        "{problems:?}"
+    );
+    let shown = world
+        .sql("SELECT verdict, reason FROM mapier_messages WHERE key = 'no text'")
+        .await;
+    assert!(
+        shown[0].starts_with("not_done|it needs either"),
+        "{shown:?}"
+    );
+    assert_eq!(
+        (
+            world.sandbox.stats().posts,
+            world.sandbox.sent_with_text("first")
+        ),
+        (2, 1)
+    );
+    assert_eq!(
+        world
+            .ledger()
+            .await
+            .status()
+            .await
+            .unwrap()
+            .refused_in_outbox,
+        5
+    );
+}
+
+async fn a_waiting_row_is_an_open_command(world: World) {
+    let client = world.client().await;
+    world.sql(&insert("inserted", "hello")).await;
+    let rows = [("enqueued".to_owned(), Command::text("c", "hello"))];
+    world
+        .ledger()
+        .await
+        .enqueue(&world.account(), &rows, &Schedule::default())
+        .await
+        .unwrap();
+    for key in ["inserted", "enqueued"] {
+        assert!(matches!(
+            client.send(key, text("another")).await,
+            Err(Error::BodyDiffers { .. })
+        ));
+    }
+    assert!(client.recover().await.unwrap().is_empty());
+    let single = client
+        .send("single", Command::text("c", "no worker serves the rest"))
+        .await
+        .unwrap();
+    assert_eq!(single.settled().await.unwrap().verdict(), Verdict::Done);
+    assert_eq!(world.sandbox.stats().posts, 1);
+}
+
+async fn a_row_waits_for_its_time_holds_up_nothing_and_can_be_too_late(world: World) {
+    let server = server(&world).await;
+    let hour = Duration::from_secs(3600);
+    let (ahead, past) = (Timestamp::now() + 2 * hour, Timestamp::now() - hour);
+    world.sql(&format!(
+        "INSERT INTO mapier_outbox (key, conversation, text, send_after) VALUES ('later', 'c', 'later', '{ahead}');
+         INSERT INTO mapier_outbox (key, conversation, text, send_by) VALUES ('late', 'c', 'late', '{}');
+         {}",
+        past.strftime("%F %T"),
+        insert("now", "now"),
+    )).await;
+    until_verdict(&world, "now", "done").await;
+    assert_eq!(
+        closed(&server, "late").await.reason(),
+        Some(&Reason::TooLate)
+    );
+    let again = server
+        .send("late", Command::text("c", "late"))
+        .await
+        .unwrap();
+    assert_eq!(
+        again.settled().await.unwrap().reason(),
+        Some(&Reason::TooLate)
+    );
+    assert_eq!(world.sandbox.stats().posts, 1);
+
+    world.let_pass(3 * hour);
+    until_verdict(&world, "later", "done").await;
+}
+
+async fn the_outbox_belongs_to_its_first_worker_until_it_is_rebound(world: World) {
+    let first = server(&world).await;
+    world
+        .until_sql("SELECT count(*) FROM mapier_outbox_binding", &["1"])
+        .await;
+    first.shutdown(LONG).await.unwrap();
+    world.sql(&insert("unnamed", "unnamed")).await;
+    world.sql("INSERT INTO mapier_outbox (key, conversation, text, account) VALUES ('named', 'c', 'named', 'acme')").await;
+
+    let elsewhere = Sandbox::start().await.unwrap();
+    world
+        .sandbox
+        .configure(|settings| settings.api_keys.clear());
+    let mut workers = Vec::new();
+    for (url, api_key) in [
+        (elsewhere.url(), API_KEY),
+        (world.sandbox.url(), "a new key"),
+    ] {
+        let account = Account::new(&url, api_key).unwrap().with_name("acme");
+        let worker = ready(Client::builder(account, world.ledger().await).serve_outbox(true)).await;
+        until(|| {
+            worker
+                .health()
+                .outbox_problem
+                .is_some_and(|it| it.contains("--rebind-outbox"))
+        })
+        .await;
+        workers.push(worker);
+    }
+    until_verdict(&world, "named", "done").await;
+    workers[0].shutdown(LONG).await.unwrap();
+    assert_eq!(
+        (elsewhere.stats().posts, world.sandbox.stats().posts),
+        (0, 1)
+    );
+
+    world.ledger().await.rebind_outbox().await.unwrap();
+    world
+        .until_sql(
+            "SELECT account, verdict FROM mapier_messages WHERE key = 'unnamed'",
+            &["acme|done"],
+        )
+        .await;
+}
+
+async fn a_row_is_cancelled_whether_or_not_a_worker_has_ever_run(world: World) {
+    let ledger = world.ledger().await;
+    for key in ["before any worker", "between two"] {
+        world.sql(&insert(key, "never")).await;
+        assert_eq!(ledger.cancel(key).await.unwrap().cancelled, 1);
+        until_verdict(&world, key, "not_done").await;
+        world
+            .sql(
+                &[
+                    insert(key, "never"),
+                    insert(&format!("after {key}"), "sent"),
+                ]
+                .concat(),
+            )
+            .await;
+        let server = server(&world).await;
+        until_verdict(&world, &format!("after {key}"), "done").await;
+        assert_eq!(
+            closed(&server, key).await.reason(),
+            Some(&Reason::Cancelled)
+        );
+        server.shutdown(LONG).await.unwrap();
+    }
+    assert_eq!(world.sandbox.sent_with_text("never"), 0);
+}
+
+async fn several_workers_keep_each_conversation_in_order(world: World) {
+    let faults = [
+        (1, Plan::lose_request()),
+        (1, Plan::refuse(Refusal::new(429).retry_after(0))),
+    ];
+    world.sandbox.configure(|settings| {
+        settings.mix = faults.into_iter().chain([(60, Plan::succeed())]).collect()
+    });
+    let mut servers = vec![
+        server(&world).await,
+        server(&world).await,
+        server(&world).await,
+    ];
+    let rows = (0..400).map(|row| {
+        let batch = if row % 2 == 0 { "NULL" } else { "'odd'" };
+        format!("INSERT INTO mapier_outbox (key, conversation, text, batch) VALUES ('{row:03}', 'c{}', 'x', {batch});", row % 20)
+    });
+    world
+        .sql(&format!("BEGIN; {} COMMIT", rows.collect::<String>()))
+        .await;
+    for sent in [100, 200] {
+        world.sandbox.wait_until(|stats| stats.sent >= sent).await;
+        servers.remove(0).interrupt(SHORT).await.unwrap();
+        servers.push(server(&world).await);
+    }
+    world
+        .until_sql(
+            "SELECT count(*) FROM mapier_messages WHERE verdict = 'done'",
+            &["400"],
+        )
+        .await;
+    let mut commands = world.sandbox.commands();
+    commands.sort_by_key(|command| command.conversation.clone());
+    assert!(
+        commands.len() == 400
+            && commands.is_sorted_by_key(|it| (it.conversation.clone(), it.key.clone()))
+    );
+}
+
+async fn a_kept_body_is_retried_by_its_key_alone(world: World) {
+    let (server, ledger) = (server(&world).await, world.ledger().await);
+    world
+        .sandbox
+        .script([Plan::settle("expired"), Plan::settle("expired")]);
+    world.sql(&insert("k", "hello")).await;
+    let expired = closed(&server, "k").await;
+    let direct = settle(&server, "direct").await;
+    assert!(matches!(
+        ledger.retry(&direct).await,
+        Err(Error::BodyErased { .. })
+    ));
+    assert_eq!(ledger.retry(&expired).await.unwrap().verdict(), None);
+    world
+        .until_sql(
+            "SELECT verdict, tries FROM mapier_messages WHERE key = 'k'",
+            &["done|2"],
+        )
+        .await;
+    assert_eq!(
+        ledger.retry(&expired).await.unwrap().verdict(),
+        Some(Verdict::Done)
+    );
+    assert_eq!(world.sandbox.sent_with_text("hello"), 1);
+}
