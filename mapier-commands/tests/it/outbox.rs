@@ -201,7 +201,7 @@ async fn the_outbox_belongs_to_its_first_worker_until_it_is_rebound(world: World
     let mut workers = Vec::new();
     for (url, api_key) in [
         (elsewhere.url(), API_KEY),
-        (world.sandbox.url(), "a new key"),
+        (world.sandbox.url(), "a-new-key"),
     ] {
         let account = Account::new(&url, api_key).unwrap().with_name("acme");
         let worker = ready(Client::builder(account, world.ledger().await).serve_outbox(true)).await;
