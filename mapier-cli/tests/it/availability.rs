@@ -1,13 +1,14 @@
-//! `mapier listen` with its default settings, over a span of real time. The module's name sorts
+//! `listen` and `send` with default settings, over a span of real time. The module's name sorts
 //! first, so that the other tests run while this one waits.
 
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mapier_sandbox::{Ids, Refusal};
+use mapier_sandbox::{Ids, Line, Refusal};
 use serde_json::json;
 use tokio::time::{Instant, interval, sleep};
 
+use crate::batch::{BATCH, write_rows};
 use crate::forward::SECRET;
 use crate::run::{Running, closed_port, sandbox};
 
@@ -27,6 +28,7 @@ async fn a_long_run_loses_nothing_doubles_nothing_and_is_polite() {
         heeds_retry_after_on_both_lanes(),
         keeps_warning_through_a_long_retry_after(),
         a_forwarder_keeps_warning_too(),
+        a_single_send_gives_up_without_a_lane_and_a_batch_waits(),
         reports_no_gap_with_a_slow_heartbeat(),
     );
 }
@@ -131,6 +133,21 @@ async fn a_forwarder_keeps_warning_too() {
     let mut command = user.command(&["listen", "--forward-to", &receiver]);
     let mut listen = Running::start(command.env("MAPIER_WEBHOOK_SECRET", SECRET));
     listen.note("warning: no lane has been up for 1m").await;
+}
+
+async fn a_single_send_gives_up_without_a_lane_and_a_batch_waits() {
+    let (sandbox, user) = sandbox().await;
+    sandbox.configure(|settings| settings.line = Line::Away);
+    write_rows(&user, 3, 3);
+    let mut batch = user.start(&BATCH);
+    batch.note("sending is paused").await;
+    let single = user.run(&["send", "--conversation", "c", "Hi"]).await;
+    let reason = single.exits(3)[0]["reason"].to_string();
+    assert!(reason.contains("did not open in time"), "{reason}");
+
+    sandbox.configure(|settings| settings.line = Line::Online);
+    assert_eq!(batch.finish().await.exits(0).len(), 3);
+    assert_eq!(sandbox.stats().posts, 3);
 }
 
 /// One lane is cut, and the other is silent for over a minute before it shows that it was up.
