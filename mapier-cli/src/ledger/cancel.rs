@@ -2,7 +2,7 @@
 
 use anyhow::{bail, ensure};
 use clap::ArgGroup;
-use mapier_commands::{Cancellation, Error, Filter, Ledger};
+use mapier_commands::{Cancellation, Error, Filter, Ledger, Stage};
 
 use crate::exit::Exit;
 use crate::output::{Line, Object, Output, Text};
@@ -11,6 +11,10 @@ const EXAMPLES: &str = "\
 Examples:
   mapier ledger cancel order-2481
   mapier ledger cancel --batch spring-sale";
+
+const MAX_FURTHER_PASSES: usize = 10;
+/// The highest `--window`.
+const MAX_UNDER_WAY: usize = 10_000;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -38,21 +42,33 @@ pub(super) async fn run(args: Args, ledger: &Ledger, output: &Output) -> anyhow:
     Ok(Exit::Done)
 }
 
-/// A mistyped name must not pass for a batch that has been stopped.
 async fn cancel_batch(ledger: &Ledger, name: String) -> anyhow::Result<Cancellation> {
-    let counts = ledger.cancel_batch(&name).await?;
-    if counts == Cancellation::default() {
-        let mut filter = Filter::default();
-        filter.batch = Some(name.clone());
-        ensure!(
-            !ledger
+    let mut counts = ledger.cancel_batch(&name).await?;
+    let mut filter = Filter::default();
+    filter.batch = Some(name.clone());
+    // A mistyped name must not pass for a batch that has been stopped.
+    ensure!(
+        counts != Cancellation::default()
+            || !ledger
                 .list_where(&filter, None, 1)
                 .await?
                 .entries
                 .is_empty(),
-            "the ledger has no batch named {name:?}, so nothing was cancelled; \
-             `mapier ledger list --verdict open` shows each row's batch"
-        );
+        "the ledger has no batch named {name:?}, so nothing was cancelled; \
+         `mapier ledger list --verdict open` shows each row's batch"
+    );
+
+    // A running batch records more rows while these are cancelled.
+    filter.verdicts = vec![None];
+    for _ in 0..MAX_FURTHER_PASSES {
+        let open = ledger.list_where(&filter, None, MAX_UNDER_WAY).await?;
+        if open.entries.iter().all(|it| it.stage() == Stage::Queued) {
+            break;
+        }
+        let further = ledger.cancel_batch(&name).await?;
+        counts.cancelled += further.cancelled;
+        counts.stopped += further.stopped;
+        counts.had_left = further.had_left;
     }
     Ok(counts)
 }
