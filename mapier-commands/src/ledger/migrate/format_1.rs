@@ -4,7 +4,7 @@
 
 mod values;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -53,7 +53,7 @@ impl OldRow {
     }
 }
 
-/// Reads a table in the order of insertion.
+/// Reads a table in the order of insertion. On SQLite it deletes the rows that it has given.
 struct Pages {
     table: &'static str,
     after: i64,
@@ -68,6 +68,14 @@ impl Pages {
         &mut self,
         transaction: &mut Transaction<'_>,
     ) -> Result<Option<Vec<OldRow>>, LedgerError> {
+        // SQLite keeps the undo log of a statement in memory, which for `DROP TABLE` is the whole table.
+        // The new tables also reuse these pages.
+        let delete = format!(
+            "DELETE FROM {} WHERE position <= :after AND key NOT IN ('format', 'file') {{AND false}}",
+            self.table
+        );
+        let delete = Statement::new(delete, fields! { after: self.after });
+        transaction.query(delete).await?;
         let sql = format!(
             "SELECT old.position, old.key, old.value FROM (
                 SELECT position, sum(size) OVER (ORDER BY position) - size AS size_before FROM (
@@ -134,47 +142,55 @@ async fn copy_accounts(transaction: &mut Transaction<'_>) -> Result<Accounts, Le
     Ok(ids)
 }
 
-/// A retry was an entry of its own, under a derived key. It becomes a try of the first key.
+/// A retry was an entry of its own, under a derived key. It becomes a try of the first key, which was
+/// stored before it. One whose first key is missing stays an entry of its own.
 async fn copy_entries(
     transaction: &mut Transaction<'_>,
     accounts: &Accounts,
 ) -> Result<(), LedgerError> {
     let mut pages = Pages::of("mapier_old_entries");
     while let Some(rows) = pages.next(transaction).await? {
-        let mut records = Vec::new();
-        let mut last_tries = Vec::new();
-        for row in &rows {
+        let now = transaction.database().now();
+        let (mut records, mut last_tries) = (Vec::new(), Vec::new());
+        for row in rows {
             let Some((account, key)) = row.split_key(accounts) else {
                 continue;
             };
             let old = row.parse().unwrap_or_else(|| OldEntry::damaged(key));
-            if old.retry_of.is_none() {
-                last_tries.extend(
-                    old.was_queued_in_vain()
-                        .then(|| (records.len(), row.key.to_string())),
-                );
-                records.push(old.into_record(account));
+            if old.may_have_been_retried() {
+                last_tries.push((records.len(), Arc::clone(&row.key)));
             }
+            records.push((row.key, old.into_record(account, now)));
         }
-        add_retries(transaction, &mut records, last_tries).await?;
-        let writes = records.into_iter().map(|after| Write {
-            before: None,
-            after,
-            was_read: true,
-        });
+        let retries = add_retries(transaction, &mut records, last_tries).await?;
+        let writes = (records.into_iter())
+            .filter(|(row_key, _)| !retries.contains(row_key))
+            .map(|(_, after)| Write {
+                before: None,
+                after,
+                was_read: true,
+            });
         let mut script = Script::default();
         Store::new(&mut script, writes.collect(), Writer::default());
+        // Or a later page would take them for entries of their own.
+        let delete = Statement::new(
+            "DELETE FROM mapier_old_entries WHERE key IN (SELECT :key {FROM input})",
+            [],
+        );
+        script.write(delete.for_each(retries.iter().map(|key| fields! { key: *key })));
         transaction.run(&script).await?;
     }
     Ok(())
 }
 
 /// Follows each chain of retries from its `last_tries`: indexes into `records`, with old rows' keys.
+/// Returns the keys of the old rows that were added as retries.
 async fn add_retries(
     transaction: &mut Transaction<'_>,
-    records: &mut [Record],
-    mut last_tries: Vec<(usize, String)>,
-) -> Result<(), LedgerError> {
+    records: &mut [(Arc<str>, Record)],
+    mut last_tries: Vec<(usize, Arc<str>)>,
+) -> Result<HashSet<Arc<str>>, LedgerError> {
+    let mut added = HashSet::new();
     while !last_tries.is_empty() {
         let wanted: HashMap<Arc<str>, usize> = (last_tries.drain(..))
             .filter_map(|(index, row_key)| {
@@ -187,19 +203,16 @@ async fn add_retries(
             [],
         );
         let select = select.for_each(wanted.keys().map(|key| fields! { key: *key }));
-        for row in transaction
-            .query(select)
-            .await?
-            .into_iter()
-            .filter_map(old_row)
-        {
+        let rows = transaction.query(select).await?;
+        for row in rows.into_iter().filter_map(old_row) {
             let index = wanted[&row.key];
             let retry = row.parse().unwrap_or_else(|| OldEntry::damaged(&row.key));
-            last_tries.push((index, row.key.to_string()));
-            retry.add_to(&mut records[index]);
+            retry.add_to(&mut records[index].1, transaction.database().now());
+            last_tries.push((index, Arc::clone(&row.key)));
+            added.insert(row.key);
         }
     }
-    Ok(())
+    Ok(added)
 }
 
 async fn copy_settlements(
@@ -234,14 +247,15 @@ async fn copy_items(
 ) -> Result<(), LedgerError> {
     let mut pages = Pages::of("mapier_old_items");
     while let Some(rows) = pages.next(transaction).await? {
+        let now = transaction.database().now();
         let items: Vec<_> = (rows.iter())
             .filter_map(|row| {
                 row.parse::<OldItem>()?
-                    .into_item(row.split_key(accounts)?.0)
+                    .into_item(row.split_key(accounts)?.0, now)
             })
             .collect();
         let mut script = Script::default();
-        script.write(items::insert(&items, transaction.database().now()));
+        script.write(items::insert(&items, now));
         transaction.run(&script).await?;
     }
     Ok(())

@@ -56,7 +56,6 @@ pub(super) struct OldEntry {
     revision: u32,
     conversation: Option<String>,
     body: Option<Arc<str>>,
-    pub(super) retry_of: Option<IgnoredAny>,
     first_attempt_at: Option<Millis>,
     in_flight: Option<IgnoredAny>,
     #[serde(default)]
@@ -119,7 +118,7 @@ impl OldEntry {
     }
 
     /// Whether a retry may have followed it, under a derived key.
-    pub(super) fn was_queued_in_vain(&self) -> bool {
+    pub(super) fn may_have_been_retried(&self) -> bool {
         // An entry that is done now can have been not done before, and then has a second revision.
         let is_done_at_once = self.revision == 1
             && self
@@ -129,7 +128,7 @@ impl OldEntry {
         !is_done_at_once && (self.queued.is_some() || self.in_doubt)
     }
 
-    pub(super) fn into_record(self, account: AccountId) -> Record {
+    pub(super) fn into_record(self, account: AccountId, now: Stamp) -> Record {
         let request = Request {
             kind: self.kind,
             digest: self.digest,
@@ -148,11 +147,11 @@ impl OldEntry {
         // The last attempt was not recorded, but came no later than this.
         let last_attempt_at = (self.queued.as_ref().map(|queued| queued.at))
             .or(self.closed.as_ref().map(|closed| closed.at))
-            .or(first_attempt_at);
+            .map_or(now, Into::into);
         let latest = Try {
             generation: 0,
             first_attempt_at: first_attempt_at.map(Into::into),
-            last_attempt_at: first_attempt_at.and(last_attempt_at).map(Into::into),
+            last_attempt_at: first_attempt_at.and(Some(last_attempt_at)),
             in_flight: None,
             in_doubt,
             queued: self.queued.map(
@@ -194,12 +193,16 @@ impl OldEntry {
     }
 
     /// Adds this retry to the record of the key that it retried.
-    pub(super) fn add_to(self, record: &mut Record) {
-        let mut retry = self.into_record(record.account);
+    pub(super) fn add_to(self, record: &mut Record, now: Stamp) {
+        let mut retry = self.into_record(record.account, now);
         retry.latest.generation = record.latest.generation + 1;
         record
             .earlier
             .push(std::mem::replace(&mut record.latest, retry.latest));
+        if record.request.digest.is_empty() {
+            // The first try is damaged, and a retry asks for the same.
+            record.request = Arc::clone(&retry.request);
+        }
         Arc::make_mut(&mut record.request).due_at = retry.request.due_at;
         (record.tries, record.revision) = (record.tries + 1, record.revision + retry.revision);
         record.body = retry.body;
@@ -241,7 +244,7 @@ struct OldContent {
 }
 
 impl OldItem {
-    pub(super) fn into_item(self, account: AccountId) -> Option<NewItem> {
+    pub(super) fn into_item(self, account: AccountId, now: Stamp) -> Option<NewItem> {
         let queue: Arc<str> = self.queue.split_once('/')?.1.into();
         let OldContent {
             name,
@@ -253,7 +256,7 @@ impl OldItem {
             items::verdict_content(
                 &serde_json::from_str::<OldEntry>(&data)
                     .ok()?
-                    .into_record(account),
+                    .into_record(account, now),
             )
         } else {
             Content {
