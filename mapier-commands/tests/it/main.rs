@@ -45,5 +45,6 @@ mod queues;
 mod recovery;
 mod sending;
 mod support;
+mod upgrade;
 mod verdicts;
 mod workers;
