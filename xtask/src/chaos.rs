@@ -1,4 +1,4 @@
-//! `cargo xtask chaos`: killed senders, four workers through a crash of their database, and a soak.
+//! `cargo xtask chaos`: real processes that are killed, frozen, restarted and slowed, and a soak.
 //!
 //! The harnesses are test targets of `mapier-cli`, so that xtask itself stays quick to build.
 
@@ -14,21 +14,24 @@ use crate::process::{self, cargo};
 /// The line with which the harness asks for a restart. It then waits for a line in return.
 const RESTART_REQUEST: &str = "restarting the database";
 
+const PARTS: [&str; 6] = ["kills", "workers", "freeze", "listeners", "pace", "soak"];
+
 /// Runs one part, with the arguments that follow its name, or else all.
 pub(crate) fn run(args: &[String]) -> Result<()> {
     match args.split_first() {
-        None => ["kills", "workers", "soak"]
-            .into_iter()
-            .try_for_each(|part| run_part(part, &[])),
+        None => PARTS.into_iter().try_for_each(|part| run_part(part, &[])),
         Some((part, args)) => run_part(part, args),
     }
 }
 
 fn run_part(part: &str, args: &[String]) -> Result<()> {
     match part {
-        "kills" | "workers" => with_postgres(harness("chaos").arg(part).args(args)),
         "soak" => process::run(harness("soak").args(args)),
-        _ => bail!("there is no part `{part}`; the parts are `kills`, `workers` and `soak`"),
+        _ if PARTS.contains(&part) => with_postgres(harness("chaos").arg(part).args(args)),
+        _ => bail!(
+            "there is no part `{part}`; the parts are {}",
+            PARTS.join(", ")
+        ),
     }
 }
 

@@ -19,7 +19,7 @@ usage: cargo xtask TASK
   ci [DIR]                       all that CI checks; DIR is as for `conformance`
   bench [NAME]                   the benchmarks, beside their peers
   conformance DIR                the framer against the vectors and captures in DIR
-  chaos [PART]                   killed processes and restarted databases, then a soak
+  chaos [PART [--help]]          kills, workers, freeze, listeners, pace and soak, or one of them
   fuzz [--seconds N] [TARGET]    the fuzz targets (needs nightly and cargo-fuzz)";
 
 fn main() -> Result<()> {

@@ -1,111 +1,107 @@
-//! Real processes, killed at random, held against what the sandbox really did: `cargo xtask chaos`.
+//! Real processes under faults, held against what the sandbox really did: `cargo xtask chaos`.
 
+// What the parts share.
+mod audit;
 mod batch;
+mod bot;
+mod customers;
+mod database;
+mod pooler;
+mod process;
+mod site;
+mod wait;
+
+// The parts.
+mod freeze;
 mod kills;
+mod listeners;
+mod pace;
 mod workers;
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
-use mapier_commands::{Entry, Ledger, Verdict};
-use mapier_sandbox::Sandbox;
-use tokio::time::{Instant, sleep};
+use clap::{Parser, Subcommand};
+use futures_util::future::try_join_all;
+
+use self::database::Kind;
 
 #[derive(Parser)]
+struct Args {
+    #[command(subcommand)]
+    part: Part,
+    /// Where the ledger is [default: each place that the part is about]
+    #[arg(long, global = true, value_delimiter = ',')]
+    on: Vec<Kind>,
+}
+
+#[derive(Subcommand)]
 enum Part {
-    /// Kills `mapier send --batch` again and again, on SQLite and on PostgreSQL
+    /// Kills `mapier send --batch` again and again
     Kills {
-        /// How often, on each
+        /// How often, on each ledger
         #[arg(long, default_value_t = 200)]
         kills: usize,
     },
-    /// Has four workers answer a flood, while one is killed and the database crashes
+    /// Has four bots answer a flood, while one is killed and the database crashes
     Workers {
         /// How many inbound messages
         #[arg(long, default_value_t = 10_000)]
         messages: usize,
     },
-    /// One of those workers
+    /// Stops one of three bots with SIGSTOP again and again
+    Freeze {
+        /// How often, on each ledger
+        #[arg(long, default_value_t = 100)]
+        freezes: usize,
+    },
+    /// Drops single streams beside many short sends, then restarts sixteen bots in turn
+    Listeners {
+        /// How long the short sends go on
+        #[arg(long, default_value_t = 60)]
+        seconds: usize,
+    },
+    /// Sends with default settings on slow lines, and through outages
+    Pace(pace::Args),
+    /// Is one of those bots
     #[command(hide = true)]
-    Worker,
+    Bot,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let postgres = || {
-        std::env::var("MAPIER_TEST_POSTGRES_URL").context("run this through `cargo xtask chaos`")
+    let Args { part, on } = Args::parse();
+    let default = match part {
+        Part::Bot => return bot::run().await,
+        Part::Pace(_) => &[Kind::Sqlite][..],
+        Part::Freeze { .. } => &[Kind::Postgres, Kind::Pgbouncer],
+        _ => &[Kind::Sqlite, Kind::Postgres, Kind::Pgbouncer],
     };
-    match Part::parse() {
-        Part::Kills { kills } => {
-            let directory = tempfile::tempdir()?;
-            kills::run(
-                "SQLite",
-                &directory.path().join("ledger.db").to_string_lossy(),
-                kills,
-            )
-            .await?;
-            kills::run("PostgreSQL", &postgres()?, kills).await
-        }
-        Part::Workers { messages } => workers::run(&postgres()?, messages).await,
-        Part::Worker => workers::work().await,
+    let mut kinds = on;
+    if kinds.is_empty() {
+        kinds.extend(default.iter().filter(|kind| kind.is_available()));
     }
-}
+    ensure!(!kinds.is_empty(), "run this through `cargo xtask chaos`");
 
-/// The ledger's entries for this sandbox.
-async fn entries(ledger: &Ledger, sandbox: &Sandbox) -> Result<Vec<Entry>> {
-    let (mut entries, mut after) = (Vec::new(), None);
-    loop {
-        let page = ledger.list(after, 1000).await?;
-        entries.extend(
-            page.entries
-                .into_iter()
-                .filter(|entry| entry.base_url() == sandbox.url()),
-        );
-        after = page.next;
-        if after.is_none() {
-            return Ok(entries);
+    let run = async |kind: Kind| {
+        let ran = match &part {
+            Part::Kills { kills } => kills::run(kind, *kills).await,
+            Part::Workers { messages } => workers::run(kind, *messages).await,
+            Part::Freeze { freezes } => freeze::run(kind, *freezes).await,
+            Part::Listeners { seconds } => listeners::run(kind, *seconds).await,
+            Part::Pace(args) => pace::run(kind, args).await,
+            Part::Bot => Ok(()),
+        };
+        ran.with_context(|| kind.to_string())
+    };
+    if matches!(part, Part::Kills { .. }) {
+        // It spends most of its time waiting for leases to run out.
+        try_join_all(kinds.iter().map(|kind| Box::pin(run(*kind)))).await?;
+    } else {
+        for kind in &kinds {
+            Box::pin(run(*kind)).await?;
         }
     }
-}
-
-fn check_verdict(sandbox: &Sandbox, key: &str, verdict: Option<Verdict>) -> Result<()> {
-    let sent = sandbox.sent_with_key(key);
-    let is_true = matches!(
-        (verdict, sent),
-        (Some(Verdict::Done), 1) | (Some(Verdict::NotDone), 0) | (Some(Verdict::Unknown), 0 | 1)
-    );
-    ensure!(
-        is_true,
-        "{key} has the verdict {verdict:?}, and was sent {sent} times"
-    );
-    Ok(())
-}
-
-/// How many entries are done, not done and unknown. Fails if one is open or false.
-fn audit(sandbox: &Sandbox, entries: &[Entry]) -> Result<[usize; 3]> {
-    entries
-        .iter()
-        .try_for_each(|entry| check_verdict(sandbox, entry.key(), entry.verdict()))?;
-    Ok(
-        [Verdict::Done, Verdict::NotDone, Verdict::Unknown].map(|verdict| {
-            entries
-                .iter()
-                .filter(|entry| entry.verdict() == Some(verdict))
-                .count()
-        }),
-    )
-}
-
-async fn until(
-    what: &str,
-    pause: Duration,
-    mut condition: impl AsyncFnMut() -> Result<bool>,
-) -> Result<()> {
-    let deadline = Instant::now() + Duration::from_secs(600);
-    while !condition().await? {
-        ensure!(Instant::now() < deadline, "waited in vain for {what}");
-        sleep(pause).await;
+    if kinds.contains(&Kind::Pgbouncer) {
+        pooler::check_nothing_is_left().await?;
     }
     Ok(())
 }

@@ -7,13 +7,17 @@ use anyhow::Result;
 use jiff::Timestamp;
 use mapier_sandbox::dual::{Delivery, DualSandbox};
 use mapier_sandbox::metasys::{Metasys, Route, Version};
-use mapier_sandbox::{CONVERSATION, Ids, Listen, Plan, Refusal, Sandbox, Settings, SseStream};
+use mapier_sandbox::{
+    CONVERSATION, Ids, Line, Listen, Plan, Refusal, Sandbox, Settings, SseStream,
+};
 
 use crate::nginx::Nginx;
 use crate::report::OBJECT;
 
 const TICK: Duration = Duration::from_millis(50);
 const TICKS_BETWEEN_FAULTS: std::ops::Range<u32> = 40..160;
+/// Two lanes for each of two workers and a listener.
+const STREAMS: usize = 6;
 
 pub(crate) struct World {
     pub(crate) mapier: Sandbox,
@@ -33,6 +37,9 @@ impl World {
         let mut settings = Settings::default();
         (settings.seed, settings.ids, settings.max_age) =
             (seed, Ids::Some, Some(Duration::from_secs(90)));
+        (settings.line_rate, settings.stream_budget) = (Some(100.0), Some(40));
+        // Shorter than some faults, so that commands expire.
+        settings.expire_after = Duration::from_secs(5);
         settings.mix = vec![
             (900, Plan::succeed()),
             (20, Plan::succeed().before_reply()),
@@ -69,7 +76,7 @@ impl World {
         let end = tokio::time::Instant::now() + length;
         // What is sent before a client's first connection is no loss of its.
         self.mapier
-            .wait_until(|stats| stats.streams_open >= 4)
+            .wait_until(|stats| stats.streams_open >= STREAMS)
             .await;
         while self.metasys.count(Route::Attribute) + self.metasys.count(Route::Batch) == 0 {
             tokio::time::sleep(TICK).await;
@@ -83,6 +90,7 @@ impl World {
                 self.make_traffic();
             }
             self.refuse_everything(None);
+            self.set_line(Line::Online);
         }
     }
 
@@ -106,7 +114,7 @@ impl World {
             .choice(self.mapier.streams())
             .into_iter()
             .chain(self.route.streams());
-        match self.random.u8(..20) {
+        match self.random.u8(..23) {
             0..10 => {
                 streams.for_each(|stream| SseStream::cut(&stream));
                 self.metasys.drop_connections();
@@ -131,6 +139,18 @@ impl World {
                 self.metasys.revoke_tokens();
                 "revoked tokens"
             }
+            18 => {
+                self.set_line(Line::Offline);
+                "times offline"
+            }
+            19 => {
+                self.set_line(Line::Paused);
+                "pauses of the line"
+            }
+            20 => {
+                self.set_line(Line::Away);
+                "times away"
+            }
             _ => {
                 self.refuse_everything(Some(503));
                 for server in [
@@ -144,6 +164,10 @@ impl World {
                 "outages"
             }
         }
+    }
+
+    fn set_line(&self, line: Line) {
+        self.mapier.configure(|settings| settings.line = line);
     }
 
     fn refuse_everything(&self, status: Option<u16>) {

@@ -22,8 +22,8 @@ use self::faults::World;
 use self::nginx::Nginx;
 use self::report::{Report, Setup};
 
-/// After the faults end: long enough for an idle timeout, a backoff and a poll to pass.
-const CALM: Duration = Duration::from_secs(110);
+/// After the faults end: long enough for the longest idle timeout (150 s), a backoff and a poll to pass.
+const CALM: Duration = Duration::from_secs(200);
 
 #[derive(Parser)]
 struct Args {

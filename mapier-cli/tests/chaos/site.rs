@@ -1,0 +1,95 @@
+//! A sandbox and a ledger, and the processes that use both.
+
+use std::ffi::OsStr;
+
+use anyhow::Result;
+use mapier_commands::{Account, AccountStatus, Entry, Ledger};
+use mapier_sandbox::{API_KEY, Listen, Sandbox, Settings};
+use tokio::process::Command;
+
+use crate::database::{Database, Kind};
+use crate::process::Process;
+use crate::wait::until;
+
+pub(crate) struct Site {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) database: Database,
+}
+
+impl Site {
+    /// The first process to open the ledger makes it.
+    pub(crate) async fn new(kind: Kind, configure: impl FnOnce(&mut Settings)) -> Result<Self> {
+        let mut settings = Settings::default();
+        settings.seed = fastrand::u64(..);
+        configure(&mut settings);
+        Ok(Self {
+            sandbox: Sandbox::start_with(Listen::default(), settings).await?,
+            database: Database::new(kind).await?,
+        })
+    }
+
+    pub(crate) fn mapier(&self, args: &[&str]) -> Command {
+        let mut mapier = self.command(env!("CARGO_BIN_EXE_mapier"));
+        mapier.args(args);
+        mapier
+    }
+
+    /// Starts a `mapier send` of one message, whose key is also its text and its conversation.
+    pub(crate) fn send_one(&self, key: &str) -> Result<Process> {
+        Process::start(&mut self.mapier(&["send", "--conversation", key, "--key", key, key]))
+    }
+
+    pub(crate) fn start_bot(&self) -> Result<Process> {
+        Process::start(self.command(std::env::current_exe()?).arg("bot"))
+    }
+
+    /// Returns when all have joined the ledger, and a listener has a lane.
+    pub(crate) async fn start_bots(&self, count: usize) -> Result<Vec<Process>> {
+        let bots = (0..count).map(|_| self.start_bot()).collect();
+        self.until_status("the bots", |status| {
+            status.workers >= count as u64 && status.listeners.iter().any(|it| it.has_lane)
+        })
+        .await?;
+        bots
+    }
+
+    pub(crate) async fn until_status(
+        &self,
+        what: &str,
+        condition: impl Fn(&AccountStatus) -> bool,
+    ) -> Result<()> {
+        let account = Account::new(&self.sandbox.url(), API_KEY)?;
+        let ledger = self.ledger().await?;
+        until(what, async || {
+            Ok(condition(&ledger.account_status(&account).await?))
+        })
+        .await
+    }
+
+    pub(crate) async fn ledger(&self) -> Result<Ledger> {
+        Ok(Ledger::open(&self.database.direct).await?)
+    }
+
+    pub(crate) async fn entries(&self) -> Result<Vec<Entry>> {
+        let ledger = self.ledger().await?;
+        let (mut entries, mut after) = (Vec::new(), None);
+        loop {
+            let page = ledger.list(after, 1000).await?;
+            entries.extend(page.entries);
+            after = page.next;
+            if after.is_none() {
+                return Ok(entries);
+            }
+        }
+    }
+
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .env("MAPIER_BASE_URL", self.sandbox.url())
+            .env("MAPIER_API_KEY", API_KEY)
+            .env("MAPIER_LEDGER", &self.database.location);
+        command
+    }
+}
