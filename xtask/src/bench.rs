@@ -6,6 +6,7 @@ use std::fs;
 
 use anyhow::{Result, bail, ensure};
 
+use crate::postgres::{Postgres, URL_VARIABLE};
 use crate::process::{self, cargo, root};
 use crate::workspace::{self, Target};
 
@@ -13,6 +14,8 @@ use crate::workspace::{self, Target};
 const CHARTED: &str = "framer";
 const CELLS_VARIABLE: &str = "SSE_BENCH_CELLS";
 const CHART: &str = "docs/framer.svg";
+/// The benchmarks that get a throwaway PostgreSQL.
+const WITH_POSTGRES: [&str; 2] = ["ledger", "round_trips"];
 
 /// Runs the benchmark or the crate's benchmarks of that name, or else all of them.
 pub(crate) fn run(args: &[String]) -> Result<()> {
@@ -55,6 +58,10 @@ fn measure(package: &str, bench: &Target) -> Result<()> {
     println!("\n## {package}: {}\n", bench.name);
     let mut command = cargo(&format!("bench --package {package} --bench {}", bench.name));
     command.args(["--features", &bench.features.join(",")]);
+    if WITH_POSTGRES.contains(&&*bench.name) {
+        let postgres = Postgres::start()?;
+        return process::run(command.env(URL_VARIABLE, postgres.url()));
+    }
     if bench.name != CHARTED {
         return process::run(&mut command);
     }
