@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use futures_util::future::{join_all, try_join_all};
-use mapier_sandbox::{Line, Refusal, Settings};
+use mapier_sandbox::{Line, Refusal};
 use tokio::time::{Instant, sleep};
 
 use crate::audit::{self, ANY_VERDICT};
@@ -51,6 +51,7 @@ enum Scenario {
     #[value(name = "outage-of-503")]
     Unavailable,
     MacAway,
+    LineOffline,
 }
 
 impl Scenario {
@@ -58,7 +59,11 @@ impl Scenario {
     fn line_rate(self) -> u8 {
         match self {
             Self::One | Self::FiftySingles | Self::SingleBesideBatch => 1,
-            Self::Five | Self::FourBatches | Self::Unavailable | Self::MacAway => 5,
+            Self::Five
+            | Self::FourBatches
+            | Self::Unavailable
+            | Self::MacAway
+            | Self::LineOffline => 5,
             Self::Falling => 20,
             Self::Fifty | Self::SlowToSettle => 50,
         }
@@ -118,7 +123,7 @@ async fn measure(kind: Kind, scenario: Scenario, name: &str, args: &Args) -> Res
             let ((), took) = tokio::try_join!(send_batch(&site, rows), single)?;
             remark = format!("; the single took {took:.1?} (goal: 10 s)");
         }
-        Scenario::Unavailable | Scenario::MacAway => {
+        Scenario::Unavailable | Scenario::MacAway | Scenario::LineOffline => {
             return outage(&site, scenario, name, Duration::from_secs(args.outage)).await;
         }
     }
@@ -137,13 +142,11 @@ async fn measure(kind: Kind, scenario: Scenario, name: &str, args: &Args) -> Res
 async fn outage(site: &Site, scenario: Scenario, name: &str, length: Duration) -> Result<()> {
     let sandbox = &site.sandbox;
     let set_failing = |is_failing: bool| {
-        sandbox.configure(|settings: &mut Settings| {
-            if scenario == Scenario::MacAway {
-                settings.line = if is_failing { Line::Away } else { Line::Online };
-            } else {
-                let refusal = is_failing.then(|| Refusal::new(503));
-                settings.refuse_commands = refusal;
-            }
+        sandbox.configure(|settings| match scenario {
+            _ if !is_failing => (settings.line, settings.refuse_commands) = (Line::Online, None),
+            Scenario::MacAway => settings.line = Line::Away,
+            Scenario::LineOffline => settings.line = Line::Offline,
+            _ => settings.refuse_commands = Some(Refusal::new(503)),
         });
     };
     let batch = Batch::new(site, 300, 300)?;
@@ -182,6 +185,7 @@ async fn outage(site: &Site, scenario: Scenario, name: &str, length: Duration) -
             !batch.keys.iter().any(is_doubled),
             "`--retry` sent a row twice"
         );
+        println!("{name:20}`--retry` then sent those {}", counts.not_done);
     }
     Ok(())
 }

@@ -35,7 +35,7 @@ pub(crate) async fn measure(kind: &Kind, sizes: Sizes) -> Result<()> {
         );
         worker.interrupt(Duration::ZERO).await?;
         let name = format!("a detached batch of {rows} rows");
-        println!("{name:40}{detaching:16.1?}{single:18.2?}");
+        println!("{name:40}{detaching:>16.1?}{single:>18.2?}");
     }
     println!();
     Ok(())

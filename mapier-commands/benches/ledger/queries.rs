@@ -31,7 +31,7 @@ pub(crate) async fn measure(
             median_time(sizes.rounds, async || time(&query, ledger, sandbox).await).await
         };
         let (small, large) = (time(&ledgers[0]).await?, time(&ledgers[1]).await?);
-        println!("{name:40}{small:16.1?}{large:18.1?}");
+        println!("{name:40}{small:>16.1?}{large:>18.1?}");
     }
     println!();
     Ok(())
