@@ -25,7 +25,9 @@ use crate::stamp::Stamp;
 use crate::{LedgerError, LedgerErrorKind};
 
 const DIALECT: Dialect = Dialect {
-    find_ledger: "SELECT 1 WHERE to_regclass('mapier_meta') IS NOT NULL",
+    // `to_regclass` would answer from a cache, which a wait for an advisory lock leaves stale.
+    find_ledger: "SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE c.relname = 'mapier_meta' AND n.nspname = current_schema()",
     schema: include_str!("../../migrations/postgres/0002_relational.sql"),
 };
 /// A worker uses one at a time. The rest serve its queues and its callers' reads.
@@ -49,7 +51,8 @@ const DURABLE: &str = "SELECT set_config('synchronous_commit', 'on', true)
 const MIGRATE: &str = "
     SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL lock_timeout = '10s';
     SELECT pg_advisory_xact_lock(hashtext('mapier'), 1);
-    SELECT pg_advisory_xact_lock(to_regclass('mapier_meta')::oid::int, 0);";
+    SELECT pg_advisory_xact_lock(c.oid::int, 0) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relname = 'mapier_meta' AND n.nspname = current_schema();";
 const COMMIT: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint; COMMIT";
 
 pub(super) struct Postgres {

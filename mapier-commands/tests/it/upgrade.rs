@@ -24,6 +24,7 @@ on_every_store!(shared:
     stored_events_come_through_with_their_ids,
     subscriptions_go_on_storing_before_their_readers_are_back,
     of_several_that_open_it_at_once_one_upgrades_it,
+    of_several_that_find_no_ledger_at_once_one_makes_it,
     a_damaged_entry_is_never_a_free_key,
     a_damaged_retry_makes_its_key_unknown,
     a_retry_whose_first_try_is_missing_keeps_its_key,
@@ -228,6 +229,16 @@ async fn of_several_that_open_it_at_once_one_upgrades_it(world: World) {
         assert_whole(&ledger).await;
     }
     assert_eq!(upgrades, 1);
+}
+
+/// It takes rounds, because only a server connection that has been used has its catalog cached.
+async fn of_several_that_find_no_ledger_at_once_one_makes_it(world: World) {
+    for _ in 0..8 {
+        let world = World::new(world.backend).await;
+        let ledgers = join_all((0..8).map(|_| Ledger::open(&world.location))).await;
+        let opened = ledgers.into_iter().map(|ledger| ledger.unwrap().opened());
+        assert_eq!(opened.filter(|it| *it == Opened::Created).count(), 1);
+    }
 }
 
 async fn a_damaged_entry_is_never_a_free_key(world: World) {
