@@ -151,10 +151,9 @@ async fn add_link(site: &mut Site) -> Result<Link> {
 
 async fn start_workers(site: &Site, count: u32) -> Result<Vec<Process>> {
     let workers = (0..count).map(|_| Process::start(&mut site.mapier(&["serve"])));
-    let workers = workers.collect::<Result<Vec<_>>>()?;
-    site.until_status("the workers", |status| status.serving == u64::from(count))
-        .await?;
+    let mut workers = workers.collect::<Result<Vec<_>>>()?;
     if count > 0 {
+        site.until_running(&mut workers).await?;
         sleep(SETTLED).await;
     }
     Ok(workers)

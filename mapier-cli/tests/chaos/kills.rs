@@ -213,7 +213,7 @@ async fn age_by_a_day(site: &Site) -> Result<()> {
 
 /// Waits until the lease has run out, since a server may still commit what the sender sent it last.
 async fn entries_after_a_kill(site: &Site) -> Result<Vec<Entry>> {
-    site.until_status("the end of a lease", |status| status.workers == 0)
+    site.until_status("the end of a lease", |status| Ok(status.workers == 0))
         .await?;
     site.entries().await
 }

@@ -117,12 +117,11 @@ async fn rolling_restart(site: &Site) -> Result<()> {
     let restart = async {
         let before = most_streams_once_settled(site).await?;
         let requests = site.sandbox.stats().stream_requests;
-        for bot in &mut bots {
-            bot.signal("INT").await?;
-            bot.finish(&[0]).await?;
-            *bot = site.start_bot()?;
-            site.until_status("a bot's successor", |status| status.workers >= BOTS as u64)
-                .await?;
+        for index in 0..BOTS {
+            bots[index].signal("INT").await?;
+            bots[index].finish(&[0]).await?;
+            bots[index] = site.start_bot()?;
+            site.until_running(&mut bots).await?;
         }
         let requests = site.sandbox.stats().stream_requests - requests;
         anyhow::Ok((before, requests, most_streams_once_settled(site).await?))
@@ -159,7 +158,7 @@ async fn settle(site: &Site) -> Result<()> {
         let listeners = status.listeners.iter();
         let established =
             listeners.filter(|it| it.has_lane && it.since + ESTABLISHED < Timestamp::now());
-        established.count() == 2
+        Ok(established.count() == 2)
     })
     .await
 }

@@ -43,25 +43,32 @@ impl Site {
         Process::start(self.command(std::env::current_exe()?).arg("bot"))
     }
 
-    /// Returns when all have joined the ledger, and a listener has a lane.
     pub(crate) async fn start_bots(&self, count: usize) -> Result<Vec<Process>> {
-        let bots = (0..count).map(|_| self.start_bot()).collect();
-        self.until_status("the bots", |status| {
-            status.workers >= count as u64 && status.listeners.iter().any(|it| it.has_lane)
+        let bots = (0..count).map(|_| self.start_bot());
+        let mut bots = bots.collect::<Result<Vec<_>>>()?;
+        self.until_running(&mut bots).await?;
+        Ok(bots)
+    }
+
+    /// Waits until these workers have joined the ledger, and a listener has a lane.
+    pub(crate) async fn until_running(&self, workers: &mut [Process]) -> Result<()> {
+        self.until_status("the workers", |status| {
+            workers.iter_mut().try_for_each(Process::check_is_running)?;
+            let is_heard = status.listeners.iter().any(|it| it.has_lane);
+            Ok(is_heard && status.workers >= workers.len() as u64)
         })
-        .await?;
-        bots
+        .await
     }
 
     pub(crate) async fn until_status(
         &self,
         what: &str,
-        condition: impl Fn(&AccountStatus) -> bool,
+        mut condition: impl FnMut(&AccountStatus) -> Result<bool>,
     ) -> Result<()> {
         let account = Account::new(&self.sandbox.url(), API_KEY)?;
         let ledger = self.ledger().await?;
         until(what, async || {
-            Ok(condition(&ledger.account_status(&account).await?))
+            condition(&ledger.account_status(&account).await?)
         })
         .await
     }
