@@ -63,7 +63,7 @@ pub(crate) fn holes(spans: &[Span], now: Stamp) -> Vec<Hole> {
     holes
 }
 
-/// Tells each gap once, when it is over.
+/// Tells each gap once, when it is over, and again if it turns out to have been longer.
 #[derive(Default)]
 pub(crate) struct GapReporter {
     /// Gaps that ended before this are not news. `None` before the first look.
@@ -72,6 +72,10 @@ pub(crate) struct GapReporter {
 }
 
 impl GapReporter {
+    pub(crate) fn has_looked(&self) -> bool {
+        self.since.is_some()
+    }
+
     /// The first look must come before this worker has a span of its own.
     pub(crate) fn news(&mut self, spans: &[Span], now: Stamp) -> Vec<Hole> {
         // A worker that starts reports the time since the last long-running one stopped hearing.
@@ -84,7 +88,12 @@ impl GapReporter {
         let since = *self.since.get_or_insert(last_heard.unwrap_or(now));
         let mut news = holes(spans, now);
         news.retain(|hole| {
-            let is_told = |told: &Hole| told.from <= hole.to && hole.from <= told.to;
+            let is_told = |told: &Hole| {
+                told.from <= hole.to
+                    && hole.from <= told.to
+                    && told.from - LEASE <= hole.from
+                    && hole.to <= told.to + LEASE
+            };
             hole.to > since && hole.to < now && !self.told.iter().any(is_told)
         });
         self.told.extend(&news);
@@ -145,5 +154,7 @@ mod tests {
         spans.push(span(90_001, 90_002, true));
         assert_eq!(reporter.news(&spans, at(90_002)), [hole(30, 90_001)]);
         assert_eq!(reporter.news(&spans, at(90_003)), []);
+        spans[1].ended_at = at(21);
+        assert_eq!(reporter.news(&spans, at(90_003)), [hole(21, 90_001)]);
     }
 }

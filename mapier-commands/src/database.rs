@@ -40,6 +40,11 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
 /// The pause before a script that has failed is run again.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
+/// The pause after a poll that found nothing and `took` this long, so that a slow one is rare.
+pub(crate) fn idle_pause(took: Duration) -> Duration {
+    (5 * took).clamp(Duration::from_millis(100), Duration::from_secs(2))
+}
+
 pub(crate) struct Database {
     backend: Arc<dyn Backend>,
     clock: Mutex<LedgerClock>,
@@ -92,10 +97,15 @@ impl Database {
     /// Runs a script until it works or the patience ends. A commit that fails may still have taken
     /// effect, so running the script twice must come to the same as running it once.
     pub(crate) async fn run(&self, script: &Script) -> Result<Results, LedgerError> {
-        let began = Instant::now();
+        // Counted from the first failure, which may be only that this process was paused.
+        let mut failed_at = None;
         loop {
             match self.run_once(script).await {
-                Err(_) if began.elapsed() < self.patience() => sleep(RETRY_PAUSE).await,
+                Err(_)
+                    if failed_at.get_or_insert_with(Instant::now).elapsed() < self.patience() =>
+                {
+                    sleep(RETRY_PAUSE).await;
+                }
                 result => return result,
             }
         }
@@ -105,13 +115,12 @@ impl Database {
         if script.is_empty() {
             return Ok(script.results(Vec::new(), self.now()));
         }
-        let began = Instant::now();
         let result = self
             .execute(script)
             .await
             .map_err(|error| self.locate(error));
         if script.has_writes() {
-            self.note_write(began, result.as_ref().err());
+            self.note_write(result.as_ref().err());
         }
         let (rows, now) = result?;
         lock(&self.clock).set(now);
@@ -127,7 +136,7 @@ impl Database {
         running.await
     }
 
-    fn note_write(&self, began: Instant, error: Option<&LedgerError>) {
+    fn note_write(&self, error: Option<&LedgerError>) {
         let mut since = lock(&self.writes_fail_since);
         let Some(error) = error else {
             *since = None;
@@ -136,7 +145,7 @@ impl Database {
             return;
         };
         tracing::debug!(%error, "the ledger failed");
-        if since.get_or_insert(began).elapsed() >= self.patience()
+        if since.get_or_insert_with(Instant::now).elapsed() >= self.patience()
             && self.trouble.send_replace(Some(error.clone())).is_none()
         {
             tracing::warn!(%error, "nothing more is sent, and settlements are held in memory, until the ledger works again");

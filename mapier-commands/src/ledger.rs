@@ -2,6 +2,7 @@
 //! offers what needs no connection to Mapier. The relations are in `migrations/`.
 
 pub(crate) mod accounts;
+mod cancel;
 pub(crate) mod claims;
 pub(crate) mod columns;
 pub(crate) mod intake;
@@ -26,10 +27,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::cancel::Cancellation;
 pub use self::enqueue::Schedule;
 pub use self::list::{Cursor, Filter, Page};
 pub use self::migrate::Opened;
-pub use self::operate::Cancellation;
 pub use self::status::{AccountStatus, LedgerStatus, ListenerStatus};
 use crate::LedgerError;
 use crate::database::{Database, IfMissing, Script, Statement};

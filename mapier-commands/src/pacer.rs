@@ -88,8 +88,8 @@ pub(crate) struct Pacer {
     last_settled_at: Stamp,
     /// Since when this worker has waited for room. Among workers, the longest wait goes first.
     waiting_since: Option<Stamp>,
-    /// How many commands other workers have under way, or are about to start before this one's.
-    ahead: usize,
+    /// How many commands the other workers have under way, as last read.
+    elsewhere: usize,
 }
 
 impl Pacer {
@@ -107,7 +107,7 @@ impl Pacer {
             last_start: Stamp::default(),
             last_settled_at: Stamp::default(),
             waiting_since: None,
-            ahead: 0,
+            elsewhere: 0,
         }
     }
 
@@ -141,16 +141,15 @@ impl Pacer {
                 .saturating_sub(theirs + mine.under_way)
         };
         let part = share::part_of(room, &mine, peers);
-        self.ahead = theirs + part.ahead;
         Allowance {
             resends: if is_paused {
-                wanted.resends.min(part.mine)
+                wanted.resends.min(part)
             } else {
                 wanted.resends
             },
             first_attempts: wanted
                 .first_attempts
-                .min(part.mine.saturating_sub(wanted.resends)),
+                .min(part.saturating_sub(wanted.resends)),
         }
     }
 
@@ -178,12 +177,11 @@ impl Pacer {
         let ticket = self.next_ticket;
         self.next_ticket += 1;
         slot.ticket = Some(ticket);
-        let position = self.ahead + self.under_way.len() + 1;
         let started = UnderWay {
             started_at: now,
             queued_at: None,
-            position: (!is_resend).then_some(position),
-            was_alone: position == 1 && self.window.size(now) == 1,
+            position: (!is_resend).then_some(self.under_way.len() + 1),
+            was_alone: false,
         };
         self.under_way.insert(ticket, started);
         self.waiting_since = Some(now);
@@ -195,9 +193,23 @@ impl Pacer {
         }
     }
 
-    /// Whether a committed attempt may leave: a pause may have begun since its start.
-    pub(crate) fn may_post(&self, slot: &Slot) -> bool {
-        self.breaker.pause().is_none() || self.probe == slot.ticket
+    /// Whether a committed attempt may leave. Since its start a pause may have begun, or other workers
+    /// may have taken the same room.
+    pub(crate) fn confirm(&mut self, now: Stamp, slot: &Slot) -> bool {
+        let size = self.window.size(now);
+        let mut has_room = true;
+        if let Some(started) = slot.ticket.and_then(|it| self.under_way.get_mut(&it))
+            && let Some(position) = &mut started.position
+        {
+            *position += self.elsewhere;
+            started.was_alone = *position == 1 && size == 1;
+            // Counts are always a little stale, so a small excess passes.
+            has_room = self.elsewhere == 0 || *position <= size + (size / 2).max(2);
+        }
+        match self.breaker.pause() {
+            Some(_) => self.probe == slot.ticket,
+            None => has_room,
+        }
     }
 
     pub(crate) fn handle_reply(&mut self, now: Stamp, slot: &mut Slot, reply: &Reply) {
@@ -209,6 +221,9 @@ impl Pacer {
                 }
                 self.handle_success(now, false);
                 return;
+            }
+            Reply::Refused(reason) if reason.is_of_account() => {
+                (self.breaker).handle_failed_post(now, &mut slot.failed_in, &reason.to_string());
             }
             Reply::Refused(_) => self.handle_success(now, false),
             Reply::Deferred { .. } => {}
@@ -275,8 +290,9 @@ impl Pacer {
         self.breaker.probe_at_once();
     }
 
-    /// Takes in what the other workers have learned.
-    pub(crate) fn handle_shared(&mut self, now: Stamp, shared: &Pace) {
+    /// Takes in what the other workers have learned, and what they have under way.
+    pub(crate) fn handle_shared(&mut self, now: Stamp, shared: &Pace, peers: &[Demand]) {
+        self.elsewhere = peers.iter().map(|peer| peer.under_way).sum();
         self.window.merge(now, &shared.window);
         self.breaker.merge(now, &shared.pause);
     }

@@ -75,6 +75,19 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// Whether the next command would be refused for the same cause.
+    pub(crate) fn is_of_account(&self) -> bool {
+        match self {
+            Self::Unauthenticated
+            | Self::Refused {
+                status: 300..400 | 403 | 407,
+                ..
+            } => true,
+            Self::Refused { status: 404, body } => body.contains("no_connector"),
+            _ => false,
+        }
+    }
+
     /// Whether somebody decided this, so that only an explicit retry may send the command.
     pub(crate) fn is_deliberate(&self) -> bool {
         matches!(

@@ -17,7 +17,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::frames::Frames;
-pub(crate) use self::offer::{Acceptance, Intent, Offer, Others, Terms};
+pub(crate) use self::offer::{Acceptance, InOutbox, Intent, Offer, Others, Terms};
 pub(crate) use self::tries::{AttemptId, Closed, Queued, Reply, Try};
 use crate::key::{self, Key};
 use crate::stamp::Stamp;
@@ -143,6 +143,11 @@ impl Record {
 
     pub(crate) fn may_have_arrived(&self) -> bool {
         self.all_tries().any(Try::may_have_arrived)
+    }
+
+    /// Whether sending its key again must send nothing, even though it is closed.
+    pub(crate) fn keeps_key(&self) -> bool {
+        self.may_have_arrived() || self.latest.reason().is_some_and(Reason::is_deliberate)
     }
 
     pub(crate) fn has_command_id(&self, command_id: &str) -> bool {

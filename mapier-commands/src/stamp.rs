@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
 /// A time on the ledger's clock, in Unix microseconds. That clock can step, either way.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub(crate) struct Stamp(pub(crate) i64);
 
 impl Stamp {

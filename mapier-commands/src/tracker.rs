@@ -88,6 +88,8 @@ pub(crate) struct Situation<'a> {
     pub(crate) ledger_now: Stamp,
     pub(crate) conditions: &'a Conditions,
     pub(crate) owner_is_live: bool,
+    /// Whether its batch has been cancelled since it was asked for.
+    pub(crate) is_cancelled: bool,
     /// When the account's line last sent anything.
     pub(crate) line_sent_at: Stamp,
 }
@@ -154,6 +156,9 @@ impl Tracker {
         let is_waiting = record.stage() == Stage::Recorded;
         let is_of_outbox = record.request.origin == Origin::Outbox;
         match &situation.conditions.phase {
+            _ if is_mine && is_waiting && situation.is_cancelled => {
+                return Step::GiveUp(Reason::Cancelled);
+            }
             // The caller hears that the stream has ended; nobody should send this behind its back.
             Phase::Stopped(reason)
                 if *reason != Reason::ShutDown && is_mine && is_waiting && !is_of_outbox =>
@@ -204,7 +209,7 @@ impl Tracker {
             return Step::GiveUp(self.reason_for(Deadline::Resend, conditions));
         }
         let pause = conditions.hold_until - now;
-        if self.limits.stream_wait.is_some() && pause > self.limits.resend_window {
+        if self.stream_wait(record).is_some() && pause > self.limits.resend_window {
             let cause = format!("Mapier asked for a pause of {} s", pause.as_secs());
             return Step::GiveUp(Reason::NotAccepted { cause });
         }
@@ -280,6 +285,10 @@ impl Tracker {
         }
         let Some(first) = record.latest.first_attempt_at else {
             self.life.window_ends = None;
+            // Only a single call's timeout goes on while nothing can have arrived.
+            self.life
+                .times_out
+                .take_if(|_| record.request.origin != Origin::Send);
             return;
         };
         // For a command that is taken over, the timeout runs from here: it deserves its resend.
@@ -295,6 +304,12 @@ impl Tracker {
             (self.life.settle_by)
                 .get_or_insert(self.life.times_out.map_or(longer, |end| end.min(longer)));
         }
+    }
+
+    /// A row of the outbox has no caller to be kept waiting, so it waits without a limit.
+    fn stream_wait(&self, record: &Record) -> Option<Duration> {
+        let waits_on = record.request.origin == Origin::Outbox && record.stage() == Stage::Recorded;
+        self.limits.stream_wait.filter(|_| !waits_on)
     }
 
     fn start_timeout(&mut self, now: Moment) {
@@ -314,7 +329,7 @@ impl Tracker {
         let (request, stage) = (&record.request, record.stage());
         let is_single = request.origin == Origin::Send;
         let is_unposted = stage < Stage::Queued;
-        let stale = (is_single && stage == Stage::Recorded).then(|| {
+        let stale_at = (is_single && stage == Stage::Recorded).then(|| {
             let left = |since: Stamp| since.left_of(self.limits.stale_after, ledger_now);
             now + left(request.due_at).max(left(situation.line_sent_at))
         });
@@ -323,7 +338,7 @@ impl Tracker {
                 .limits
                 .timeout
                 .filter(|_| is_single && outage.cause.is_some());
-            let wait = self.limits.stream_wait.into_iter().chain(timeout).min()?;
+            let wait = self.stream_wait(record).into_iter().chain(timeout).min()?;
             // If no lane was ever up, all waits end together, not once for each row of a batch.
             Some(
                 outage
@@ -338,7 +353,7 @@ impl Tracker {
             (self.resends_end().filter(|_| is_unposted), Deadline::Resend),
             (send_by.filter(|_| is_unposted), Deadline::SendBy),
             (lane.filter(|_| is_unposted), Deadline::Lane),
-            (stale, Deadline::Stale),
+            (stale_at, Deadline::Stale),
         ]
         .into_iter()
         .filter_map(|(at, deadline)| Some((at?, deadline)))

@@ -2,7 +2,7 @@
 
 use anyhow::{bail, ensure};
 use clap::ArgGroup;
-use mapier_commands::{Cancellation, Error, Filter, Ledger, Stage};
+use mapier_commands::{Cancellation, Error, Filter, Ledger};
 
 use crate::exit::Exit;
 use crate::output::{Line, Object, Output, Text};
@@ -11,10 +11,6 @@ const EXAMPLES: &str = "\
 Examples:
   mapier ledger cancel order-2481
   mapier ledger cancel --batch spring-sale";
-
-const MAX_FURTHER_PASSES: usize = 10;
-/// The highest `--window`.
-const MAX_UNDER_WAY: usize = 10_000;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -43,7 +39,7 @@ pub(super) async fn run(args: Args, ledger: &Ledger, output: &Output) -> anyhow:
 }
 
 async fn cancel_batch(ledger: &Ledger, name: String) -> anyhow::Result<Cancellation> {
-    let mut counts = ledger.cancel_batch(&name).await?;
+    let counts = ledger.cancel_batch(&name).await?;
     let mut filter = Filter::default();
     filter.batch = Some(name.clone());
     // A mistyped name must not pass for a batch that has been stopped.
@@ -57,19 +53,6 @@ async fn cancel_batch(ledger: &Ledger, name: String) -> anyhow::Result<Cancellat
         "the ledger has no batch named {name:?}, so nothing was cancelled; \
          `mapier ledger list --verdict open` shows each row's batch"
     );
-
-    // A running batch records more rows while these are cancelled.
-    filter.verdicts = vec![None];
-    for _ in 0..MAX_FURTHER_PASSES {
-        let open = ledger.list_where(&filter, None, MAX_UNDER_WAY).await?;
-        if open.entries.iter().all(|it| it.stage() == Stage::Queued) {
-            break;
-        }
-        let further = ledger.cancel_batch(&name).await?;
-        counts.cancelled += further.cancelled;
-        counts.stopped += further.stopped;
-        counts.had_left = further.had_left;
-    }
     Ok(counts)
 }
 

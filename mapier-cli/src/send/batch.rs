@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use futures_util::StreamExt;
-use mapier_commands::{Account, BatchOptions, Client, Error, Ledger, Reason};
+use mapier_commands::{Account, BatchOptions, Client, Error, Ledger};
 use tokio::time::Instant;
 
 use super::dry_run::Checker;
@@ -24,9 +24,6 @@ use crate::verdicts::{self, VerdictLine};
 const STOPPED_EARLY: &str = "stopped while it was checked";
 /// How often `--retry` sends one row again in one run.
 const RETRIES: u32 = 3;
-/// So many cancelled rows in one run mean that the batch was cancelled by its name. That reaches only
-/// the rows that are recorded, about a thousand ahead of the line, so the run must stop by itself.
-const CANCELLED_BY_NAME: u64 = 20;
 
 /// A file that has been read, and the ledger that answers for its rows.
 struct Batch<'a> {
@@ -180,7 +177,7 @@ async fn send(
         .map(command);
 
     let mut report = Report::default();
-    let (mut exit, mut cancelled) = (Exit::Done, 0);
+    let mut exit = Exit::Done;
     let mut results = client.send_batch(commands, options);
     while let Some((key, result)) = results.next().await {
         match result {
@@ -190,14 +187,6 @@ async fn send(
                     fail(Error::Unauthenticated.into());
                 }
                 let is_new = outcome.closed_at() > before.latest;
-                if is_new && options.name.is_some() && outcome.reason() == Some(&Reason::Cancelled)
-                {
-                    cancelled += 1;
-                    if cancelled == CANCELLED_BY_NAME {
-                        note::info("The batch has been cancelled, so no further row is sent");
-                        batch.stop.request();
-                    }
-                }
                 report.add(&outcome);
                 batch.output.emit(&VerdictLine::from(&outcome)).await;
                 counts.update(|counts| Counts {

@@ -143,7 +143,10 @@ async fn cancelling_a_running_batch_also_stops_the_rows_that_it_has_not_recorded
             .exits(0)
     };
     let (finished, counts) = tokio::join!(batch.finish(), cancel);
-    finished.says("has been cancelled").exits(4);
+    let rows = finished
+        .says("not done: it was cancelled")
+        .exits(if counts[0]["stopped"] == 0 { 3 } else { 4 });
+    assert_eq!(rows.len(), 3000);
     let [stopped, had_left] = ["stopped", "hadLeft"].map(|it| counts[0][it].as_u64().unwrap());
     let posts = sandbox.stats().posts as u64;
     assert!(posts <= stopped + had_left, "{posts} left: {counts:?}");

@@ -23,6 +23,22 @@ BEGIN
     END IF;
 END $$;
 
+-- A worker that freezes in the middle of sending a statement keeps its locks, and no timeout of the
+-- server ends that. So each write marks itself with a shared lock, and workers end those that stall.
+CREATE FUNCTION mapier_end_stalled_writers() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE stalled int;
+BEGIN
+    FOR stalled IN
+        SELECT pid FROM pg_stat_activity
+        WHERE datname = current_database() AND usename = session_user AND xact_start IS NOT NULL
+          AND wait_event IN ('ClientRead', 'ClientWrite') AND state_change < clock_timestamp() - interval '5 s'
+    LOOP
+        PERFORM pg_terminate_backend(pid) FROM pg_locks
+        WHERE pid = stalled AND locktype = 'advisory' AND classid = 'mapier_meta'::regclass AND objid = 2;
+    END LOOP;
+EXCEPTION WHEN insufficient_privilege THEN NULL;
+END $$;
+
 -- A base URL, and a name or the hashes of its API keys.
 CREATE TABLE mapier_accounts (
     id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -124,12 +140,19 @@ CREATE TABLE mapier_retry_keys (
     PRIMARY KEY (retry_key, account)
 );
 
+-- When each batch was last cancelled. That also stops the rows which its run records later.
+CREATE TABLE mapier_cancelled_batches (
+    batch        text COLLATE "C" PRIMARY KEY,
+    cancelled_at timestamptz NOT NULL
+);
+
 -- Settlements that are not in their command's row: its 202 may be still to come.
 CREATE TABLE mapier_settlements (
     id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     account     bigint NOT NULL,
     command_id  text COLLATE "C" NOT NULL,
     received_at timestamptz NOT NULL,
+    stored_at   timestamptz NOT NULL,
     is_large    boolean NOT NULL,
     frame       text NOT NULL
 );

@@ -115,12 +115,19 @@ CREATE TABLE mapier_retry_keys (
     PRIMARY KEY (retry_key, account)
 );
 
+-- When each batch was last cancelled. That also stops the rows which its run records later.
+CREATE TABLE mapier_cancelled_batches (
+    batch        text PRIMARY KEY,
+    cancelled_at integer NOT NULL
+);
+
 -- Settlements that are not in their command's row: its 202 may be still to come.
 CREATE TABLE mapier_settlements (
     id          integer PRIMARY KEY AUTOINCREMENT,
     account     integer NOT NULL,
     command_id  text NOT NULL,
     received_at integer NOT NULL,
+    stored_at   integer NOT NULL,
     is_large    boolean NOT NULL,
     frame       text NOT NULL
 );
@@ -192,7 +199,7 @@ CREATE TABLE mapier_subscriptions (
 
 -- The items of the durable queues. A finished one stays for a time, to make a copy known.
 CREATE TABLE mapier_items (
-    id          integer PRIMARY KEY,
+    id          integer PRIMARY KEY AUTOINCREMENT,
     account     integer NOT NULL,
     queue       text NOT NULL,
     fingerprint text NOT NULL,

@@ -3,7 +3,6 @@
 use futures_util::{Stream, StreamExt, stream};
 
 use super::{Answer, Client};
-use crate::key::unique_number;
 use crate::record::{Intent, Offer, Origin, Terms};
 use crate::worker::{MAX_OPEN, Scope};
 use crate::{Command, Error, Outcome, RetryAdvice, Verdict};
@@ -16,7 +15,8 @@ const LOOKAHEAD: usize = 1024;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct BatchOptions {
-    /// A name by which its rows can be listed and cancelled.
+    /// A name by which its rows can be listed and cancelled. Once it is cancelled, this run records
+    /// each further row as cancelled.
     pub name: Option<String>,
     /// How often a row whose advice is [`Worthwhile`](RetryAdvice::Worthwhile) is retried, whether
     /// it got that verdict in this run or an earlier one. By default nothing is retried.
@@ -62,7 +62,7 @@ impl Client {
             batch: options.name.as_deref().map(Into::into),
             ..Terms::default()
         };
-        let (scope, retries) = (Scope(unique_number()), options.retries);
+        let (scope, retries) = (Scope(self.link().database.now()), options.retries);
         let client = self.clone();
         // Offered one after another, which fixes their order; awaited together, which shares commits.
         let offered = stream::iter(rows).then(move |(key, command)| {

@@ -1,20 +1,18 @@
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 
 use super::decisions::Decisions;
 use super::delivery::Held;
-use crate::database::{Row, Script, Statement, unreadable};
+use crate::database::{Row, Script, Statement, idle_pause, unreadable};
 use crate::ledger::items::{self, Item, Lease, QueueName};
 use crate::ledger::subscriptions::{self, Source};
 use crate::worker::Message;
 use crate::{Client, Delivery, Error, LedgerError, Subscription};
 
-/// How often an idle queue looks for what other processes have stored.
-const POLL_EVERY: Duration = Duration::from_millis(100);
 const MAX_BATCH: usize = 1000;
 
 /// A durable queue in the ledger: the inbox, the feed of verdicts, or any events.
@@ -77,6 +75,7 @@ impl<T> Queue<T> {
                 Some(request) => request,
                 None => link.check_running().map(|()| self.request(max))?,
             };
+            let began = Instant::now();
             let granted = self.request.insert(request).await;
             self.request = None;
             self.held = granted.map_err(|_| LedgerError::stopped())??;
@@ -85,20 +84,25 @@ impl<T> Queue<T> {
                 tokio::select! {
                     _ = self.changes.changed() => {}
                     () = link.stopping() => {}
-                    () = tokio::time::sleep(POLL_EVERY) => {}
+                    () = tokio::time::sleep(idle_pause(began.elapsed())) => {}
                 }
             }
         }
-        let batch = self.held.split_off(self.held.len().saturating_sub(max));
-        (batch.into_iter().rev())
-            .map(|held| {
-                Ok(Delivery::new(
-                    self.decode(&held.item)?,
-                    held,
-                    self.client.clone(),
-                ))
-            })
-            .collect()
+        let mut batch = Vec::new();
+        while batch.len() < max
+            && let Some(held) = self.held.pop()
+        {
+            match self.decode(&held.item) {
+                Ok(value) => batch.push(Delivery::new(value, held, self.client.clone())),
+                Err(damage) if batch.is_empty() => return Err(damage.into()),
+                // A damaged item fails a call of its own.
+                Err(_) => {
+                    self.held.push(held);
+                    break;
+                }
+            }
+        }
+        Ok(batch)
     }
 
     fn request(&mut self, limit: usize) -> JoinHandle<Result<Vec<Held>, LedgerError>> {

@@ -9,8 +9,8 @@ mod errors;
 mod statements;
 mod tls;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use deadpool::managed::{self, Metrics, Object, Pool, PoolError, RecycleError, RecycleResult};
 use futures_util::FutureExt;
@@ -22,7 +22,7 @@ use self::errors::classify;
 use super::backend::{Access, Answer, Backend, Connection, Dialect, FORMAT, Step};
 use super::value::Row;
 use crate::stamp::Stamp;
-use crate::{LedgerError, LedgerErrorKind};
+use crate::{LedgerError, LedgerErrorKind, lock};
 
 const DIALECT: Dialect = Dialect {
     // `to_regclass` would answer from a cache, which a wait for an advisory lock leaves stale.
@@ -47,6 +47,10 @@ const TIMEOUTS: &str =
 /// A record is on disk before its POST leaves, whatever the server's default.
 const DURABLE: &str = "SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off';";
+/// The mark by which `mapier_end_stalled_writers` knows a worker's transaction from an application's.
+const WRITING: &str = "SELECT pg_advisory_xact_lock_shared('mapier_meta'::regclass::oid::int, 2);";
+const END_STALLED: &str = "SELECT mapier_end_stalled_writers();";
+const END_STALLED_EVERY: Duration = Duration::from_secs(2);
 /// Takes the two locks of format 1: the one for making tables, and the one that all writers take.
 const MIGRATE: &str = "
     SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL lock_timeout = '10s';
@@ -58,6 +62,7 @@ const COMMIT: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::
 pub(super) struct Postgres {
     address: Arc<Address>,
     pool: Pool<Connector>,
+    ended_stalled_at: Arc<Mutex<Instant>>,
 }
 
 impl Postgres {
@@ -66,7 +71,11 @@ impl Postgres {
         let pool = Pool::builder(Connector(Arc::clone(&address))).max_size(POOL_SIZE);
         let pool =
             (pool.build()).map_err(|error| LedgerError::new(LedgerErrorKind::Other, error))?;
-        Ok(Self { address, pool })
+        Ok(Self {
+            address,
+            pool,
+            ended_stalled_at: Arc::new(Mutex::new(Instant::now())),
+        })
     }
 }
 
@@ -88,6 +97,7 @@ impl Backend for Postgres {
             let session = Session {
                 connection: Some(connection),
                 address: Arc::clone(&self.address),
+                ended_stalled_at: Arc::clone(&self.ended_stalled_at),
                 is_in_transaction: false,
                 now: Stamp::default(),
             };
@@ -124,6 +134,7 @@ impl managed::Manager for Connector {
 struct Session {
     connection: Option<Object<Connector>>,
     address: Arc<Address>,
+    ended_stalled_at: Arc<Mutex<Instant>>,
     is_in_transaction: bool,
     /// The server's time at the last commit.
     now: Stamp,
@@ -208,6 +219,15 @@ impl Session {
         })
     }
 
+    fn end_stalled(&self) -> &'static str {
+        let mut at = lock(&self.ended_stalled_at);
+        if at.elapsed() < END_STALLED_EVERY {
+            return "";
+        }
+        *at = Instant::now();
+        END_STALLED
+    }
+
     fn begin(&self, access: Access) -> String {
         let path = self.address.search_path().map_or_else(String::new, |path| {
             let quoted = path.replace('\\', r"\\").replace('\'', "''");
@@ -216,7 +236,15 @@ impl Session {
         let format = format!("SELECT mapier_require_format('{FORMAT}');");
         let rest = match access {
             Access::Read => [PLANNER, TIMEOUTS, &format].concat(),
-            Access::Write => [PLANNER, TIMEOUTS, DURABLE, &format].concat(),
+            Access::Write => [
+                PLANNER,
+                TIMEOUTS,
+                DURABLE,
+                &format,
+                WRITING,
+                self.end_stalled(),
+            ]
+            .concat(),
             Access::Inspect => TIMEOUTS.to_owned(),
             Access::Migrate => [DURABLE, MIGRATE].concat(),
         };

@@ -71,6 +71,7 @@ impl Script {
                 steps.extend(statements.iter().cloned().map(Step::Run));
             }
         }
+        steps.extend(steps.is_empty().then_some(Step::Begin(Access::Read)));
         steps.push(Step::Commit);
         steps.extend(self.scrubs.then_some(Step::Scrub));
         steps

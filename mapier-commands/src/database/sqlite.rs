@@ -36,7 +36,7 @@ pub(super) struct Sqlite {
 }
 
 enum Storage {
-    File(DatabaseFile),
+    File(Box<DatabaseFile>),
     Memory(rusqlite::Connection),
 }
 
@@ -87,7 +87,7 @@ impl Backend for Sqlite {
 impl Storage {
     fn open(path: Option<PathBuf>, if_missing: IfMissing) -> Result<Self, LedgerError> {
         let storage = if let Some(path) = path {
-            Self::File(DatabaseFile::open(&path, if_missing)?)
+            Self::File(Box::new(DatabaseFile::open(&path, if_missing)?))
         } else {
             let connection = rusqlite::Connection::open_in_memory().map_err(classify)?;
             for sql in [MEMORY_LIMIT, DIALECT.schema] {

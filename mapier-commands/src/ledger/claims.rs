@@ -3,7 +3,7 @@
 use super::columns::ClaimGroup;
 use super::load::loaded_columns;
 use crate::database::{Statement, fields};
-use crate::key::unique_number;
+use crate::key::{Key, unique_number};
 use crate::record::{AccountId, WorkerId};
 use crate::stamp::Stamp;
 
@@ -90,6 +90,16 @@ pub(crate) fn release_abandoned(silent_since: Stamp, latest: Stamp) -> Statement
             {ORDER BY owner FOR UPDATE SKIP LOCKED})",
         fields! { version: unique_number(), silent_since: silent_since, latest: latest },
     )
+}
+
+/// Gives up damaged rows, so that no worker claims them again and no command waits behind them.
+pub(crate) fn set_aside(worker: WorkerId, keys: &[Key]) -> Statement {
+    Statement::new(
+        "UPDATE mapier_commands SET owner = NULL, claim_group = NULL, order_group = NULL
+         {FROM input} WHERE key = :key AND owner = :worker",
+        fields! { worker: worker },
+    )
+    .for_each(keys.iter().map(|key| fields! { key: *key }))
 }
 
 /// Frees the commands of a worker that leaves.

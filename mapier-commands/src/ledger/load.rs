@@ -19,7 +19,8 @@ macro_rules! loaded_columns {
             $crate::ledger::columns::record_columns!(),
             ", (SELECT seen_at FROM mapier_workers WHERE id = c.owner) AS owner_seen_at,
              EXISTS (SELECT 1 FROM mapier_subscriptions feed
-                     WHERE feed.account = c.account AND feed.source = 'verdicts') AS has_feed"
+                     WHERE feed.account = c.account AND feed.source = 'verdicts') AS has_feed,
+             (SELECT cancelled_at FROM mapier_cancelled_batches WHERE batch = c.batch) AS batch_cancelled_at"
         )
     };
 }
@@ -35,6 +36,7 @@ pub(crate) struct Loaded {
     pub(crate) owner_seen_at: Option<Stamp>,
     /// Whether the account has a feed of verdicts.
     pub(crate) has_feed: bool,
+    pub(crate) batch_cancelled_at: Option<Stamp>,
 }
 
 impl Loaded {
@@ -45,6 +47,7 @@ impl Loaded {
             record,
             owner_seen_at: row.take("owner_seen_at").ok()?,
             has_feed: row.take("has_feed").ok()?,
+            batch_cancelled_at: row.take("batch_cancelled_at").ok()?,
             account: row.take("account").ok()?,
             key: row.take("key").ok()?,
         })
@@ -95,18 +98,18 @@ impl LoadKeys {
         account: &AccountRecord,
     ) -> HashMap<Key, Holdings> {
         let mut holdings = HashMap::<Key, Holdings>::new();
-        for (key, digest) in outbox::digests(results.take(self.outbox)) {
+        for (key, row) in outbox::waiting(results.take(self.outbox)) {
             holdings
                 .entry(key)
                 .or_default()
                 .others
                 .in_outbox
-                .get_or_insert(digest);
+                .get_or_insert(row);
         }
         let accounts = accounts::decode(results.take(self.accounts)).unwrap_or_default();
         for loaded in Loaded::decode_all(results.take(self.commands)) {
             let held = holdings.entry(Arc::clone(&loaded.key)).or_default();
-            let is_free = |record: &Arc<Record>| !record.may_have_arrived() && !record.is_open();
+            let is_free = |record: &Arc<Record>| !record.is_open() && !record.keeps_key();
             if loaded.account == account.id {
                 held.own = Some(loaded);
             } else if let Some(other) = accounts.iter().find(|other| other.id == loaded.account)

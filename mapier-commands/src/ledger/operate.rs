@@ -1,135 +1,18 @@
-//! What an operator does to entries: cancel, resolve, retry and prune.
+//! What an operator does to entries: resolve, retry and prune.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::update::{Found, update};
-use super::{Filter, Ledger, accounts, intake, outbox};
-use crate::database::{Script, Statement, fields};
+use super::{Ledger, outbox};
+use crate::database::Script;
 use crate::record::{Finding, Offer, Record};
-use crate::{Entry, Error, LedgerError, Reason, Verdict};
+use crate::{Entry, Error, LedgerError};
 
 /// How many entries one transaction changes, so that workers get their turn between two.
-const PAGE: usize = 1000;
-
-/// What a cancellation found.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Cancellation {
-    /// Commands that never left, and are now not done.
-    pub cancelled: u64,
-    /// Commands that may have reached Mapier. They are not resent, and are now unknown.
-    pub stopped: u64,
-    /// Commands that Mapier had queued. It has no way to cancel them.
-    pub had_left: u64,
-}
+pub(super) const PAGE: usize = 1000;
 
 impl Ledger {
-    /// Cancels the command with this key, in each account that has it, and in the outbox.
-    ///
-    /// Only an explicit retry sends a cancelled key; sending it again is answered from the ledger.
-    ///
-    /// # Errors
-    /// [`Error::NoSuchKey`], or the ledger cannot be written.
-    pub async fn cancel(&self, key: &str) -> Result<Cancellation, Error> {
-        let mut counts = self.cancel_in_outbox(Some(key), None).await?;
-        let entries = self.find(key).await?;
-        if entries.is_empty() && counts.cancelled == 0 {
-            return Err(Error::NoSuchKey {
-                key: key.to_owned(),
-            });
-        }
-        let ended = self.cancel_entries(&entries, &mut counts).await?;
-        counts.had_left = ended
-            .iter()
-            .filter(|entry| entry.command_id().is_some())
-            .count() as u64;
-        Ok(counts)
-    }
-
-    /// Cancels every open command of the batch with this name, as [`cancel`](Self::cancel) does.
-    ///
-    /// # Errors
-    /// Fails if the ledger cannot be written. What was cancelled until then stays cancelled.
-    pub async fn cancel_batch(&self, name: &str) -> Result<Cancellation, Error> {
-        let mut counts = self.cancel_in_outbox(None, Some(name)).await?;
-        let filter = Filter {
-            verdicts: vec![None],
-            batch: Some(name.to_owned()),
-            ..Filter::default()
-        };
-        let mut page = self.list_where(&filter, None, PAGE).await?;
-        loop {
-            self.cancel_entries(&page.entries, &mut counts).await?;
-            if page.next.is_none() {
-                break;
-            }
-            page = self.list_where(&filter, page.next, PAGE).await?;
-        }
-        let mut script = Script::default();
-        let left = script.read(Statement::new(
-            "SELECT count(command_id) AS count FROM mapier_commands WHERE batch = :batch",
-            fields! { batch: name.to_owned() },
-        ));
-        for mut row in self.database.run(&script).await?.take(left) {
-            counts.had_left = row.take("count")?;
-        }
-        Ok(counts)
-    }
-
-    /// A worker may be taking these rows right now. So they are taken here too, as cancelled, and the
-    /// key's uniqueness decides who was first. Rows whose account is not yet known keep their mark.
-    async fn cancel_in_outbox(
-        &self,
-        key: Option<&str>,
-        batch: Option<&str>,
-    ) -> Result<Cancellation, LedgerError> {
-        let (database, mut counts) = (&*self.database, Cancellation::default());
-        let mut script = Script::default();
-        script.write(outbox::mark_cancelled(key, batch));
-        let all = script.read(accounts::select_all());
-        for account in accounts::decode(database.run(&script).await?.take(all))? {
-            let mut after = Some(0);
-            while let Some(id) = after {
-                let mut script = Script::default();
-                let page = script.read(outbox::select_page(&account, id, true));
-                let taken =
-                    intake::take_rows(database, &account, database.run(&script).await?.take(page))
-                        .await?;
-                (after, counts.cancelled) = (taken.last_id, counts.cancelled + taken.cancelled);
-            }
-        }
-        let mut script = Script::default();
-        let marked = script.read(outbox::count_cancelled(key, batch));
-        for mut row in database.run(&script).await?.take(marked) {
-            counts.cancelled += row.take::<u64>("count")?;
-        }
-        Ok(counts)
-    }
-
-    async fn cancel_entries(
-        &self,
-        entries: &[Entry],
-        counts: &mut Cancellation,
-    ) -> Result<Vec<Entry>, Error> {
-        let cancel = |mut record: Record, found: &Found<'_>| {
-            record.cancel(found.now);
-            Ok(record)
-        };
-        let ended = self.change(entries, cancel).await?;
-        for (before, after) in entries.iter().zip(&ended) {
-            if before.verdict().is_none() && after.reason() == Some(&Reason::Cancelled) {
-                let is_stopped = after.verdict() == Some(Verdict::Unknown);
-                *if is_stopped {
-                    &mut counts.stopped
-                } else {
-                    &mut counts.cancelled
-                } += 1;
-            }
-        }
-        Ok(ended)
-    }
-
     /// Records an operator's finding about a command whose verdict is unknown, marked by
     /// [`Reason::Resolved`]. It overrides earlier frames; a new frame that decides overrides it.
     ///
@@ -222,7 +105,7 @@ impl Ledger {
     }
 
     /// Changes each entry as it is now stored, and returns them as they end up.
-    async fn change(
+    pub(super) async fn change(
         &self,
         entries: &[Entry],
         change: impl Fn(Record, &Found<'_>) -> Result<Record, Error>,

@@ -10,7 +10,8 @@ use crate::Command;
 use crate::database::{Row, Statement, Value, fields};
 use crate::entry::AccountRecord;
 use crate::key::Key;
-use crate::record::{AccountId, Intent, Offer, Origin, Terms};
+use crate::listeners::LEASE;
+use crate::record::{AccountId, InOutbox, Intent, Offer, Origin, Terms};
 use crate::stamp::Stamp;
 
 /// How many rows are read at once.
@@ -21,8 +22,9 @@ const PAGE_SIZE: usize = 16 << 20;
 /// What [`OutboxRow::decode`] reads. A text is cut where it is certainly too large.
 macro_rules! outbox_columns {
     () => {
-        "o.id, o.key, o.conversation, substr(o.text, 1, 2100000) AS text, o.type,
-         substr(o.body, 1, 2100000) AS body, o.batch, o.send_after, o.send_by, o.recorded_at, o.cancelled"
+        "o.id, o.key, o.conversation, o.type, o.batch, o.send_after, o.send_by, o.recorded_at, o.cancelled,
+         CASE WHEN length(o.text) > 2100000 THEN substr(o.text, 1, 2100000) ELSE o.text END AS text,
+         CASE WHEN length(o.body) > 2100000 THEN substr(o.body, 1, 2100000) ELSE o.body END AS body"
     };
 }
 
@@ -161,12 +163,21 @@ pub(super) fn select_keys(account: &AccountRecord, keys: &[Key]) -> Statement {
     Statement::new(sql, whose(account)).for_each(keys.iter().map(|key| fields! { key: *key }))
 }
 
-/// Each row's key and the digest of its command, oldest first.
-pub(super) fn digests(rows: Vec<Row>) -> impl Iterator<Item = (Key, Arc<str>)> {
+/// The rows that can be taken, with their keys, oldest first.
+pub(super) fn waiting(rows: Vec<Row>) -> impl Iterator<Item = (Key, InOutbox)> {
     let mut rows: Vec<_> = rows.into_iter().filter_map(OutboxRow::decode).collect();
     rows.sort_by_key(|row| row.id);
-    (rows.into_iter().filter_map(|row| row.offer.ok()))
-        .map(|offer| (offer.key, Arc::clone(&offer.request.digest)))
+    rows.into_iter().filter_map(|row| {
+        let (offer, is_cancelled) = (row.offer.ok()?, row.is_cancelled);
+        let digest = Arc::clone(&offer.request.digest);
+        Some((
+            offer.key,
+            InOutbox {
+                digest,
+                is_cancelled,
+            },
+        ))
+    })
 }
 
 pub(super) fn delete(ids: impl Iterator<Item = i64>) -> Statement {
@@ -201,6 +212,20 @@ pub(super) fn count_cancelled(key: Option<&str>, batch: Option<&str>) -> Stateme
             "SELECT count(DISTINCT key) AS count FROM mapier_outbox WHERE {column} = :name AND cancelled"
         ),
         fields! { name: key.or(batch).map(str::to_owned) },
+    )
+}
+
+/// Gives the `label` of an account that may be this one under an earlier API key, and whose commands
+/// wait for a worker that it does not have.
+pub(crate) fn select_stranded(account: &AccountRecord, now: Stamp) -> Statement {
+    Statement::new(
+        "SELECT a.label FROM mapier_accounts a
+         WHERE a.base_url = :base_url AND a.id <> :account AND a.name IS NULL
+           AND EXISTS (SELECT 1 FROM mapier_commands
+                       WHERE owner IS NULL AND claim_group IN ('outbox', 'detached') AND account = a.id)
+           AND NOT EXISTS (SELECT 1 FROM mapier_workers WHERE account = a.id AND seen_at > :expired AND serves_outbox)
+         LIMIT 1",
+        fields! { base_url: account.base_url, account: account.id, expired: now - 10 * LEASE },
     )
 }
 

@@ -49,11 +49,11 @@ macro_rules! select_matches {
     };
 }
 
-pub(crate) fn insert(account: AccountId, frames: &[HeardFrame]) -> Statement {
+pub(crate) fn insert(account: AccountId, frames: &[HeardFrame], now: Stamp) -> Statement {
     Statement::new(
-        "INSERT INTO mapier_settlements (account, command_id, received_at, is_large, frame)
-         SELECT :account, :command_id, :received_at, :is_large, :frame {FROM input}",
-        fields! { account: account },
+        "INSERT INTO mapier_settlements (account, command_id, received_at, stored_at, is_large, frame)
+         SELECT :account, :command_id, :received_at, :now, :is_large, :frame {FROM input}",
+        fields! { account: account, now: now },
     )
     .for_each(frames.iter().map(|frame| {
         fields! {
@@ -120,7 +120,7 @@ pub(crate) fn evict(script: &mut Script, now: Stamp) {
         "DELETE FROM mapier_settlements WHERE id IN (
             SELECT id FROM mapier_settlements
             WHERE id <= (SELECT max(id) FROM mapier_settlements) - :protected
-               OR received_at < :expired
+               OR stored_at < :expired
                OR (id <= (SELECT max(id) FROM mapier_settlements) - :kept AND received_at < coalesce(
                    (SELECT min(first_attempt_at) FROM mapier_under_way
                     WHERE stage = 'attempted' AND first_attempt_at > :expired), :latest))

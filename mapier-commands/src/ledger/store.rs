@@ -10,6 +10,7 @@ use super::{columns, items};
 use crate::database::{Output, Results, Script, Statement, fields};
 use crate::key::{self, Key};
 use crate::record::{AccountId, Record, Stage};
+use crate::stamp::Stamp;
 
 const INSERT: &str = "
     INSERT INTO mapier_commands (
@@ -30,8 +31,8 @@ const INSERT: &str = "
     ON CONFLICT DO NOTHING
     RETURNING id, account, key";
 
-/// The last condition holds a first attempt back while another worker has, or this one will claim,
-/// an earlier command of the conversation.
+/// The last two conditions hold a first attempt back: if its batch has been cancelled, and while another
+/// worker has, or this one will claim, an earlier command of the conversation.
 const UPDATE_PROGRESS: &str = "
     UPDATE mapier_commands AS c SET
         version = :version, owner = :owner, claim_group = :claim_group, order_group = :order_group,
@@ -46,6 +47,8 @@ const UPDATE_PROGRESS: &str = "
     WHERE c.id = :id AND c.version = :old_version
       AND NOT (:skips_feed AND EXISTS (
           SELECT 1 FROM mapier_subscriptions WHERE account = c.account AND source = 'verdicts'))
+      AND NOT (:needs_turn AND EXISTS (
+          SELECT 1 FROM mapier_cancelled_batches WHERE batch = c.batch AND cancelled_at > :asked_at))
       AND NOT (:needs_turn AND EXISTS (
           SELECT 1 FROM mapier_commands earlier
           WHERE earlier.order_group = c.order_group AND (earlier.due_at, earlier.id) < (c.due_at, c.id)
@@ -77,6 +80,8 @@ pub(crate) struct Write {
     /// Whether the key was looked up. If not, a new row is stored only if no account and no row of
     /// the outbox has its key. That saves a round trip, since most keys are new.
     pub(crate) was_read: bool,
+    /// For a worker's write: a cancellation of the batch since this time forbids a first attempt.
+    pub(crate) asked_at: Option<Stamp>,
 }
 
 /// What the writer knows of the account, and what it takes on.
@@ -94,7 +99,7 @@ pub(crate) struct Store {
     /// Indexes into `writes`, in the order of the update's input.
     updates: Vec<usize>,
     inserted: Output,
-    updated: Output,
+    changed: Output,
 }
 
 impl Write {
@@ -139,7 +144,7 @@ impl Write {
 
 impl Store {
     /// No key may be written twice.
-    pub(crate) fn new(script: &mut Script, mut writes: Vec<Write>, writer: Writer) -> Self {
+    pub(crate) fn new(script: &mut Script, mut writes: Vec<Write>, by: Writer) -> Self {
         let version = key::unique_number();
         for write in &mut writes {
             write.after.version = version;
@@ -170,17 +175,17 @@ impl Store {
                 id: write.after.id,
                 old_version: write.before.as_ref().map(|before| before.version),
                 keeps_body: write.after.body.is_some(),
-                skips_feed: write.has_new_verdict() && !writer.has_feed,
+                skips_feed: write.has_new_verdict() && !by.has_feed,
                 needs_turn: write.is_first_attempt(),
+                asked_at: write.asked_at,
             };
             conditions
                 .into_iter()
                 .chain(columns::progress(&write.after))
         });
-        let parameters =
-            fields! { version: version, recovers: writer.recovers, serves: writer.serves };
+        let parameters = fields! { version: version, recovers: by.recovers, serves: by.serves };
         let update = Statement::new(UPDATE_PROGRESS, parameters).for_each(changed_rows);
-        let updated = script.write(update.reporting_changes());
+        let changed = script.write(update.reporting_changes());
 
         let requests = writes
             .iter()
@@ -193,15 +198,16 @@ impl Store {
         script
             .write(Statement::new(UPDATE_REQUEST, fields! { version: version }).for_each(requests));
         write_references(script, &writes);
+        // No condition stops a new row, so its verdict goes to any feed that there may be.
         let verdicts = writes
             .iter()
-            .filter(|write| writer.has_feed && write.has_new_verdict());
+            .filter(|write| (by.has_feed || write.before.is_none()) && write.has_new_verdict());
         script.write(items::insert_verdicts(verdicts.map(|write| &write.after)));
         Self {
             writes,
             updates,
             inserted,
-            updated,
+            changed,
         }
     }
 
@@ -212,7 +218,7 @@ impl Store {
     /// Each write's key, with the row as it is now stored, or `None` if the write had no effect.
     pub(crate) fn finish(mut self, results: &mut Results) -> Vec<(Key, Option<Arc<Record>>)> {
         let mut is_stored = vec![false; self.writes.len()];
-        for position in results.changed(self.updated) {
+        for position in results.changed(self.changed) {
             is_stored[self.updates[position]] = true;
         }
         let ids: HashMap<(AccountId, Key), i64> = (results.take(self.inserted).into_iter())

@@ -101,6 +101,7 @@ pub(super) async fn update(
                         before,
                         after,
                         was_read: true,
+                        asked_at: None,
                     });
                 }
                 decided => outcomes[index] = Some(decided.map(|_| (before, false))),
@@ -109,12 +110,8 @@ pub(super) async fn update(
         if writes.is_empty() {
             continue;
         }
-        // A new row's account is not known to lack a feed.
-        let is_new_verdict = |write: &Write| write.before.is_none() && !write.after.is_open();
-        let has_feed = writes.iter().any(is_new_verdict)
-            || holdings
-                .values()
-                .any(|held| held.own.as_ref().is_some_and(|own| own.has_feed));
+        let has_feed =
+            (holdings.values()).any(|held| held.own.as_ref().is_some_and(|own| own.has_feed));
         let mut script = Script::default();
         let store = Store::new(
             &mut script,

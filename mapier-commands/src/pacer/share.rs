@@ -1,7 +1,8 @@
 //! Divides the room in an account's window among its workers.
 //!
 //! Each worker writes its demand to the ledger before it reads the others', and all apply this one
-//! rule. So they need no lock, and a count that is a little stale costs a little queueing.
+//! rule. So they need no lock. A worker that went by stale counts finds out after the commit of its
+//! attempts, and holds them back.
 
 use crate::record::WorkerId;
 use crate::stamp::Stamp;
@@ -26,18 +27,11 @@ impl Demand {
     }
 }
 
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Part {
-    pub(super) mine: usize,
-    /// What goes to other workers first.
-    pub(super) ahead: usize,
-}
-
 /// Single messages come first. Each kind gets even parts, and the longest wait gets the remainder.
-pub(super) fn part_of(mut room: usize, mine: &Demand, peers: &[Demand]) -> Part {
+pub(super) fn part_of(mut room: usize, mine: &Demand, peers: &[Demand]) -> usize {
     let mut workers: Vec<_> = peers.iter().chain([mine]).collect();
     workers.sort_unstable_by_key(|demand| (demand.waiting_since, demand.worker));
-    let mut part = Part::default();
+    let mut part = 0;
     let kinds: [fn(&Demand) -> usize; 2] = [|it| it.singles, |it| it.batch_rows];
     for wanted in kinds {
         let mut left = workers.iter().filter(|demand| wanted(demand) > 0).count();
@@ -45,9 +39,7 @@ pub(super) fn part_of(mut room: usize, mine: &Demand, peers: &[Demand]) -> Part 
             let given = room.div_ceil(left).min(wanted(demand));
             (room, left) = (room - given, left - 1);
             if demand.worker == mine.worker {
-                part.mine += given;
-            } else if part.mine == 0 {
-                part.ahead += given;
+                part += given;
             }
         }
     }

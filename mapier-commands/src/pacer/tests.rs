@@ -1,4 +1,4 @@
-use super::share::{Part, part_of};
+use super::share::part_of;
 use super::*;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -127,15 +127,50 @@ fn single_messages_come_first_and_the_longest_wait_gets_the_remainder() {
                 .into_iter()
                 .filter(|it| *it != workers[me])
                 .collect();
-            part_of(room, &workers[me], &peers).mine
+            part_of(room, &workers[me], &peers)
         })
     };
     assert_eq!(
         [parts(1), parts(2), parts(10)],
         [[0, 0, 1], [1, 0, 1], [5, 4, 1]]
     );
-    assert_eq!(
-        part_of(10, &workers[1], &[workers[0], workers[2]]),
-        Part { mine: 4, ahead: 6 }
-    );
+}
+
+#[test]
+fn an_attempt_is_held_back_if_other_workers_have_taken_its_room_meanwhile() {
+    for (elsewhere, may_leave) in [(0, true), (5, true), (6, false)] {
+        let (mut pacer, mut slot) = (Pacer::new(1, 1024, None), Slot::default());
+        pacer.start(START, &mut slot, false);
+        let peer = Demand {
+            worker: 2,
+            under_way: elsewhere,
+            ..Demand::default()
+        };
+        pacer.handle_shared(START, &Pace::default(), &[peer]);
+        assert_eq!(pacer.confirm(START, &slot), may_leave, "{elsewhere}");
+    }
+}
+
+#[test]
+fn refusals_of_the_account_pause_sending_and_those_of_a_command_do_not() {
+    let refusals = [
+        (403, "", true),
+        (308, "", true),
+        (404, "no_connector", true),
+        (404, "", false),
+        (400, "", false),
+    ];
+    for (status, body, pauses) in refusals {
+        let mut pacer = Pacer::new(1, 1024, None);
+        let reply = Reply::Refused(crate::Reason::Refused {
+            status,
+            body: body.to_owned(),
+        });
+        for _ in 0..3 {
+            let mut slot = Slot::default();
+            pacer.start(START, &mut slot, false);
+            pacer.handle_reply(START, &mut slot, &reply);
+        }
+        assert_eq!(pacer.pause_cause().is_some(), pauses, "{status} {body}");
+    }
 }

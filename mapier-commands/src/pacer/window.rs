@@ -15,8 +15,8 @@ const BACKLOG: Duration = Duration::from_secs(2);
 /// A settlement that lags less than this shows no queue, and so no limit yet.
 const PROMPT: Duration = Duration::from_millis(500);
 const MAX_GROWTH: f64 = 4.0;
-/// The window grows no further than would give this latency if the line were already full.
-const LONGEST_LATENCY: Duration = Duration::from_secs(24);
+/// The window grows no further than would make a command wait this long if the line were already full.
+const LONGEST_WAIT: Duration = Duration::from_secs(24);
 /// A quickest latency beyond this is more likely another sender's queue than the line's own.
 const LONGEST_QUICKEST: Duration = Duration::from_secs(15);
 /// An estimate is dropped at this age.
@@ -65,7 +65,7 @@ impl Window {
         }
         let quickest = self.quickest.unwrap_or(LONGEST_QUICKEST).min(latency);
         let aim = if latency.saturating_sub(quickest) < PROMPT {
-            LONGEST_LATENCY
+            latency + LONGEST_WAIT
         } else {
             quickest + BACKLOG
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{AccountId, Origin, Record, Request, Try, WorkerId};
 use crate::key::{self, Key, digest};
 use crate::stamp::Stamp;
-use crate::{Command, Error, Reason, RetryAdvice, Verdict, validate_key};
+use crate::{Command, Error, RetryAdvice, Verdict, validate_key};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 /// Workers load rows of the outbox by the hundred, so each must be smaller.
@@ -42,8 +42,14 @@ pub(crate) struct Terms {
 pub(crate) struct Others {
     /// The label of an account that may be the same one, and has used the key.
     pub(crate) rival: Option<String>,
-    /// The digest of a row that still waits in the outbox.
-    pub(crate) in_outbox: Option<Arc<str>>,
+    pub(crate) in_outbox: Option<InOutbox>,
+}
+
+/// A row that still waits in the outbox.
+#[derive(Clone)]
+pub(crate) struct InOutbox {
+    pub(crate) digest: Arc<str>,
+    pub(crate) is_cancelled: bool,
 }
 
 pub(crate) enum Acceptance {
@@ -143,7 +149,11 @@ impl Offer {
             |digest: &Arc<str>| self.intent != Intent::Reply && *digest != self.request.digest;
         match existing {
             None if self.intent == Intent::Retry => return Err(Error::NoSuchKey { key: key() }),
-            None if others.in_outbox.as_ref().is_some_and(differs) => {
+            None if others
+                .in_outbox
+                .as_ref()
+                .is_some_and(|row| differs(&row.digest)) =>
+            {
                 return Err(Error::BodyDiffers { key: key() });
             }
             Some(record)
@@ -175,6 +185,14 @@ impl Offer {
                 (Arc::clone(&self.request), Try::default(), 1);
         }
         (record.body, record.owner) = (Some(Arc::clone(&self.body)), owner);
+        if self.intent != Intent::Retry
+            && others
+                .in_outbox
+                .as_ref()
+                .is_some_and(|row| row.is_cancelled)
+        {
+            record.cancel(self.request.recorded_at);
+        }
         Ok(Acceptance::New(Box::new(record)))
     }
 
@@ -185,7 +203,9 @@ impl Offer {
             // A reply that was recorded has won, even if its worker died before sending it.
             owner_is_live || record.request.origin == Origin::Outbox || self.intent == Intent::Reply
         } else {
-            record.may_have_arrived() || record.latest.reason().is_some_and(Reason::is_deliberate)
+            // Several workers may take one row of the outbox, which is still one offer.
+            record.keeps_key()
+                || (self.request.origin == Origin::Outbox && record.request == self.request)
         }
     }
 

@@ -168,8 +168,7 @@ impl Try {
         let (verdict, advice) = match &reason {
             _ if self.closed.is_some() => return,
             _ if self.may_have_arrived() => (Verdict::Unknown, RetryAdvice::Never),
-            Reason::OriginalMayHaveHappened => (Verdict::NotDone, RetryAdvice::Never),
-            Reason::Cancelled | Reason::TooLate => {
+            Reason::Cancelled | Reason::TooLate | Reason::OriginalMayHaveHappened => {
                 (Verdict::NotDone, RetryAdvice::NotAutomatically)
             }
             Reason::Refused {

@@ -47,6 +47,7 @@ impl Run {
             ledger_now: self.stamp(),
             conditions: &self.conditions,
             owner_is_live: true,
+            is_cancelled: false,
             line_sent_at: Stamp::default(),
         };
         self.tracker.next_step(&self.entry, &situation)

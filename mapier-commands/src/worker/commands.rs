@@ -26,6 +26,7 @@ pub(super) use self::exchange::{Exchange, Look};
 use self::settle::Frames;
 pub(crate) use self::wait::Scope;
 use self::wait::{Class, Lines, Standing};
+use super::presence::Presence;
 use super::{Link, Now, Settings};
 use crate::coverage::Hole;
 use crate::handle::Progress;
@@ -33,7 +34,7 @@ use crate::key::Key;
 use crate::ledger::columns::ClaimGroup;
 use crate::ledger::settlements::HeardFrame;
 use crate::ledger::store::Writer;
-use crate::pacer::{Pace, Pacer, Slot};
+use crate::pacer::{Pacer, Slot};
 use crate::record::{AttemptId, Others, Record, Reply, Stage};
 use crate::stamp::Stamp;
 use crate::tracker::{Conditions, Limits, Outage, Phase, Situation, Step, Tracker};
@@ -60,6 +61,10 @@ pub(super) struct Commands {
     /// Whether the last round was fit to take a silent owner for gone.
     may_judge: bool,
     frames: Frames,
+    /// When each batch was last cancelled, as far as its rows have shown.
+    cancelled_batches: HashMap<Arc<str>, Stamp>,
+    /// Damaged rows, which the next round takes out of all lines.
+    damaged: Vec<Key>,
 }
 
 /// A key that this worker follows, or has something to write for.
@@ -145,6 +150,8 @@ impl Commands {
             attempts: 0,
             may_judge: true,
             frames: Frames::default(),
+            cancelled_batches: HashMap::default(),
+            damaged: Vec::new(),
         }
     }
 
@@ -232,9 +239,11 @@ impl Commands {
     }
 
     /// Takes in what the ledger says of the account's line and lanes.
-    pub(super) fn handle_shared(&mut self, now: Now, pace: &Pace, holes: &[Hole]) {
-        self.pacer.handle_shared(now.stamp, pace);
-        holes.clone_into(&mut self.holes);
+    pub(super) fn handle_shared(&mut self, now: Now, presence: &Presence) {
+        let peers = presence.peers(now).unwrap_or_default();
+        self.pacer
+            .handle_shared(now.stamp, presence.shared_pace(), peers);
+        presence.holes().clone_into(&mut self.holes);
     }
 
     pub(super) fn handle_gap(&mut self, now: Now, hole: Hole) {
@@ -274,7 +283,10 @@ impl Commands {
         };
         let (mut is_ready, mut wake_at) = (false, None);
         if let (Some(run), Some(record)) = (&mut tracked.run, &tracked.record) {
+            let cancelled_at =
+                (record.request.batch.as_ref()).and_then(|it| self.cancelled_batches.get(it));
             let situation = Situation {
+                is_cancelled: cancelled_at.is_some_and(|at| *at > run.scope.asked_at(record)),
                 now: now.moment,
                 ledger_now: now.stamp,
                 conditions: &self.conditions,
@@ -300,7 +312,7 @@ impl Commands {
                     self.finish_run(now, key, Ok((record, Some(reason))));
                 }
                 Step::GiveUp(reason) => {
-                    self.change(key, Change::GiveUp(self.explain(&record, reason)))
+                    self.change(key, Change::GiveUp(self.explain(&record, reason)));
                 }
                 Step::TakeOver => self.change(key, Change::TakeOver),
                 Step::Ready { until } => (is_ready, wake_at) = (true, until),

@@ -50,7 +50,7 @@ impl Worker {
         let is_handed_over =
             !leaving.was_listener || self.presence.may_close_lanes() || waited >= HANDOVER;
         // The lanes stay open for the replies that are still to come, whose settlements may be quick.
-        if self.lanes.is_open() && is_handed_over && self.commands.is_idle() {
+        if self.lanes.is_open() && is_handed_over && self.posts.is_empty() {
             self.close_lanes(now);
         }
         let is_written_out =
@@ -59,6 +59,8 @@ impl Worker {
             return None;
         }
         self.presence.handle_lanes_closed(now);
+        self.presence
+            .handle_lost_events(self.inbound.stored_until(now));
         let mut script = Script::default();
         self.presence
             .write_farewell(&mut script, now, &self.commands.pacer().pace());

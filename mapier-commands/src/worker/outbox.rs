@@ -2,14 +2,13 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::{Link, Message};
 use crate::LedgerError;
-use crate::database::{Row, Script};
+use crate::database::{Row, Script, idle_pause};
 use crate::ledger::{intake, outbox};
-
-const POLL_EVERY: Duration = Duration::from_millis(100);
 
 /// Runs until the worker begins to stop. A row that it was moving then is moved by the next worker.
 pub(super) async fn serve(link: Arc<Link>) {
@@ -36,11 +35,12 @@ struct Server<'a> {
 impl Server<'_> {
     async fn run(&mut self) -> Infallible {
         loop {
+            let began = Instant::now();
             // The worker's own rounds report a ledger that fails.
             if let Ok(true) = self.take_page().await {
                 self.link.send(Message::NewCommands);
             } else {
-                tokio::time::sleep(POLL_EVERY).await;
+                tokio::time::sleep(idle_pause(began.elapsed())).await;
             }
         }
     }
@@ -55,19 +55,25 @@ impl Server<'_> {
             script.write(outbox::bind(account.id));
         }
         let binding = script.read(outbox::select_binding());
+        let stranded = script.read(outbox::select_stranded(account, database.now()));
         let page = script.read(outbox::select_page(account, 0, false));
         let mut results = database.run_once(&script).await?;
-        self.handle_binding(results.take(binding).pop())?;
+        let of_binding = self.handle_binding(results.take(binding).pop())?;
+        let stranded = results
+            .decode(stranded, |mut row| row.take::<String>("label"))
+            .pop();
+        self.report(of_binding.or(stranded.as_deref().map(unserved)));
         Ok(intake::take_rows(database, account, results.take(page))
             .await?
             .last_id
             .is_some())
     }
 
-    fn handle_binding(&mut self, binding: Option<Row>) -> Result<(), LedgerError> {
+    /// Returns what is wrong with the binding, if anything.
+    fn handle_binding(&mut self, binding: Option<Row>) -> Result<Option<String>, LedgerError> {
         let account = &self.link.account;
         self.wants_binding = binding.is_none() && self.may_bind;
-        let problem = match binding {
+        Ok(match binding {
             None if self.may_bind => None,
             None => Some(
                 "the outbox has been unbound, and goes to the next worker that starts".to_owned(),
@@ -79,7 +85,10 @@ impl Server<'_> {
                 self.may_bind &= !is_mine;
                 (!is_mine).then(|| mismatch(base_url == account.base_url, &base_url, &label))
             }
-        };
+        })
+    }
+
+    fn report(&mut self, problem: Option<String>) {
         if problem != self.problem {
             if let Some(problem) = &problem {
                 tracing::warn!("{problem}");
@@ -87,8 +96,14 @@ impl Server<'_> {
             self.link.set_outbox_problem(problem.clone());
             self.problem = problem;
         }
-        Ok(())
     }
+}
+
+fn unserved(label: &str) -> String {
+    format!(
+        "commands of the account {label} are waiting, and no worker serves it. If this is that account \
+         with a new API key, set MAPIER_ACCOUNT={label}"
+    )
 }
 
 fn mismatch(is_same_service: bool, base_url: &str, label: &str) -> String {

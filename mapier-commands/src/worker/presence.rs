@@ -1,14 +1,16 @@
 //! A worker among the others of its account: what it says of itself, and what it last saw of them.
 
+mod own_lanes;
+
 use std::time::Duration;
 
 use mapier_stream::Moment;
 
-use super::stream::{LaneChange, ago};
+use self::own_lanes::OwnLanes;
+use super::stream::LaneChange;
 use super::{Link, Now, Settings};
 use crate::coverage::{self, GapReporter, Hole, Span};
 use crate::database::{Output, Results, Script};
-use crate::key::unique_number;
 use crate::ledger::listeners as tables;
 use crate::ledger::workers::{self, Report};
 use crate::listeners::{HEARTBEAT, LEASE, Listener, Listeners};
@@ -37,19 +39,6 @@ pub(super) struct Presence {
     seen: Seen,
     outage: Option<Outage>,
     gaps: GapReporter,
-}
-
-#[derive(Default)]
-struct OwnLanes {
-    up: usize,
-    /// Why the last lane went down.
-    failure: Option<String>,
-    /// The span that runs while a lane is up.
-    open: Option<Span>,
-    /// Spans that have ended and are not yet stored so.
-    closed: Vec<Span>,
-    first_up_at: Option<Stamp>,
-    has_changed: bool,
 }
 
 /// The other workers, as of the last round that looked.
@@ -99,7 +88,7 @@ impl Presence {
             may_listen: settings.may_listen,
             serves_outbox: settings.serves_outbox,
             is_leaving: false,
-            own: OwnLanes::default(),
+            own: OwnLanes::new(settings.may_listen),
             reported: None,
             forgives_until: Moment::ZERO,
             tests_key_until: Moment::ZERO,
@@ -118,35 +107,17 @@ impl Presence {
     }
 
     pub(super) fn handle_lane(&mut self, now: Now, change: &LaneChange) {
-        match change {
-            LaneChange::Up { lanes_up, .. } => {
-                (self.own.up, self.own.failure) = (*lanes_up, None);
-                self.own.open_span(now.stamp, self.may_listen);
-            }
-            LaneChange::Down {
-                lanes_up: 0,
-                silent_for,
-                reason,
-                ..
-            } => {
-                (self.own.up, self.own.failure) = (0, Some(reason.clone()));
-                self.own.close_span(now.stamp - *silent_for);
-            }
-            LaneChange::Down { lanes_up, .. } => self.own.up = *lanes_up,
-            LaneChange::Gap(gap) => {
-                let (from, to) = (now.stamp - ago(gap.from), now.stamp - ago(gap.to));
-                if self.own.open.is_some_and(|span| span.started_at < from) {
-                    self.own.close_span(from);
-                    self.own.open_span(to, self.may_listen);
-                }
-            }
-        }
+        self.own.handle_change(now.stamp, change);
     }
 
     /// This worker has no stream any more.
     pub(super) fn handle_lanes_closed(&mut self, now: Now) {
-        (self.own.up, self.own.failure) = (0, None);
-        self.own.close_span(now.stamp);
+        self.own.close(now.stamp, None);
+    }
+
+    /// What the closed lanes brought from this time on will not be stored.
+    pub(super) fn handle_lost_events(&mut self, from: Stamp) {
+        self.own.shorten_last_span(from);
     }
 
     pub(super) fn doubt_api_key(&mut self, now: Now) {
@@ -211,7 +182,7 @@ impl Presence {
     pub(super) fn may_judge(&self, now: Now) -> bool {
         let is_own_lease_good = self
             .reported
-            .is_none_or(|(_, at)| now.since(at) < LEASE - HEARTBEAT);
+            .is_none_or(|(_, at)| now.since(at) + HEARTBEAT < LEASE);
         is_own_lease_good && now.moment >= self.forgives_until
     }
 
@@ -337,9 +308,14 @@ impl Presence {
             ended_at: heard_until.max(span.started_at),
             ..span
         });
+        // A span that was shortened comes twice, and the later stands.
+        let closed = &self.own.closed;
+        let closed = closed
+            .chunk_by(|one, other| one.id == other.id)
+            .filter_map(<[Span]>::last);
         script.write(tables::store_spans(
             self.account,
-            self.own.closed.iter().copied().chain(open),
+            closed.copied().chain(open),
         ));
     }
 
@@ -348,7 +324,7 @@ impl Presence {
         if let Some(renewed_at) = look.renewed_at {
             if self
                 .reported
-                .is_some_and(|(_, at)| now.since(at) >= LEASE - HEARTBEAT / 2)
+                .is_some_and(|(_, at)| now.since(at) + HEARTBEAT / 2 >= LEASE)
             {
                 self.forgives_until = now.moment + LEASE;
             }
@@ -372,7 +348,7 @@ impl Presence {
         }
         let spans = results.decode(look.spans, tables::decode_span);
         self.seen.holes = coverage::holes(&spans, results.now);
-        if self.may_judge(now) {
+        if self.may_judge(now) || !self.gaps.has_looked() {
             self.gaps.news(&spans, results.now)
         } else {
             Vec::new()
@@ -429,34 +405,6 @@ impl Presence {
             || pace.pause.changed_at > known.pause.changed_at
         {
             script.write(workers::store_pace(self.account, pace));
-        }
-    }
-}
-
-impl OwnLanes {
-    fn open_span(&mut self, at: Stamp, may_listen: bool) {
-        if self.open.is_none() {
-            let id = unique_number();
-            self.open = Some(Span {
-                id,
-                may_listen,
-                started_at: at,
-                ended_at: at,
-                is_open: true,
-            });
-            self.first_up_at.get_or_insert(at);
-            self.has_changed = true;
-        }
-    }
-
-    fn close_span(&mut self, at: Stamp) {
-        if let Some(span) = self.open.take() {
-            self.closed.push(Span {
-                ended_at: at.max(span.started_at),
-                is_open: false,
-                ..span
-            });
-            self.has_changed = true;
         }
     }
 }

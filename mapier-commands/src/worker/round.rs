@@ -188,8 +188,7 @@ impl Worker {
                 subscribers.everything.send(Event::Gap(hole.into()));
             }
         }
-        self.commands
-            .handle_shared(now, self.presence.shared_pace(), self.presence.holes());
+        self.commands.handle_shared(now, &self.presence);
         // The grants below must see a stop or a lost lane that came during the commit.
         let phase = self.phase.borrow().clone();
         self.commands
@@ -225,7 +224,7 @@ impl Worker {
     fn handle_failure(&mut self, round: Round, error: &LedgerError) {
         let now = self.now();
         self.schedule.retry_at = now.moment + RETRY_PAUSE;
-        let failing_for = now.moment - *self.schedule.failing_since.get_or_insert(round.started_at);
+        let failing_for = now.moment - *self.schedule.failing_since.get_or_insert(now.moment);
         let last_error = (failing_for >= self.link.database.patience()).then_some(error);
         self.presence.handle_failure();
         self.commands

@@ -87,7 +87,7 @@ impl Lanes {
                 Err(error) => {
                     self.failure = Some(Reason::StreamEnded {
                         cause: describe(&error),
-                    })
+                    });
                 }
             }
         }

@@ -41,10 +41,15 @@ pub(super) struct Upkeep {
     /// The groups in which more commands are likely to wait.
     promising: Vec<ClaimGroup>,
     recovery_requests: Vec<RecoveryRequest>,
+    /// The claims of a round that failed. They may have taken effect, so they are read before any other.
+    unconfirmed: Vec<Claim>,
+    /// What has been claimed for the next request's answer.
+    recovered: Vec<Handle>,
 }
 
 /// What a round may do for this part.
 #[derive(Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "each holds on its own")]
 pub(super) struct Occasion {
     pub(super) is_heartbeat: bool,
     pub(super) is_poll: bool,
@@ -79,6 +84,8 @@ impl Upkeep {
             sweep_at: Moment::ZERO,
             promising: Vec::new(),
             recovery_requests: Vec::new(),
+            unconfirmed: Vec::new(),
+            recovered: Vec::new(),
         }
     }
 
@@ -118,6 +125,9 @@ impl Upkeep {
             |group, due_before, limit| Claim::new(self.account, self.me, group, due_before, limit);
         let is_promising = |group| self.promising.contains(&group);
         let mut claims = Vec::new();
+        if !self.unconfirmed.is_empty() {
+            return claims;
+        }
         let room = (2 * MAX_OPEN).saturating_sub(commands.len());
         if !self.recovery_requests.is_empty() {
             claims.push(claim(ClaimGroup::Recovery, Stamp(i64::MAX), MAX_OPEN));
@@ -167,7 +177,10 @@ impl Upkeep {
         claims: Vec<Claim>,
         occasion: Occasion,
     ) -> Chores {
-        let recovery_request = self.recovery_requests.pop().filter(|_| !claims.is_empty());
+        let recovery_request = (self
+            .recovery_requests
+            .pop_if(|_| self.unconfirmed.is_empty()))
+        .filter(|_| !claims.is_empty());
         let is_sweep = self.is_sweep_due(now);
         let is_called_for = is_sweep || (occasion.is_heartbeat && occasion.has_silent_worker);
         // A caller who asks for a recovery has first waited for the living to renew their leases.
@@ -180,11 +193,12 @@ impl Upkeep {
             ));
             script.write(items::release_abandoned(now.stamp));
         }
-        let claims = claims.into_iter().map(|claim| {
+        for claim in &claims {
             script.write(claim.take());
-            (claim, script.read(claim.select_taken()))
-        });
-        let claims = claims.collect();
+        }
+        let claims = (self.unconfirmed.drain(..).chain(claims))
+            .map(|claim| (claim, script.read(claim.select_taken())))
+            .collect();
         let (mut left_behind, mut forgotten) = (Output::Empty, Output::Empty);
         if is_sweep {
             script.write(listeners::delete_old_spans(self.account, true, now.stamp));
@@ -204,7 +218,7 @@ impl Upkeep {
 
     pub(super) fn finish(
         &mut self,
-        mut chores: Chores,
+        chores: Chores,
         results: &mut Results,
         now: Now,
         commands: &mut Commands,
@@ -216,9 +230,13 @@ impl Upkeep {
             self.promising
                 .extend((!taken.is_empty()).then_some(claim.group));
             let handles = commands.handle_claimed(now, taken);
-            if let Some(answer) = chores.recovery_request.take() {
-                answer.send(Ok(handles)).ok();
+            let is_asked_for = chores.recovery_request.is_some() || self.is_urgent();
+            if is_asked_for && claim.group == ClaimGroup::Recovery {
+                self.recovered.extend(handles);
             }
+        }
+        if let Some(answer) = chores.recovery_request {
+            answer.send(Ok(std::mem::take(&mut self.recovered))).ok();
         }
         if chores.releases {
             link.items_changed.send_replace(());
@@ -241,6 +259,7 @@ impl Upkeep {
     /// `error` is set once the ledger's patience has ended.
     pub(super) fn handle_failure(&mut self, chores: Chores, error: Option<&LedgerError>) {
         self.recovery_requests.extend(chores.recovery_request);
+        self.unconfirmed = chores.claims.into_iter().map(|(claim, _)| claim).collect();
         if let Some(error) = error {
             for answer in self.recovery_requests.drain(..) {
                 answer.send(Err(error.clone())).ok();

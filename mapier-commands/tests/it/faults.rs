@@ -222,3 +222,22 @@ async fn a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements(world: 
         (Verdict::Done, 2)
     );
 }
+
+/// The session stands for a worker that froze with half of a statement sent.
+#[cfg(feature = "postgres")]
+#[tokio::test]
+async fn a_stalled_writer_is_ended_and_a_slow_transaction_of_an_application_is_not() {
+    let world = World::new(Backend::Postgres).await;
+    let _client = world.client().await;
+    let begin = async |sql: &str| {
+        let session = crate::support::postgres(&world.location).await;
+        session.batch_execute(sql).await.unwrap();
+        session
+    };
+    let application = begin("BEGIN; INSERT INTO mapier_outbox (key) VALUES ('k')").await;
+    let stalled =
+        begin("BEGIN; SELECT pg_advisory_xact_lock_shared('mapier_meta'::regclass::oid::int, 2)")
+            .await;
+    crate::support::in_time(until(|| stalled.is_closed())).await;
+    application.batch_execute("COMMIT").await.unwrap();
+}

@@ -203,7 +203,7 @@ async fn a_frozen_listener_is_replaced_and_the_gap_starts_at_what_it_had_stored(
 async fn an_hour_of_age_limits_and_slow_heartbeats_reports_no_gap() {
     let simulation = Simulation::with_line(1.0);
     simulation.sandbox.configure(|settings| {
-        (settings.heartbeat, settings.max_age) = (Some(2 * MINUTE), Some(5 * MINUTE))
+        (settings.heartbeat, settings.max_age) = (Some(2 * MINUTE), Some(5 * MINUTE));
     });
     let mut builder = simulation.builder();
     let mut events = builder.lane_events();

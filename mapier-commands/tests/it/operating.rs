@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use mapier_commands::{Command, Entry, Error, Filter, Finding, Reason, Schedule, Stage, Verdict};
+use futures_util::StreamExt;
+use mapier_commands::{
+    BatchOptions, Command, Entry, Error, Filter, Finding, Reason, Schedule, Stage, Verdict,
+};
 use mapier_sandbox::{Plan, Refusal};
 
 use crate::support::{World, closed, entry_once, ready, settle, text};
@@ -10,6 +13,7 @@ use crate::support::{World, closed, entry_once, ready, settle, text};
 on_every_store!(
     a_cancel_closes_what_never_left_stops_resends_and_leaves_what_is_queued,
     a_detached_batch_is_cancelled_midway_and_stays_so,
+    a_running_batch_is_cancelled_to_its_last_row_and_a_later_one_of_its_name_is_not,
     a_finding_overrides_earlier_frames_and_a_deciding_frame_overrides_it,
     a_list_is_filtered_and_paged_and_a_status_counts,
 );
@@ -109,6 +113,41 @@ async fn a_detached_batch_is_cancelled_midway_and_stays_so(world: World) {
             "{entry:?}"
         );
     }
+}
+
+async fn a_running_batch_is_cancelled_to_its_last_row_and_a_later_one_of_its_name_is_not(
+    world: World,
+) {
+    let (client, ledger) = (world.client().await, world.ledger().await);
+    world
+        .sandbox
+        .configure(|settings| settings.line_rate = Some(10.0));
+    let mut options = BatchOptions::default();
+    options.name = Some("spring".to_owned());
+    let cancel = async {
+        world.sandbox.wait_until(|stats| stats.sent >= 3).await;
+        ledger.cancel_batch("spring").await.unwrap()
+    };
+    let (outcomes, counts) = tokio::join!(
+        client.send_batch(rows(1500), &options).collect::<Vec<_>>(),
+        cancel
+    );
+    assert!(world.sandbox.stats().posts as u64 <= counts.stopped + counts.had_left);
+    for (key, outcome) in outcomes {
+        let outcome = outcome.unwrap();
+        if world.sandbox.sent_with_key(&key) == 0 {
+            assert_eq!(outcome.reason(), Some(&Reason::Cancelled), "{key}");
+        }
+    }
+
+    let later = [("later".to_owned(), text("later"))];
+    let (_, outcome) = client.send_batch(later, &options).next().await.unwrap();
+    assert_eq!(outcome.unwrap().verdict(), Verdict::Done);
+    let retry = client
+        .retry("row-1499", rows(1500).pop().unwrap().1)
+        .await
+        .unwrap();
+    assert_eq!(retry.settled().await.unwrap().verdict(), Verdict::Done);
 }
 
 async fn a_finding_overrides_earlier_frames_and_a_deciding_frame_overrides_it(world: World) {

@@ -40,7 +40,7 @@ async fn fail_for(
             settings.refuse_commands,
             settings.refuse_streams,
             settings.line,
-        ) = (None, None, Line::Online)
+        ) = (None, None, Line::Online);
     });
     let keys: std::collections::HashSet<_> = sandbox
         .command_requests()
@@ -80,7 +80,7 @@ async fn batch_through(
 #[tokio::test(start_paused = true)]
 async fn an_hour_of_503_costs_only_a_few_probes() {
     let (_, tally, outage) = batch_through(60 * MINUTE, 0, |it| {
-        it.refuse_commands = Some(Refusal::new(503))
+        it.refuse_commands = Some(Refusal::new(503));
     })
     .await;
     assert!(outage.cause.contains("503"), "{}", outage.cause);
@@ -143,7 +143,7 @@ async fn workers_that_share_a_ledger_share_one_probe() {
         ["a", "b", "c", "d", "e", "f"].map(|name| simulation.send_batch(name, 50, 0)),
     );
     let outage = fail_for(&simulation, &client, 10 * MINUTE, |it| {
-        it.refuse_commands = Some(Refusal::new(503))
+        it.refuse_commands = Some(Refusal::new(503));
     });
     let (_, outage) = tokio::join!(others, outage);
     assert!(
@@ -200,7 +200,7 @@ async fn a_call_waits_out_an_outage_and_goes_stale_only_after_an_hour_of_nothing
     let set_line = |line| {
         simulation
             .sandbox
-            .configure(|settings| settings.line = line)
+            .configure(|settings| settings.line = line);
     };
     let client = simulation.client().await;
     client.ready().await.unwrap();

@@ -14,6 +14,9 @@ on_every_store!(shared:
     a_row_waits_for_its_time_holds_up_nothing_and_can_be_too_late,
     the_outbox_belongs_to_its_first_worker_until_it_is_rebound,
     a_row_is_cancelled_whether_or_not_a_worker_has_ever_run,
+    a_cancelled_row_that_no_worker_has_taken_keeps_its_key_from_a_send,
+    a_worker_with_a_new_api_key_names_the_account_whose_commands_wait,
+    a_damaged_command_holds_up_no_other_of_its_conversation,
     several_workers_keep_each_conversation_in_order,
     a_kept_body_is_retried_by_its_key_alone,
 );
@@ -256,13 +259,71 @@ async fn a_row_is_cancelled_whether_or_not_a_worker_has_ever_run(world: World) {
     assert_eq!(world.sandbox.sent_with_text("never"), 0);
 }
 
+async fn a_cancelled_row_that_no_worker_has_taken_keeps_its_key_from_a_send(world: World) {
+    let ledger = world.ledger().await;
+    world.sql(&insert("k", "hello")).await;
+    ledger.cancel("k").await.unwrap();
+    let handle = world
+        .client()
+        .await
+        .send("k", Command::text("c", "hello"))
+        .await
+        .unwrap();
+    assert_eq!(
+        handle.settled().await.unwrap().reason(),
+        Some(&Reason::Cancelled)
+    );
+    assert_eq!(world.sandbox.stats().posts, 0);
+}
+
+async fn a_worker_with_a_new_api_key_names_the_account_whose_commands_wait(world: World) {
+    let old = Account::new(&world.sandbox.url(), "an-earlier-key").unwrap();
+    let rows = [("k".to_owned(), text("hello"))];
+    world
+        .ledger()
+        .await
+        .enqueue(&old, &rows, &Schedule::default())
+        .await
+        .unwrap();
+    let server = server(&world).await;
+    until(|| {
+        server
+            .health()
+            .outbox_problem
+            .is_some_and(|it| it.contains("MAPIER_ACCOUNT="))
+    })
+    .await;
+}
+
+async fn a_damaged_command_holds_up_no_other_of_its_conversation(world: World) {
+    let rows = ["damaged", "whole"].map(|key| (key.to_owned(), Command::text("c", key)));
+    world
+        .ledger()
+        .await
+        .enqueue(&world.account(), &rows, &Schedule::default())
+        .await
+        .unwrap();
+    world
+        .sql("UPDATE mapier_commands SET other_tries = '{' WHERE key = 'damaged'")
+        .await;
+    let _servers = tokio::join!(server(&world), server(&world));
+    until_verdict(&world, "whole", "done").await;
+    world
+        .until_sql(
+            "SELECT count(owner) + count(order_group) FROM mapier_commands",
+            &["0"],
+        )
+        .await;
+    assert_eq!(world.sandbox.stats().posts, 1);
+}
+
 async fn several_workers_keep_each_conversation_in_order(world: World) {
     let faults = [
         (1, Plan::lose_request()),
         (1, Plan::refuse(Refusal::new(429).retry_after(0))),
     ];
     world.sandbox.configure(|settings| {
-        settings.mix = faults.into_iter().chain([(60, Plan::succeed())]).collect()
+        settings.mix = faults.into_iter().chain([(60, Plan::succeed())]).collect();
     });
     let mut servers = vec![
         server(&world).await,

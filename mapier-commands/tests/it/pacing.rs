@@ -143,7 +143,7 @@ async fn a_single_message_goes_ahead_of_a_batch_in_another_process_or_its_own() 
 async fn lost_settlements_do_not_block_the_window() {
     let simulation = Simulation::with_line(5.0);
     simulation.sandbox.configure(|settings| {
-        settings.mix = vec![(9, Plan::succeed()), (1, Plan::succeed().lose_frame())]
+        settings.mix = vec![(9, Plan::succeed()), (1, Plan::succeed().lose_frame())];
     });
     let tally = simulation.send_batch("row", 600, 0).await;
     assert!(tally.not_done == 0 && tally.unknown > 30, "{tally:?}");

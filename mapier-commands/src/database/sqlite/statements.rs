@@ -34,11 +34,9 @@ pub(super) fn run(connection: &Connection, statement: &Statement) -> Result<Vec<
     let names: Arc<[String]> = if statement.reports_changes {
         ["position".to_owned()].into()
     } else {
-        prepared
-            .column_names()
-            .into_iter()
-            .map(str::to_owned)
-            .collect()
+        (0..prepared.column_count())
+            .map(|index| prepared.column_name(index).map(str::to_owned))
+            .collect::<Result<_, _>>()?
     };
 
     let input: Vec<&[Value]> = match &statement.input {

@@ -166,6 +166,7 @@ async fn copy_entries(
         let writes = (records.into_iter())
             .filter(|(row_key, _)| !retries.contains(row_key))
             .map(|(_, after)| Write {
+                asked_at: None,
                 before: None,
                 after,
                 was_read: true,
@@ -232,7 +233,11 @@ async fn copy_settlements(
                     json: settlement.json().into(),
                     received_at: frames.received_at,
                 });
-                script.write(settlements::insert(account, frame.as_slice()));
+                script.write(settlements::insert(
+                    account,
+                    frame.as_slice(),
+                    frames.received_at,
+                ));
             }
         }
         transaction.run(&script).await?;

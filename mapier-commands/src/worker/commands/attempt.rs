@@ -98,10 +98,11 @@ impl Commands {
             let left = first
                 .left_of(self.limits.resend_window, told)
                 .saturating_sub(asked.elapsed());
-            let timeout = (record.is_open() && self.pacer.may_post(&run.slot)).then(|| {
-                run.tracker
-                    .handle_granted(now.moment, now.moment + left, &self.conditions)
-            })??;
+            let timeout =
+                (record.is_open() && self.pacer.confirm(now.stamp, &run.slot)).then(|| {
+                    run.tracker
+                        .handle_granted(now.moment, now.moment + left, &self.conditions)
+                })??;
             Some(Post {
                 record: Arc::clone(record),
                 attempt,

@@ -10,8 +10,8 @@ use super::{Change, Commands, Scope, Tracked};
 use crate::database::{Output, Results, Script};
 use crate::key::{Key, indexable};
 use crate::ledger::load::{self, LoadKeys, Loaded};
-use crate::ledger::settlements;
 use crate::ledger::store::{Store, Write};
+use crate::ledger::{claims, settlements};
 use crate::record::{Record, Stage};
 use crate::stamp::{Reading, Stamp};
 use crate::tracker::Phase;
@@ -25,6 +25,7 @@ const OWNER_SILENCE: Duration = Duration::from_secs(2);
 
 /// What a round reads besides the rows that have changes waiting.
 #[derive(Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "each is chosen on its own")]
 pub(in crate::worker) struct Look {
     /// The rows whose next change another process will make.
     pub(in crate::worker) watches: bool,
@@ -98,10 +99,12 @@ impl Commands {
             let tracked = &self.tracked[&key];
             match self.apply_changes(tracked, now.stamp) {
                 (Some(after), results) if tracked.record.as_deref() != Some(&after) => {
+                    let asked_at = tracked.run.as_ref().map(|run| run.scope.asked_at(&after));
                     writes.push(Write {
                         before: tracked.record.clone(),
                         after,
                         was_read: tracked.others.is_some(),
+                        asked_at,
                     });
                     applied.push(results);
                 }
@@ -110,7 +113,12 @@ impl Commands {
         }
 
         let (me, account) = (self.link.id, Arc::clone(&self.link.account));
+        if self.conditions.phase != Phase::Running {
+            // It claims nothing more, so it must not wait for a command that has no owner.
+            (self.writer.recovers, self.writer.serves) = (false, false);
+        }
         let store = Store::new(script, writes, self.writer);
+        script.write(claims::set_aside(me, &std::mem::take(&mut self.damaged)));
         let new_ids = store
             .writes()
             .iter()
@@ -240,7 +248,7 @@ impl Commands {
             match held.own {
                 Some(loaded) => self.adopt_loaded(now, loaded),
                 None if tracked.record.is_some() => {
-                    self.abandon(now, &key, &crate::database::unreadable("key"))
+                    self.abandon(now, &key, &crate::database::unreadable("key"));
                 }
                 None => {}
             }
@@ -290,7 +298,7 @@ impl Commands {
             match (change, committed) {
                 (Change::Call(call), _) => self.answer(call, result),
                 (Change::Attempt(attempt), Some(times)) => {
-                    post = self.handle_committed(now, key, attempt, times)
+                    post = self.handle_committed(now, key, attempt, times);
                 }
                 (Change::Attempt(attempt), None) => self.withhold(now, key, attempt),
                 (Change::Frame(_, Some(row)), _) => self.frames.handle_applied(row),
@@ -338,6 +346,7 @@ impl Commands {
             record,
             owner_seen_at,
             has_feed,
+            batch_cancelled_at,
             ..
         } = loaded;
         self.writer.has_feed = has_feed;
@@ -345,6 +354,8 @@ impl Commands {
             Ok(record) => record,
             Err(damage) => return self.abandon(now, &key, &damage),
         };
+        self.cancelled_batches
+            .extend(record.request.batch.clone().zip(batch_cancelled_at));
         self.drop_decisions(now, &key);
         let is_heard_of = owner_seen_at.is_some_and(|at| at.age(now.stamp) < OWNER_SILENCE);
         self.tracked.entry(key).or_default().owner_is_live = is_heard_of || !self.may_judge;
@@ -373,6 +384,7 @@ impl Commands {
     fn abandon(&mut self, now: Now, key: &Key, damage: &LedgerError) {
         let damage = self.link.database.locate(damage.clone());
         tracing::warn!(error = %damage, "the entry {key:?} is left as it is");
+        self.damaged.push(Arc::clone(key));
         self.drop_decisions(now, key);
         self.finish_run(now, key, Err(damage.clone()));
         let Some(tracked) = self.tracked.get_mut(key) else {

@@ -85,7 +85,7 @@ impl Frames {
         if script.has_writes() {
             self.write_deletions(script);
         }
-        script.write(settlements::insert(account, &unmatched));
+        script.write(settlements::insert(account, &unmatched, now));
         self.stored_since_eviction += unmatched.len();
         if self.stored_since_eviction >= EVICT_EVERY {
             self.stored_since_eviction = 0;
@@ -125,7 +125,7 @@ impl Commands {
         for frame in std::mem::take(&mut self.frames.unmatched) {
             match self.frames.by_command_id.get(&frame.command_id).cloned() {
                 Some(key) if self.tracked.contains_key(&key) => {
-                    self.change(&key, Change::Frame(frame, None))
+                    self.change(&key, Change::Frame(frame, None));
                 }
                 _ => self.frames.unmatched.push(frame),
             }

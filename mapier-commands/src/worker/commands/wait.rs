@@ -7,12 +7,26 @@ use foldhash::HashMap;
 
 use super::{Change, Tracked};
 use crate::key::Key;
-use crate::record::{Origin, Reply, Request, Stage};
+use crate::record::{Origin, Record, Reply, Request, Stage};
 use crate::stamp::Stamp;
 
-/// Tells apart the batches that one client runs. Single messages and claimed commands have the default.
+/// Tells apart the batches that one client runs, by the time at which each began. Single messages and
+/// claimed commands have the default.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Scope(pub(crate) i64);
+pub(crate) struct Scope(pub(crate) Stamp);
+
+impl Scope {
+    /// When the command was asked for. A cancellation of its batch since then applies to it.
+    pub(super) fn asked_at(self, record: &Record) -> Stamp {
+        if self != Self::default() {
+            self.0
+        } else if record.tries > 1 {
+            record.request.due_at
+        } else {
+            record.request.recorded_at
+        }
+    }
+}
 
 /// The kinds of command that are ready, in the order in which they go.
 #[derive(Clone, Copy, PartialEq)]
@@ -107,7 +121,7 @@ fn line_id(request: &Request, scope: Scope) -> Option<LineId> {
 #[derive(Default)]
 pub(super) struct Lines {
     standings: HashMap<Key, Standing>,
-    lines: HashMap<LineId, BTreeSet<(Order, Key)>>,
+    by_id: HashMap<LineId, BTreeSet<(Order, Key)>>,
     /// By class: the commands that are ready and first in their line.
     ready: [BTreeSet<(Order, Key)>; 3],
 }
@@ -134,21 +148,21 @@ impl Lines {
             ..
         }) = self.standings.remove(key)
         {
-            self.change_line(id, |line| _ = line.remove(&(order, Arc::clone(key))));
+            self.change_line(&id, |line| _ = line.remove(&(order, Arc::clone(key))));
         }
         let Some(standing) = standing else { return };
         let (line, order) = (standing.line.clone(), standing.order);
         self.standings.insert(Arc::clone(key), standing);
         match line {
-            Some(id) => self.change_line(id, |line| _ = line.insert((order, Arc::clone(key)))),
+            Some(id) => self.change_line(&id, |line| _ = line.insert((order, Arc::clone(key)))),
             None => self.list(key, true),
         }
     }
 
     /// Changes a line, and keeps its first command, and no other, among those that are ready.
-    fn change_line(&mut self, id: LineId, change: impl FnOnce(&mut BTreeSet<(Order, Key)>)) {
+    fn change_line(&mut self, id: &LineId, change: impl FnOnce(&mut BTreeSet<(Order, Key)>)) {
         let first = |line: &BTreeSet<(Order, Key)>| line.first().map(|(_, key)| Arc::clone(key));
-        let line = self.lines.entry(id.clone()).or_default();
+        let line = self.by_id.entry(id.clone()).or_default();
         let before = first(line);
         change(line);
         let after = first(line);
@@ -160,7 +174,7 @@ impl Lines {
         }
         match after {
             Some(key) => self.list(&key, true),
-            None => drop(self.lines.remove(&id)),
+            None => drop(self.by_id.remove(id)),
         }
     }
 

@@ -1,0 +1,154 @@
+//! Cancels a command or a batch, wherever it waits.
+
+use super::columns::json;
+use super::operate::PAGE;
+use super::update::Found;
+use super::{Filter, Ledger, accounts, intake, outbox};
+use crate::database::{Script, Statement, fields};
+use crate::record::Record;
+use crate::{Entry, Error, LedgerError, Reason, Verdict, validate_key};
+
+/// What a cancellation found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cancellation {
+    /// Commands that never left, and are now not done.
+    pub cancelled: u64,
+    /// Commands that may have reached Mapier. They are not resent, and are now unknown.
+    pub stopped: u64,
+    /// Commands that Mapier had queued. It has no way to cancel them.
+    pub had_left: u64,
+}
+
+/// How many rows of the outbox a cancellation found.
+#[derive(Default)]
+struct InOutbox {
+    /// Those that are now commands.
+    taken: u64,
+    marked: u64,
+}
+
+impl Ledger {
+    /// Cancels the command with this key, in each account that has it, and in the outbox.
+    ///
+    /// Only an explicit retry sends a cancelled key; sending it again is answered from the ledger.
+    ///
+    /// # Errors
+    /// [`Error::NoSuchKey`], or the ledger cannot be written.
+    pub async fn cancel(&self, key: &str) -> Result<Cancellation, Error> {
+        let InOutbox { taken, marked } = self.cancel_in_outbox(Some(key), None).await?;
+        let mut counts = Cancellation {
+            cancelled: taken + marked,
+            ..Cancellation::default()
+        };
+        let entries = self.find(key).await?;
+        if entries.is_empty() && counts.cancelled == 0 {
+            return Err(Error::NoSuchKey {
+                key: key.to_owned(),
+            });
+        }
+        for (before, after) in entries.iter().zip(self.cancel_entries(&entries).await?) {
+            let is_cancelled =
+                before.verdict().is_none() && after.reason() == Some(&Reason::Cancelled);
+            counts.cancelled +=
+                u64::from(is_cancelled && after.verdict() == Some(Verdict::NotDone));
+            counts.stopped += u64::from(is_cancelled && after.verdict() == Some(Verdict::Unknown));
+            counts.had_left += u64::from(after.command_id().is_some());
+        }
+        Ok(counts)
+    }
+
+    /// Cancels every open command of the batch with this name, as [`cancel`](Self::cancel) does.
+    ///
+    /// No row makes its first attempt from the first commit on. A run of the batch that has begun
+    /// records its further rows as cancelled, which the counts leave out.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be written. What was cancelled until then stays cancelled.
+    pub async fn cancel_batch(&self, name: &str) -> Result<Cancellation, Error> {
+        if validate_key(name).is_err() {
+            return Err(Error::InvalidBatchName);
+        }
+        let (mut script, since) = (Script::default(), self.database.now());
+        script.write(Statement::new(
+            "INSERT INTO mapier_cancelled_batches (batch, cancelled_at) VALUES (:batch, :now)
+             ON CONFLICT (batch) DO UPDATE SET cancelled_at = :now",
+            fields! { batch: name.to_owned(), now: since },
+        ));
+        self.database.run(&script).await?;
+        let marked = self.cancel_in_outbox(None, Some(name)).await?.marked;
+        let filter = Filter {
+            verdicts: vec![None],
+            batch: Some(name.to_owned()),
+            ..Filter::default()
+        };
+        let mut page = self.list_where(&filter, None, PAGE).await?;
+        loop {
+            self.cancel_entries(&page.entries).await?;
+            if page.next.is_none() {
+                break;
+            }
+            page = self.list_where(&filter, page.next, PAGE).await?;
+        }
+        // Counted at the end, since workers close the batch's rows too.
+        let mut script = Script::default();
+        let counts = script.read(Statement::new(
+            "SELECT count(CASE WHEN is_cancelled AND verdict = 'not_done' THEN 1 END) AS cancelled,
+                count(CASE WHEN is_cancelled AND verdict = 'unknown' THEN 1 END) AS stopped,
+                count(command_id) AS had_left
+             FROM (SELECT verdict, command_id, reason_json = :reason AND closed_at >= :since AS is_cancelled
+                   FROM mapier_commands WHERE batch = :batch) batch",
+            fields! { batch: name.to_owned(), reason: json(&Reason::Cancelled), since: since },
+        ));
+        let mut counts = self
+            .database
+            .run(&script)
+            .await?
+            .take(counts)
+            .pop()
+            .ok_or_else(LedgerError::stopped)?;
+        Ok(Cancellation {
+            cancelled: marked + counts.take::<u64>("cancelled")?,
+            stopped: counts.take("stopped")?,
+            had_left: counts.take("had_left")?,
+        })
+    }
+
+    /// A worker may be taking these rows right now. So they are taken here too, as cancelled, and the
+    /// key's uniqueness decides who was first. Rows whose account is not yet known keep their mark.
+    async fn cancel_in_outbox(
+        &self,
+        key: Option<&str>,
+        batch: Option<&str>,
+    ) -> Result<InOutbox, LedgerError> {
+        let (database, mut counts) = (&*self.database, InOutbox::default());
+        let mut script = Script::default();
+        script.write(outbox::mark_cancelled(key, batch));
+        let all = script.read(accounts::select_all());
+        for account in accounts::decode(database.run(&script).await?.take(all))? {
+            let mut after = Some(0);
+            while let Some(id) = after {
+                let mut script = Script::default();
+                let page = script.read(outbox::select_page(&account, id, true));
+                let taken =
+                    intake::take_rows(database, &account, database.run(&script).await?.take(page))
+                        .await?;
+                (after, counts.taken) = (taken.last_id, counts.taken + taken.cancelled);
+            }
+        }
+        let mut script = Script::default();
+        let marked = script.read(outbox::count_cancelled(key, batch));
+        for mut row in database.run(&script).await?.take(marked) {
+            counts.marked = row.take("count")?;
+        }
+        Ok(counts)
+    }
+
+    async fn cancel_entries(&self, entries: &[Entry]) -> Result<Vec<Entry>, Error> {
+        let cancel = |mut record: Record, found: &Found<'_>| {
+            record.cancel(found.now);
+            Ok(record)
+        };
+        self.change(entries, cancel).await
+    }
+}
