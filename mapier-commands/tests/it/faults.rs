@@ -226,7 +226,8 @@ async fn a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements(world: 
 /// The session stands for a worker that froze with half of a statement sent.
 #[cfg(feature = "postgres")]
 #[tokio::test]
-async fn a_stalled_writer_is_ended_and_a_slow_transaction_of_an_application_is_not() {
+#[ignore = "needs PostgreSQL"]
+async fn in_postgres_a_stalled_writer_is_ended_and_a_slow_transaction_of_an_application_is_not() {
     let world = World::new(Backend::Postgres).await;
     let _client = world.client().await;
     let begin = async |sql: &str| {

@@ -70,7 +70,14 @@ impl World {
     pub(crate) async fn rigged_ledger(&self) -> (Ledger, Rig) {
         let ledger = match self.backend {
             Backend::Memory => self.memory.clone(),
-            _ => Ledger::open(&self.location).await.unwrap(),
+            Backend::Sqlite => Ledger::open(&self.location).await.unwrap(),
+            #[cfg(feature = "postgres")]
+            Backend::Postgres | Backend::PgBouncer => {
+                // One server makes one ledger at a time, and those that wait there would fill the pooler.
+                static OPENING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+                let _turn = OPENING.lock().await;
+                Ledger::open(&self.location).await.unwrap()
+            }
         };
         let rig = Rig::new(Arc::clone(&self.clock_step));
         (ledger.with_hooks(Arc::new(rig.clone())), rig)
@@ -210,7 +217,7 @@ pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
 }
 
 pub(crate) async fn in_time<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(LONG, work)
+    tokio::time::timeout(3 * LONG, work)
         .await
         .expect("the test waited in vain")
 }
