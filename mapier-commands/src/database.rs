@@ -4,6 +4,11 @@
 //! committed by then. A script is sent whole, so it costs one round trip, and no lock is held while
 //! this process thinks. That is why a row is changed by comparing its version, not by locking it.
 
+#![cfg_attr(
+    not(all(feature = "sqlite", feature = "postgres")),
+    expect(dead_code, reason = "some of this serves only one of the databases")
+)]
+
 mod backend;
 mod clock;
 #[cfg(feature = "test-hooks")]

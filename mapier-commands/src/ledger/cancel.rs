@@ -94,7 +94,7 @@ impl Ledger {
         let mut script = Script::default();
         let counts = script.read(Statement::new(
             "SELECT count(CASE WHEN is_cancelled AND verdict = 'not_done' THEN 1 END) AS cancelled,
-                count(CASE WHEN is_cancelled AND verdict = 'unknown' THEN 1 END) AS stopped,
+                count(CASE WHEN is_cancelled AND verdict = 'unknown' AND command_id IS NULL THEN 1 END) AS stopped,
                 count(command_id) AS had_left
              FROM (SELECT verdict, command_id, reason_json = :reason AND closed_at >= :since AS is_cancelled
                    FROM mapier_commands WHERE batch = :batch) batch",

@@ -14,7 +14,8 @@ pub(super) const PAGE: usize = 1000;
 
 impl Ledger {
     /// Records an operator's finding about a command whose verdict is unknown, marked by
-    /// [`Reason::Resolved`]. It overrides earlier frames; a new frame that decides overrides it.
+    /// [`Resolved`](crate::Reason::Resolved). It overrides earlier frames; a new frame that decides
+    /// overrides it.
     ///
     /// # Errors
     /// [`Error::NotUnknown`]. [`Finding::NotDone`] allows a retry, so within 6 minutes of the last
