@@ -2,6 +2,8 @@ mod batch;
 mod builder;
 mod decisions;
 mod delivery;
+mod entries;
+mod event_log;
 mod queue;
 mod subscription;
 
@@ -16,6 +18,7 @@ use tokio::sync::oneshot;
 pub use self::batch::BatchOptions;
 pub use self::builder::ClientBuilder;
 pub use self::delivery::Delivery;
+pub use self::event_log::{EventLog, LogEntry, LogPage};
 pub use self::queue::Queue;
 pub use self::subscription::Subscription;
 use crate::database::Script;
@@ -240,6 +243,24 @@ impl Client {
     /// ```
     pub fn health(&self) -> Health {
         self.link().health()
+    }
+
+    /// Fails, with the cause, once the client has begun to stop.
+    ///
+    /// # Errors
+    /// [`Error::ShutDown`], or what ended its stream.
+    pub fn check_running(&self) -> Result<(), Error> {
+        self.link().check_running()
+    }
+
+    /// The ledger that it works on.
+    pub fn ledger(&self) -> &Ledger {
+        &self.0.ledger
+    }
+
+    /// Its account, as `MAPIER_ACCOUNT` would name it.
+    pub fn account(&self) -> &str {
+        self.link().account.label()
     }
 
     /// The durable queue of inbound messages. See [`Subscription::inbox`].

@@ -114,6 +114,12 @@ impl Entry {
         self.record.revision
     }
 
+    /// Rises with every change of the entry, its stages and retries too, whichever process makes it.
+    /// It may also rise when nothing that is shown here has changed.
+    pub fn changes(&self) -> u32 {
+        self.record.changes
+    }
+
     /// How many tries the key has had: one, and one more for each retry.
     pub fn tries(&self) -> u32 {
         self.record.tries
@@ -147,6 +153,11 @@ impl Entry {
     /// When it was recorded.
     pub fn recorded_at(&self) -> Timestamp {
         self.record.request.recorded_at.into()
+    }
+
+    /// When Mapier queued it.
+    pub fn queued_at(&self) -> Option<Timestamp> {
+        Some(self.record.answer().queued.as_ref()?.at.into())
     }
 
     /// When it got its verdict.

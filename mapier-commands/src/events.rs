@@ -3,8 +3,9 @@ use std::sync::Arc;
 
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use crate::ledger::items::Content;
-use crate::{Error, Frame, Gap};
+use crate::entry::AccountRecord;
+use crate::ledger::items::{Content, Kind};
+use crate::{Entry, Error, Frame, Gap};
 
 /// How many events a subscriber may fall behind before it misses some.
 const CAPACITY: usize = 8192;
@@ -91,6 +92,30 @@ impl fmt::Debug for StoredEvent {
             .field("name", &self.name())
             .field("id", &self.id())
             .finish_non_exhaustive()
+    }
+}
+
+/// Something that happened to an account. See [`Subscription::activity`](crate::Subscription::activity).
+#[derive(Clone, Debug)]
+pub enum Activity {
+    /// An event of Mapier's stream.
+    Event(StoredEvent),
+    /// A command got a verdict, from a settlement or otherwise.
+    Verdict(Entry),
+    /// Events of this time may be missing.
+    Gap(Gap),
+}
+
+impl Activity {
+    pub(crate) fn decode(content: &Content, account: &Arc<AccountRecord>) -> Option<Self> {
+        Some(match content.kind {
+            Kind::Event => Self::Event(StoredEvent(content.clone())),
+            Kind::Verdict => {
+                let record = serde_json::from_str(&content.data).ok()?;
+                Self::Verdict(Entry::new(Arc::new(record), account))
+            }
+            Kind::Gap => Self::Gap(serde_json::from_str(&content.data).ok()?),
+        })
     }
 }
 

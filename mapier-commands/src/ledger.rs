@@ -4,6 +4,7 @@
 pub(crate) mod accounts;
 pub(crate) mod claims;
 pub(crate) mod columns;
+pub(crate) mod event_log;
 pub(crate) mod intake;
 pub(crate) mod items;
 pub(crate) mod listeners;
@@ -14,6 +15,7 @@ pub(crate) mod store;
 pub(crate) mod subscriptions;
 pub(crate) mod workers;
 
+mod backlog;
 mod enqueue;
 mod list;
 mod migrate;
@@ -26,6 +28,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::backlog::Backlog;
 pub use self::enqueue::Schedule;
 pub use self::list::{Cursor, Filter, Page};
 pub use self::migrate::Opened;
@@ -109,6 +112,11 @@ impl Ledger {
     /// Settlements are kept and written afterwards, however long it takes.
     pub fn set_patience(&self, patience: Duration) {
         self.database.set_patience(patience);
+    }
+
+    /// The error, if writes have been failing for longer than the patience. It does not wait.
+    pub fn trouble(&self) -> Option<LedgerError> {
+        self.database.trouble()
     }
 
     /// Proves that the ledger can be written, by writing to it.

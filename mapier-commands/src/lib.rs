@@ -31,20 +31,22 @@ mod client;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use client::{BatchOptions, Client, ClientBuilder, Delivery, Queue, Subscription};
+pub use client::{
+    BatchOptions, Client, ClientBuilder, Delivery, EventLog, LogEntry, LogPage, Queue, Subscription,
+};
 #[cfg(feature = "test-hooks")]
 #[doc(hidden)]
 pub use database::hooks;
 pub use entry::{Entry, Outcome};
 pub use error::{Error, LedgerError, LedgerErrorKind};
-pub use events::{Event, Events, StoredEvent};
+pub use events::{Activity, Event, Events, StoredEvent};
 pub use handle::Handle;
 pub use health::Health;
 pub use jiff::Timestamp;
 pub use key::{fresh_key, validate_key};
 pub use ledger::{
-    AccountStatus, Cancellation, Cursor, Filter, Ledger, LedgerStatus, ListenerStatus, Opened,
-    Page, Schedule,
+    AccountStatus, Backlog, Cancellation, Cursor, Filter, Ledger, LedgerStatus, ListenerStatus,
+    Opened, Page, Schedule,
 };
 pub use mapier_stream::{Account, ConfigError, Connector, Policy};
 pub use mapier_types::{

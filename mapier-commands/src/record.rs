@@ -48,6 +48,9 @@ pub(crate) struct Record {
     pub(crate) owner: Option<WorkerId>,
     /// Counts the key's verdicts.
     pub(crate) revision: u32,
+    /// Counts the row's writes. Storing it raises this.
+    #[serde(default)]
+    pub(crate) changes: u32,
     /// One more than the number of retries. A try that never reached Mapier is not kept.
     pub(crate) tries: u32,
     pub(crate) earlier: Vec<Try>,

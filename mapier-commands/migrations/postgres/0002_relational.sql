@@ -78,6 +78,7 @@ CREATE TABLE mapier_commands (
     closed_at         timestamptz,
 
     revision          bigint NOT NULL,  -- counts the key's verdicts
+    changes           bigint NOT NULL,  -- counts the row's writes, apart from claims
     tries             bigint NOT NULL,
     other_tries       text,             -- JSON; only a retry of a queued command has any
     frame             text,
@@ -189,13 +190,13 @@ CREATE TABLE mapier_pace (
 
 -- What a worker wants stored in a durable queue. A row outlives its worker.
 CREATE TABLE mapier_subscriptions (
-    account  bigint NOT NULL,
-    queue    text COLLATE "C" NOT NULL,
-    worker   bigint NOT NULL,
-    source   text NOT NULL,  -- verdicts, messages or events
-    names    text,           -- JSON: the events to store, if not all
-    order_by text,           -- a JSON Pointer
-    held_at  timestamptz NOT NULL,
+    account   bigint NOT NULL,
+    queue     text COLLATE "C" NOT NULL,
+    worker    bigint NOT NULL,
+    source    text NOT NULL,  -- verdicts, messages, events or activity
+    names     text,           -- JSON: the events to store, if not all
+    order_by  text,           -- a JSON Pointer
+    lapses_at timestamptz,  -- when storing ends, unless it is held again; null for never
     PRIMARY KEY (account, queue, worker)
 );
 
@@ -215,6 +216,7 @@ CREATE TABLE mapier_items (
     tries       bigint NOT NULL,
     worker      bigint,
     lease       bigint,
+    kind        text NOT NULL,  -- event, verdict or gap
     name        text NOT NULL,
     frame_id    text,
     data        bytea NOT NULL,
@@ -225,6 +227,31 @@ CREATE INDEX mapier_items_in_order ON mapier_items (account, queue, order_key, i
     WHERE state = 'pending' AND order_key IS NOT NULL;
 CREATE INDEX mapier_items_leased ON mapier_items (lease) WHERE lease IS NOT NULL;
 CREATE INDEX mapier_items_finished ON mapier_items (state, changed_at) WHERE state <> 'pending';
+CREATE INDEX mapier_items_to_log ON mapier_items (account, id) WHERE state = 'pending' AND queue = 'log';
+
+-- The counter of an account's event log. Whoever appends holds this row's lock until the commit, so
+-- the numbers have no holes and are in the order of commits.
+CREATE TABLE mapier_event_logs (
+    account     bigint PRIMARY KEY,
+    log         bigint NOT NULL,  -- random, to tell this log's ids from another's
+    last_number bigint NOT NULL,
+    held_at     timestamptz NOT NULL,  -- when a gateway last renewed it
+    lapses_at   timestamptz NOT NULL
+);
+
+CREATE TABLE mapier_events (
+    account    bigint NOT NULL,
+    number     bigint NOT NULL,
+    item       bigint NOT NULL,  -- the row of mapier_items that it came from
+    stored_at  timestamptz NOT NULL,
+    expires_at timestamptz NOT NULL,
+    kind       text NOT NULL,
+    name       text NOT NULL,
+    frame_id   text,
+    data       bytea NOT NULL,
+    PRIMARY KEY (account, number)
+);
+CREATE INDEX mapier_events_by_expiry ON mapier_events (expires_at);
 
 -- Applications insert here. A worker moves each row to mapier_commands, or says in `problem` why it
 -- cannot. Only `key` is constrained, so that a bad message never fails the application's transaction.

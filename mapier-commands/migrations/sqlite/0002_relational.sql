@@ -69,6 +69,7 @@ CREATE TABLE mapier_commands (
     closed_at         integer,
 
     revision          integer NOT NULL,  -- counts the key's verdicts
+    changes           integer NOT NULL,  -- counts the row's writes, apart from claims
     tries             integer NOT NULL,
     other_tries       text,  -- JSON; only a retry of a queued command has any
     frame             text,
@@ -180,13 +181,13 @@ CREATE TABLE mapier_pace (
 
 -- What a worker wants stored in a durable queue. A row outlives its worker.
 CREATE TABLE mapier_subscriptions (
-    account  integer NOT NULL,
-    queue    text NOT NULL,
-    worker   integer NOT NULL,
-    source   text NOT NULL,  -- verdicts, messages or events
-    names    text,  -- JSON: the events to store, if not all
-    order_by text,  -- a JSON Pointer
-    held_at  integer NOT NULL,
+    account   integer NOT NULL,
+    queue     text NOT NULL,
+    worker    integer NOT NULL,
+    source    text NOT NULL,  -- verdicts, messages, events or activity
+    names     text,  -- JSON: the events to store, if not all
+    order_by  text,  -- a JSON Pointer
+    lapses_at integer,  -- when storing ends, unless it is held again; null for never
     PRIMARY KEY (account, queue, worker)
 );
 
@@ -206,6 +207,7 @@ CREATE TABLE mapier_items (
     tries       integer NOT NULL,
     worker      integer,
     lease       integer,
+    kind        text NOT NULL,  -- event, verdict or gap
     name        text NOT NULL,
     frame_id    text,
     data        blob NOT NULL,
@@ -216,6 +218,31 @@ CREATE INDEX mapier_items_in_order ON mapier_items (account, queue, order_key)
     WHERE state = 'pending' AND order_key IS NOT NULL;
 CREATE INDEX mapier_items_leased ON mapier_items (lease) WHERE lease IS NOT NULL;
 CREATE INDEX mapier_items_finished ON mapier_items (state, changed_at) WHERE state <> 'pending';
+CREATE INDEX mapier_items_to_log ON mapier_items (account, id) WHERE state = 'pending' AND queue = 'log';
+
+-- The counter of an account's event log. Whoever appends holds this row's lock until the commit, so
+-- the numbers have no holes and are in the order of commits.
+CREATE TABLE mapier_event_logs (
+    account     integer PRIMARY KEY,
+    log         integer NOT NULL,  -- random, to tell this log's ids from another's
+    last_number integer NOT NULL,
+    held_at     integer NOT NULL,  -- when a gateway last renewed it
+    lapses_at   integer NOT NULL
+);
+
+CREATE TABLE mapier_events (
+    account    integer NOT NULL,
+    number     integer NOT NULL,
+    item       integer NOT NULL,  -- the row of mapier_items that it came from
+    stored_at  integer NOT NULL,
+    expires_at integer NOT NULL,
+    kind       text NOT NULL,
+    name       text NOT NULL,
+    frame_id   text,
+    data       blob NOT NULL,
+    PRIMARY KEY (account, number)
+);
+CREATE INDEX mapier_events_by_expiry ON mapier_events (expires_at);
 
 -- Applications insert here. A worker moves each row to mapier_commands, or says in `problem` why it
 -- cannot. Only `key` is constrained, so that a bad message never fails the application's transaction.

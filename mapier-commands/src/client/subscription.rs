@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::entry::AccountRecord;
 use crate::ledger::items::Content;
 use crate::ledger::subscriptions::{Source, Topic};
-use crate::{Entry, Error, InboundMessage, StoredEvent};
+use crate::{Activity, Entry, Error, InboundMessage, StoredEvent};
 
 /// What a durable [`Queue`](crate::Queue) holds, and on what terms it lends.
 ///
@@ -81,6 +81,38 @@ impl Subscription<StoredEvent> {
     /// Stores only the events with these names.
     pub fn only(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.topic.source = Source::Events(Some(names.into_iter().map(Into::into).collect()));
+        self
+    }
+}
+
+impl Subscription<Activity> {
+    /// Every event of the stream, every verdict and every gap, in a queue with this name. A gap that
+    /// several workers see is stored once.
+    pub fn activity(name: &str) -> Self {
+        let queue = format!("activity-{}", crate::key::digest(&[name]));
+        Self::new(Topic::new(&queue, Source::Activity), Activity::decode)
+    }
+
+    /// The queue from which the [`EventLog`](crate::EventLog) is written. Give it to
+    /// [`ClientBuilder::subscribe`](crate::ClientBuilder::subscribe), so that the log starts with
+    /// the client's first frame.
+    pub fn event_log(retain: Duration) -> Self {
+        let mut subscription = Self::activity("").lapse_after(retain);
+        subscription.topic.queue = crate::ledger::event_log::QUEUE.into();
+        subscription
+    }
+
+    /// Keeps in order the events that have one value at this JSON Pointer, as the inbox can. A
+    /// verdict's value is the id of its conversation.
+    pub fn order_by(mut self, pointer: &str) -> Self {
+        self.topic.order_by = Some(pointer.to_owned());
+        self
+    }
+
+    /// How long items are still stored after the last subscriber has stopped; 24 hours by default.
+    /// If that one was killed, it is up to a minute longer.
+    pub fn lapse_after(mut self, grace: Duration) -> Self {
+        self.topic.grace = grace;
         self
     }
 }

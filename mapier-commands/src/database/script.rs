@@ -12,7 +12,7 @@ use crate::stamp::Stamp;
 /// the other's, at least one finds it.
 ///
 /// To rule out most deadlocks, scripts write their tables in one order: workers, listeners,
-/// coverage, pace, subscriptions, commands, items, settlements.
+/// coverage, pace, subscriptions, commands, event logs, items, events, settlements.
 #[derive(Default)]
 pub(crate) struct Script {
     writes: Vec<Arc<Statement>>,

@@ -17,7 +17,7 @@ macro_rules! record_columns {
          c.recorded_at, c.due_at, c.send_by, c.generation, c.first_attempt_at, c.last_attempt_at,
          c.attempt, c.in_doubt, c.command_id, c.adopted, c.queued_at, c.frame, c.frame_received_at,
          c.earlier_frames, c.may_have_happened, c.verdict, c.advice, c.closed_at, c.reason_json,
-         c.other_tries, c.body, c.owner, c.revision, c.tries"
+         c.other_tries, c.body, c.owner, c.revision, c.changes, c.tries"
     };
 }
 pub(super) use record_columns;
@@ -86,7 +86,7 @@ pub(super) fn request(record: &Record) -> [(&'static str, Value); 9] {
 }
 
 /// The columns that say how far it has come.
-pub(super) fn progress(record: &Record) -> [(&'static str, Value); 26] {
+pub(super) fn progress(record: &Record) -> [(&'static str, Value); 27] {
     let answer = record.answer();
     let (queued, closed, frames) = (
         answer.queued.as_ref(),
@@ -124,6 +124,7 @@ pub(super) fn progress(record: &Record) -> [(&'static str, Value); 26] {
         reason_json: answer.reason().map(json),
         closed_at: closed.map(|closed| closed.at),
         revision: record.revision,
+        changes: record.changes,
         tries: record.tries,
         other_tries: (!others.is_empty()).then(|| json(&others)),
     }
@@ -164,6 +165,7 @@ pub(super) fn decode(row: &mut Row) -> Result<Record, LedgerError> {
         body: row.take("body")?,
         owner: row.take("owner")?,
         revision: row.take("revision")?,
+        changes: row.take("changes")?,
         tries: row.take("tries")?,
         earlier,
         latest,

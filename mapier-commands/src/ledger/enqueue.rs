@@ -87,6 +87,15 @@ impl Ledger {
         schedule: &Schedule,
     ) -> Result<Vec<Result<Entry, Error>>, LedgerError> {
         let account = accounts::enter(&self.database, account).await?;
+        self.enqueue_in(&account, rows, schedule).await
+    }
+
+    pub(crate) async fn enqueue_in(
+        &self,
+        account: &Arc<AccountRecord>,
+        rows: &[(String, Command)],
+        schedule: &Schedule,
+    ) -> Result<Vec<Result<Entry, Error>>, LedgerError> {
         let terms = Terms {
             origin: Origin::Outbox,
             batch: schedule.batch.as_deref().map(Into::into),
@@ -94,11 +103,11 @@ impl Ledger {
             send_by: schedule.send_by.map(Into::into),
         };
         let offers = self.offers(rows, &terms);
-        let outcomes = update(&self.database, &account, keys(rows), |index, found| {
+        let outcomes = update(&self.database, account, keys(rows), |index, found| {
             found.accept(offers[index].as_ref().map_err(Clone::clone)?)
         });
         let stored =
-            |outcome| entry(outcome, &account)?.ok_or_else(|| LedgerError::stopped().into());
+            |outcome| entry(outcome, account)?.ok_or_else(|| LedgerError::stopped().into());
         Ok(outcomes.await?.into_iter().map(stored).collect())
     }
 

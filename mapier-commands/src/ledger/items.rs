@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::columns::json;
-use crate::LedgerError;
 use crate::database::{Output, Row, Script, Statement, fields};
 use crate::key::{digest, unique_number};
 use crate::record::{AccountId, Record, WorkerId};
 use crate::stamp::{CLOCK_SLACK, Stamp};
+use crate::{Gap, LedgerError};
 
 /// How long a finished item is known again, so that a slower worker's copy is not stored anew.
 const REMEMBERED: Duration = Duration::from_secs(3600);
@@ -19,17 +19,50 @@ const LEASE_BYTES: usize = 16 << 20;
 
 const INSERT: &str = "
     INSERT INTO mapier_items (account, queue, fingerprint, occurrence, event_id, order_key, state,
-        stored_at, changed_at, due_at, tries, name, frame_id, data)
+        stored_at, changed_at, due_at, tries, kind, name, frame_id, data)
     SELECT :account, :queue, :fingerprint, :occurrence, :event_id, :order_key, :state, :stored_at,
-        :changed_at, :due_at, :tries, :name, :frame_id, :data
+        :changed_at, :due_at, :tries, :kind, :name, :frame_id, :data
     {FROM input} WHERE true ON CONFLICT DO NOTHING";
 
-/// An event as it came, or a record's JSON under its key.
+/// An event as it came, a record's JSON under its key, or a gap's JSON.
 #[derive(Clone, Default)]
 pub(crate) struct Content {
+    pub(crate) kind: Kind,
     pub(crate) name: Arc<str>,
     pub(crate) frame_id: Option<Arc<str>>,
     pub(crate) data: Arc<str>,
+}
+
+/// Apart from the name, since Mapier may give an event any name.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Kind {
+    #[default]
+    Event,
+    Verdict,
+    Gap,
+}
+
+impl Content {
+    pub(crate) fn of_gap(gap: Gap) -> Self {
+        Self {
+            kind: Kind::Gap,
+            data: json(&gap).into(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn decode(row: &mut Row) -> Result<Self, LedgerError> {
+        Ok(Self {
+            kind: match &*row.take::<Arc<str>>("kind")? {
+                "verdict" => Kind::Verdict,
+                "gap" => Kind::Gap,
+                _ => Kind::Event,
+            },
+            name: row.take("name")?,
+            frame_id: row.take("frame_id")?,
+            data: String::from_utf8_lossy(&row.take::<Arc<[u8]>>("data")?).into(),
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,7 +117,17 @@ pub(crate) fn event_id(parts: &[&str]) -> Arc<str> {
     format!("evt_{}", digest(parts)).into()
 }
 
-fn bytes(text: &Arc<str>) -> Arc<[u8]> {
+/// Workers that see one gap may differ on when it ended, but not on when it began.
+pub(crate) fn gap_fingerprint(from: Stamp) -> Arc<str> {
+    event_id(&["\ngap", &from.0.to_string()])
+}
+
+/// Items with the same value keep their order.
+pub(crate) fn order_key(value: &serde_json::Value) -> Arc<str> {
+    digest(&[&value.to_string()]).into()
+}
+
+pub(super) fn bytes(text: &Arc<str>) -> Arc<[u8]> {
     Arc::clone(text).into()
 }
 
@@ -105,6 +148,11 @@ pub(crate) fn insert(items: &[NewItem], now: Stamp) -> Statement {
             stored_at: item.stored_at,
             due_at: item.due_at,
             tries: item.tries,
+            kind: match item.content.kind {
+                Kind::Event => "event",
+                Kind::Verdict => "verdict",
+                Kind::Gap => "gap",
+            },
             name: item.content.name,
             frame_id: item.content.frame_id,
             data: bytes(&item.content.data),
@@ -114,20 +162,24 @@ pub(crate) fn insert(items: &[NewItem], now: Stamp) -> Statement {
 
 pub(crate) fn verdict_content(record: &Record) -> Content {
     Content {
+        kind: Kind::Verdict,
         name: Arc::clone(&record.key),
         frame_id: None,
         data: json(record).into(),
     }
 }
 
-/// Puts each verdict in the account's feed, if the row's own write has taken effect.
+/// Puts each verdict in the account's queues that take verdicts, if the row's own write has taken effect.
 pub(super) fn insert_verdicts<'a>(records: impl Iterator<Item = &'a Record>) -> Statement {
     Statement::new(
         "INSERT INTO mapier_items (account, queue, fingerprint, occurrence, event_id, state, stored_at,
-            changed_at, due_at, tries, name, data)
-         SELECT :account, feed.queue, :event_id, 0, :event_id, 'pending', :at, :at, :at, 0, :key, :data
-         FROM {input,} (SELECT DISTINCT account, queue FROM mapier_subscriptions WHERE source = 'verdicts') feed
-         WHERE feed.account = :account AND :version = (
+            changed_at, due_at, tries, kind, name, data, order_key)
+         SELECT :account, feed.queue, :event_id, 0, :event_id, 'pending', :at, :at, :at, 0, 'verdict',
+            :key, :data, CASE WHEN feed.order_by IS NOT NULL THEN :order_key END
+         FROM {input,} (
+            SELECT account, queue, max(order_by) AS order_by, max(lapses_at) AS lapses_at
+            FROM mapier_subscriptions WHERE source IN ('verdicts', 'activity') GROUP BY account, queue) feed
+         WHERE feed.account = :account AND (feed.lapses_at IS NULL OR feed.lapses_at > :at) AND :version = (
              SELECT version FROM mapier_commands WHERE key = :key AND account = :account)
          ON CONFLICT DO NOTHING",
         [],
@@ -137,6 +189,7 @@ pub(super) fn insert_verdicts<'a>(records: impl Iterator<Item = &'a Record>) -> 
         fields! {
             account: record.account,
             key: record.key,
+            order_key: (record.request.conversation.as_deref()).map(|id| order_key(&id.into())),
             version: record.version,
             event_id: event_id(&["verdict", &record.key, &revision, &version]),
             at: record.all_tries().filter_map(|one| Some(one.closed.as_ref()?.at)).max(),
@@ -206,7 +259,8 @@ impl Lease {
             },
         ));
         let taken = script.read(Statement::new(
-            "SELECT id, event_id, stored_at, tries, state, name, frame_id, data FROM mapier_items WHERE lease = :lease",
+            "SELECT id, event_id, stored_at, tries, state, kind, name, frame_id, data
+             FROM mapier_items WHERE lease = :lease",
             fields! { lease: lease },
         ));
         (lease, taken)
@@ -222,11 +276,7 @@ pub(crate) fn decode(rows: Vec<Row>) -> Result<Vec<Item>, LedgerError> {
             stored_at: row.take("stored_at")?,
             tries: row.take("tries")?,
             is_parked: &*row.take::<Arc<str>>("state")? == "parked",
-            content: Content {
-                name: row.take("name")?,
-                frame_id: row.take("frame_id")?,
-                data: String::from_utf8_lossy(&row.take::<Arc<[u8]>>("data")?).into(),
-            },
+            content: Content::decode(&mut row)?,
         })
     };
     let mut items = rows
@@ -274,7 +324,7 @@ pub(crate) fn decide(
 
 pub(crate) fn select_parked(queue: &QueueName, limit: usize) -> Statement {
     Statement::new(
-        "SELECT id, event_id, stored_at, tries, state, name, frame_id, data FROM mapier_items
+        "SELECT id, event_id, stored_at, tries, state, kind, name, frame_id, data FROM mapier_items
          WHERE state <> 'pending' AND state = 'parked' AND account = :account AND queue = :queue
          ORDER BY changed_at LIMIT :limit",
         fields! { account: queue.account, queue: queue.queue, limit: limit },

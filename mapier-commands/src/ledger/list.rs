@@ -1,7 +1,7 @@
 //! Finding and listing the entries of all accounts.
 
 use std::collections::HashMap;
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -46,6 +46,23 @@ pub struct Cursor {
     id: i64,
 }
 
+impl Cursor {
+    /// Reads what [`Display`](fmt::Display) writes.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (recorded_at, id) = text.split_once('_')?;
+        Some(Self {
+            recorded_at: Stamp(recorded_at.parse().ok()?),
+            id: id.parse().ok()?,
+        })
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}_{}", self.recorded_at.0, self.id)
+    }
+}
+
 impl Ledger {
     /// Up to `limit` entries of all accounts, from the start or after an earlier page.
     ///
@@ -65,6 +82,16 @@ impl Ledger {
         after: Option<Cursor>,
         limit: usize,
     ) -> Result<Page, LedgerError> {
+        self.list_in(None, filter, after, limit).await
+    }
+
+    pub(crate) async fn list_in(
+        &self,
+        account: Option<AccountId>,
+        filter: &Filter,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Page, LedgerError> {
         let start = Cursor {
             recorded_at: filter.since.map(Into::into).unwrap_or_default(),
             id: 0,
@@ -80,7 +107,7 @@ impl Ledger {
         let mut script = Script::default();
         let outputs: Vec<_> = conditions
             .into_iter()
-            .map(|it| script.read(select(filter, it, after, limit)))
+            .map(|it| script.read(select(account, filter, it, after, limit)))
             .collect();
         let accounts = script.read(accounts::select_all());
         let mut results = self.database.run(&script).await?;
@@ -186,7 +213,13 @@ enum VerdictCondition {
     Is(Option<Verdict>),
 }
 
-fn select(filter: &Filter, verdict: VerdictCondition, after: Cursor, limit: usize) -> Statement {
+fn select(
+    account: Option<AccountId>,
+    filter: &Filter,
+    verdict: VerdictCondition,
+    after: Cursor,
+    limit: usize,
+) -> Statement {
     let mut sql = concat!(
         "SELECT ",
         loaded_columns!(),
@@ -198,6 +231,9 @@ fn select(filter: &Filter, verdict: VerdictCondition, after: Cursor, limit: usiz
     // The narrowest condition picks the index. `|| ''` keeps a planner from choosing another.
     let (by_conversation, unindexed) = (filter.conversation.is_some(), " || ''");
     let by_verdict = is_rare && !by_conversation;
+    if account.is_some() {
+        sql.push_str(" AND c.account + 0 = :account");
+    }
     if by_conversation {
         sql.push_str(" AND c.conversation = :conversation");
     }
@@ -238,6 +274,7 @@ fn select(filter: &Filter, verdict: VerdictCondition, after: Cursor, limit: usiz
     Statement::new(
         sql,
         fields! {
+            account: account,
             after: after.recorded_at,
             id: after.id,
             conversation: filter.conversation.as_deref().map(indexable),

@@ -19,7 +19,7 @@ macro_rules! loaded_columns {
             $crate::ledger::columns::record_columns!(),
             ", (SELECT seen_at FROM mapier_workers WHERE id = c.owner) AS owner_seen_at,
              EXISTS (SELECT 1 FROM mapier_subscriptions feed
-                     WHERE feed.account = c.account AND feed.source = 'verdicts') AS has_feed"
+                     WHERE feed.account = c.account AND feed.source IN ('verdicts', 'activity')) AS has_feed"
         )
     };
 }
@@ -128,6 +128,19 @@ pub(super) fn select_keys(keys: &[Key]) -> Statement {
         " FROM {input,} mapier_commands c WHERE c.key = :key"
     );
     Statement::new(sql, []).for_each(keys.iter().map(|key| fields! { key: *key }))
+}
+
+/// Of these keys, the rows that have had more changes than the given count.
+pub(crate) fn select_newer(account: AccountId, known: &[(String, u32)]) -> Statement {
+    let sql = concat!(
+        "SELECT ",
+        loaded_columns!(),
+        " FROM {input,} mapier_commands c
+         WHERE c.key = :key AND c.account = :account AND c.changes > :changes"
+    );
+    let known = known.iter();
+    Statement::new(sql, fields! { account: account })
+        .for_each(known.map(|(key, changes)| fields! { key: *key, changes: *changes }))
 }
 
 /// Of these rows, those that have changed, and those whose owner, if it is not `me`, has been silent

@@ -47,6 +47,18 @@ impl Ledger {
         Ok(counts)
     }
 
+    /// Cancels this one entry, as [`cancel`](Self::cancel) does, and returns it as it ends up.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be written.
+    pub async fn cancel_entry(&self, entry: &Entry) -> Result<Entry, Error> {
+        let cancel = |mut record: Record, found: &Found<'_>| {
+            record.cancel(found.now);
+            Ok(record)
+        };
+        self.change_one(entry, cancel).await
+    }
+
     /// Cancels every open command of the batch with this name, as [`cancel`](Self::cancel) does.
     ///
     /// # Errors

@@ -17,12 +17,12 @@ const INSERT: &str = "
         body, owner, claim_group, order_group, stage, verdict, generation, first_attempt_at,
         last_attempt_at, attempt, in_doubt, command_id, adopted, queued_at, status, error_code, frame,
         frame_received_at, earlier_frames, may_have_happened, advice, reason, reason_json, closed_at,
-        revision, tries, other_tries)
+        revision, changes, tries, other_tries)
     SELECT :account, :key, :version, :type, :digest, :conversation, :origin, :batch, :recorded_at,
         :due_at, :send_by, :body, :owner, :claim_group, :order_group, :stage, :verdict, :generation,
         :first_attempt_at, :last_attempt_at, :attempt, :in_doubt, :command_id, :adopted, :queued_at,
         :status, :error_code, :frame, :frame_received_at, :earlier_frames, :may_have_happened, :advice,
-        :reason, :reason_json, :closed_at, :revision, :tries, :other_tries
+        :reason, :reason_json, :closed_at, :revision, :changes, :tries, :other_tries
     {FROM input}
     WHERE CASE WHEN :was_read THEN true ELSE
         (SELECT id FROM mapier_commands WHERE key = :key LIMIT 1) IS NULL
@@ -41,11 +41,12 @@ const UPDATE_PROGRESS: &str = "
         error_code = :error_code, frame = :frame, frame_received_at = :frame_received_at,
         earlier_frames = :earlier_frames, may_have_happened = :may_have_happened, advice = :advice,
         reason = :reason, reason_json = :reason_json, closed_at = :closed_at, revision = :revision,
-        tries = :tries, other_tries = :other_tries, body = CASE WHEN :keeps_body THEN c.body END
+        changes = :changes, tries = :tries, other_tries = :other_tries,
+        body = CASE WHEN :keeps_body THEN c.body END
     {FROM input}
     WHERE c.id = :id AND c.version = :old_version
       AND NOT (:skips_feed AND EXISTS (
-          SELECT 1 FROM mapier_subscriptions WHERE account = c.account AND source = 'verdicts'))
+          SELECT 1 FROM mapier_subscriptions WHERE account = c.account AND source IN ('verdicts', 'activity')))
       AND NOT (:needs_turn AND EXISTS (
           SELECT 1 FROM mapier_commands earlier
           WHERE earlier.order_group = c.order_group AND (earlier.due_at, earlier.id) < (c.due_at, c.id)
@@ -143,6 +144,8 @@ impl Store {
         let version = key::unique_number();
         for write in &mut writes {
             write.after.version = version;
+            write.after.changes =
+                (write.before.as_ref()).map_or(1, |it| it.changes.saturating_add(1));
         }
         let new_rows = writes
             .iter()

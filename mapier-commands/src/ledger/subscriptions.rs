@@ -4,14 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::columns::{from_json, json};
+use super::items::{Content, Kind};
 use crate::LedgerError;
 use crate::database::{Row, Script, Statement, fields};
 use crate::key::digest;
 use crate::record::{AccountId, WorkerId};
 use crate::stamp::Stamp;
 
-/// How long events are still stored for a subscriber that is away. The feed of verdicts does not lapse.
+/// How long events are still stored, by default, for a subscriber that is away.
 const GRACE: Duration = Duration::from_secs(24 * 3600);
+/// A running worker renews its subscriptions well within this time.
+const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
 
 /// A queue, and what goes into it.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +23,8 @@ pub(crate) struct Topic {
     pub(crate) source: Source,
     /// A JSON Pointer. Of the items with one value there, only the oldest is offered.
     pub(crate) order_by: Option<String>,
+    /// How long it outlives its holder. The feed of verdicts does not lapse.
+    pub(crate) grace: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +34,8 @@ pub(crate) enum Source {
     Messages,
     /// The events with these names, or all.
     Events(Option<Vec<String>>),
+    /// Every event, verdict and gap.
+    Activity,
 }
 
 impl Topic {
@@ -37,6 +44,7 @@ impl Topic {
             queue: digest(&[name])[..12].into(),
             source,
             order_by: None,
+            grace: GRACE,
         }
     }
 
@@ -44,8 +52,11 @@ impl Topic {
         Self::new("verdicts", Source::Verdicts)
     }
 
-    pub(crate) fn takes_event(&self, name: &str) -> bool {
+    pub(crate) fn takes(&self, content: &Content) -> bool {
+        let name = &*content.name;
         match &self.source {
+            Source::Activity => true,
+            _ if content.kind != Kind::Event => false,
             Source::Verdicts => false,
             Source::Messages => name == "message",
             Source::Events(names) => names
@@ -63,10 +74,21 @@ pub(crate) fn hold(
     topics: &[Topic],
     now: Stamp,
 ) {
+    hold_until(script, account, worker, topics, now + RENEWAL_MARGIN);
+}
+
+/// The same as [`hold`], where the grace starts at `until`.
+pub(crate) fn hold_until(
+    script: &mut Script,
+    account: AccountId,
+    worker: WorkerId,
+    topics: &[Topic],
+    until: Stamp,
+) {
     script.write(insert(
         account,
         worker,
-        topics.iter().map(|topic| (topic, now)),
+        topics.iter().map(|topic| (topic, until)),
     ));
     script.write(delete_unheld(account, worker, topics, false));
 }
@@ -77,10 +99,10 @@ pub(super) fn insert<'a>(
     topics: impl Iterator<Item = (&'a Topic, Stamp)>,
 ) -> Statement {
     Statement::new(
-        "INSERT INTO mapier_subscriptions (account, queue, worker, source, names, order_by, held_at)
-         SELECT :account, :queue, :worker, :source, :names, :order_by, :held_at {FROM input} WHERE true
+        "INSERT INTO mapier_subscriptions (account, queue, worker, source, names, order_by, lapses_at)
+         SELECT :account, :queue, :worker, :source, :names, :order_by, :lapses_at {FROM input} WHERE true
          ON CONFLICT (account, queue, worker) DO UPDATE SET source = excluded.source,
-            names = excluded.names, order_by = excluded.order_by, held_at = excluded.held_at",
+            names = excluded.names, order_by = excluded.order_by, lapses_at = excluded.lapses_at",
         fields! { account: account, worker: worker },
     )
     .for_each(topics.map(|(topic, held_at)| {
@@ -88,8 +110,10 @@ pub(super) fn insert<'a>(
             Source::Verdicts => ("verdicts", None),
             Source::Messages => ("messages", None),
             Source::Events(names) => ("events", names.as_ref().map(json)),
+            Source::Activity => ("activity", None),
         };
-        fields! { queue: topic.queue, source: source, names: names, order_by: topic.order_by, held_at: held_at }
+        let lapses_at = (topic.source != Source::Verdicts).then_some(held_at + topic.grace);
+        fields! { queue: topic.queue, source: source, names: names, order_by: topic.order_by, lapses_at: lapses_at }
     }))
 }
 
@@ -110,7 +134,7 @@ pub(crate) fn delete_unheld(
 
 pub(crate) fn select(account: AccountId) -> Statement {
     Statement::new(
-        "SELECT queue, source, names, order_by, max(held_at) AS held_at FROM mapier_subscriptions
+        "SELECT queue, source, names, order_by, max(lapses_at) AS lapses_at FROM mapier_subscriptions
          WHERE account = :account GROUP BY queue, source, names, order_by",
         fields! { account: account },
     )
@@ -123,14 +147,16 @@ pub(crate) fn decode(rows: Vec<Row>, now: Stamp) -> Vec<Topic> {
         let source = match &*row.take::<Arc<str>>("source")? {
             "verdicts" => Source::Verdicts,
             "messages" => Source::Messages,
+            "activity" => Source::Activity,
             _ => Source::Events(from_json(&mut row, "names")?),
         };
-        let is_wanted = source == Source::Verdicts || row.take::<Stamp>("held_at")? + GRACE > now;
+        let is_wanted = (row.take::<Option<Stamp>>("lapses_at")?).is_none_or(|at| at > now);
         let order_by = row.take("order_by")?;
         Ok(is_wanted.then_some(Topic {
             queue,
             source,
             order_by,
+            grace: GRACE,
         }))
     };
     let mut topics: Vec<_> = rows

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Link, Now};
+use crate::coverage::Hole;
 use crate::database::{Output, Results, Script};
-use crate::key::{digest, indexable};
+use crate::key::indexable;
 use crate::ledger::items::{self, Content, NewItem, State};
 use crate::ledger::settlements::HeardFrame;
 use crate::ledger::subscriptions::{self, Source, Topic};
@@ -91,7 +92,7 @@ impl Inbound {
 
     /// Whether a round is needed at once. Events that no queue seems to take can wait for the next.
     pub(super) fn is_urgent(&self) -> bool {
-        let is_taken = |heard: &Heard| is_taken(&self.topics, &heard.content.name);
+        let is_taken = |heard: &Heard| is_taken(&self.topics, &heard.content);
         !self.items.is_empty()
             || self.heard.len() >= EVENTS_PER_ROUND
             || !self.has_room()
@@ -113,7 +114,7 @@ impl Inbound {
     ) -> Option<HeardFrame> {
         let subscribers = link.subscribers();
         let (is_taken, is_watched) = (
-            is_taken(&self.topics, &content.name),
+            is_taken(&self.topics, &content),
             subscribers.everything.has_subscribers(),
         );
         let needs_decoding = is_taken || is_watched || &*content.name == "command";
@@ -158,6 +159,27 @@ impl Inbound {
         settlement
     }
 
+    pub(super) fn takes_gaps(&self) -> bool {
+        self.topics.iter().any(|it| it.source == Source::Activity)
+    }
+
+    /// A gap goes the way of an event, so it too is stored once.
+    pub(super) fn handle_gap(&mut self, now: Now, hole: Hole) {
+        let content = Content::of_gap(hole.into());
+        self.backlog += content.data.len() + FRAME_OVERHEAD;
+        self.heard.push_back(Heard {
+            content,
+            at: now.stamp,
+            listening_since: now.stamp,
+            identity: Some(Identity {
+                fingerprint: items::gap_fingerprint(hole.from),
+                is_unique: true,
+                is_readable: false,
+            }),
+            live: None,
+        });
+    }
+
     pub(super) fn write(&mut self, script: &mut Script, now: Now, reads_topics: bool) -> Lookup {
         script.write(items::insert(&self.items, now.stamp));
         let events = self.heard.len().min(EVENTS_PER_ROUND);
@@ -165,7 +187,7 @@ impl Inbound {
         for heard in self
             .heard
             .range_mut(..events)
-            .filter(|it| is_taken(&self.topics, &it.content.name))
+            .filter(|it| is_taken(&self.topics, &it.content))
         {
             let identity = heard
                 .identity
@@ -202,7 +224,7 @@ impl Inbound {
             self.topics = subscriptions::decode(results.take(lookup.topics), results.now);
         }
         let is_unexamined =
-            |it: &Heard| it.identity.is_none() && is_taken(&self.topics, &it.content.name);
+            |it: &Heard| it.identity.is_none() && is_taken(&self.topics, &it.content);
         if self.heard.range(..lookup.events).any(is_unexamined) {
             // A subscription is new, so the next round looks these up again.
             return;
@@ -253,8 +275,8 @@ impl Inbound {
     }
 }
 
-fn is_taken(topics: &[Topic], name: &str) -> bool {
-    topics.iter().any(|topic| topic.takes_event(name))
+fn is_taken(topics: &[Topic], content: &Content) -> bool {
+    topics.iter().any(|topic| topic.takes(content))
 }
 
 /// How a fingerprint is made is part of the ledger's format: it is the `webhook-id` too.
@@ -263,6 +285,7 @@ fn identify(content: &Content) -> Identity {
         name,
         frame_id,
         data,
+        ..
     } = content;
     let frame = Frame::decode(name, data).ok();
     let own = match &frame {
@@ -290,7 +313,7 @@ fn new_items(
 ) -> Vec<NewItem> {
     let mut takers: Vec<_> = (topics.iter())
         .filter(|topic| {
-            topic.takes_event(&heard.content.name)
+            topic.takes(&heard.content)
                 && (identity.is_readable || topic.source != Source::Messages)
         })
         .collect();
@@ -308,7 +331,7 @@ fn new_items(
     let order_key = |pointer: &String| {
         let event: serde_json::Value = serde_json::from_str(&heard.content.data).ok()?;
         let value = event.pointer(pointer).filter(|value| !value.is_null())?;
-        Some(digest(&[&value.to_string()]).into())
+        Some(items::order_key(value))
     };
     let item = |topic: &Topic| NewItem {
         account,

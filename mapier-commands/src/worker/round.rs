@@ -137,7 +137,10 @@ impl Worker {
             return None;
         }
 
-        let wants_gaps = self.commands.len() > 0 || self.link.subscribers().has_any();
+        let wants_gaps = self.commands.len() > 0
+            || self.link.subscribers().has_any()
+            || self.presence.holds_place()
+            || self.inbound.takes_gaps();
         let duties = Duties {
             demand,
             pace,
@@ -182,6 +185,7 @@ impl Worker {
         }
         for hole in self.presence.finish(&round.presence, &mut results, now) {
             self.commands.handle_gap(now, hole);
+            self.inbound.handle_gap(now, hole);
             let subscribers = self.link.subscribers();
             subscribers.lanes.send(Event::Gap(hole.into()));
             if self.presence.was_before_own_lanes(hole) {

@@ -7,7 +7,7 @@ use mapier_stream::{Cause, ResponseError, ResponseEvent, ResponseStream, Respons
 
 use super::{Link, Settings, or_never};
 use crate::error::describe;
-use crate::ledger::items::Content;
+use crate::ledger::items::{Content, Kind};
 use crate::{Event, Gap, Reason};
 
 /// What the stream has to tell, with nothing borrowed from it.
@@ -125,6 +125,7 @@ impl Lanes {
 fn notice(event: ResponseEvent<'_>) -> Option<Notice> {
     Some(match event {
         ResponseEvent::Frame(frame) => Notice::Frame(Content {
+            kind: Kind::Event,
             name: frame.name().into(),
             frame_id: frame.id().map(Into::into),
             data: frame.data().into(),

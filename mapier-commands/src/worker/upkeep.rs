@@ -12,7 +12,7 @@ use crate::ledger::claims::{self, Claim};
 use crate::ledger::columns::ClaimGroup;
 use crate::ledger::load::Loaded;
 use crate::ledger::subscriptions::{self, Topic};
-use crate::ledger::{items, listeners, settlements, workers};
+use crate::ledger::{event_log, items, listeners, settlements, workers};
 use crate::listeners::LEASE;
 use crate::record::{AccountId, WorkerId};
 use crate::stamp::Stamp;
@@ -189,6 +189,7 @@ impl Upkeep {
         if is_sweep {
             script.write(listeners::delete_old_spans(self.account, true, now.stamp));
             forgotten = items::tidy(script, self.account, now.stamp);
+            event_log::erase_if_lapsed(script, now.stamp);
             settlements::evict(script, now.stamp);
             left_behind = script.read(settlements::select_left_behind(self.account));
         }
@@ -250,7 +251,7 @@ impl Upkeep {
 
     /// Frees what a worker that leaves still has.
     pub(super) fn write_farewell(&self, script: &mut Script, now: Now) {
-        subscriptions::hold(script, self.account, self.me, &self.topics, now.stamp);
+        subscriptions::hold_until(script, self.account, self.me, &self.topics, now.stamp);
         script.write(claims::release_own(self.me));
         script.write(items::release_abandoned(now.stamp));
         settlements::evict(script, now.stamp);

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use crate::coverage::Span;
 use crate::entry::AccountRecord;
 use crate::key::{indexable, unique_number};
-use crate::ledger::items::{self, Content, NewItem, State};
+use crate::ledger::items::{self, Content, Kind, NewItem, State};
 use crate::ledger::subscriptions::{Source, Topic};
 use crate::record::{AccountId, Closed, Frames, Origin, Queued, Record, Request, Try};
 use crate::stamp::Stamp;
@@ -257,6 +257,7 @@ impl OldItem {
             )
         } else {
             Content {
+                kind: Kind::Event,
                 name,
                 frame_id,
                 data,
