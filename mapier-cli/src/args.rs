@@ -49,7 +49,7 @@ pub(crate) enum Command {
     Demo,
     /// Send a message, another command or a batch, and wait for the verdict
     Send(send::Args),
-    /// Keep running, and send the outbox and detached batches
+    /// Run the HTTP gateway, and send the outbox and detached batches
     Serve(serve::Args),
     /// Print the account's events, and forward them as webhooks
     Listen(listen::Args),

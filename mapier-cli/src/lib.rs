@@ -10,6 +10,7 @@ mod duration;
 mod exit;
 mod ledger;
 mod listen;
+mod logging;
 mod metasys;
 mod output;
 mod request;
@@ -27,7 +28,6 @@ mod watch;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
 
 use args::{Cli, Command};
 use exit::Exit;
@@ -37,7 +37,11 @@ use stop::Stop;
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_logging(cli.verbose);
+    let format = match &cli.command {
+        Command::Serve(args) => args.log_format,
+        _ => logging::Format::Text,
+    };
+    logging::start(cli.verbose, format);
     let exit = run(cli).unwrap_or_else(|error| {
         note::error(format_args!("{error:#}{}", request::remedy(&error)));
         Exit::of_error(&error)
@@ -65,7 +69,7 @@ async fn dispatch(cli: Cli, output: &Output, stop: &Stop) -> anyhow::Result<Exit
     match cli.command {
         Command::Demo => stop.breaks(demo::run(output)).await,
         Command::Send(args) => send::run(args, ledger, output, stop).await,
-        Command::Serve(args) => serve::run(args, ledger, stop).await,
+        Command::Serve(args) => serve::run(args, ledger, output, stop).await,
         Command::Listen(args) => listen::run(args, ledger, output, stop).await,
         Command::Ledger(command) => ledger::run(command, ledger, output, stop).await,
         Command::Doctor(args) => stop.breaks(doctor::run(args, ledger, output)).await,
@@ -78,20 +82,4 @@ async fn dispatch(cli: Cli, output: &Output, stop: &Stop) -> anyhow::Result<Exit
             Ok(Exit::Done)
         }
     }
-}
-
-fn start_logging(verbose: bool) {
-    let default = if verbose {
-        "warn,mapier=debug,metasys=debug"
-    } else {
-        // The warnings that no event carries, such as that the ledger cannot be written.
-        "off,mapier=error,mapier_commands::database=warn,mapier_commands::ledger=warn,\
-         mapier_commands::worker::outbox=warn,mapier_stream::net=warn"
-    };
-    let filter = EnvFilter::try_from_env("MAPIER_LOG").unwrap_or_else(|_| default.into());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(anstream::stderr)
-        .log_internal_errors(false)
-        .init();
 }

@@ -1,48 +1,145 @@
-//! `mapier serve`: the long-running worker.
+//! `mapier serve`: the long-running worker, and the gateway on it.
 
-use mapier_commands::{AccountStatus, Client, Error, Event, Events};
+mod access;
 
-use crate::duration;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Context;
+use mapier_commands::{Account, AccountStatus, Client, Error, Event, Events, Ledger};
+use mapier_gateway::{Gateway, Origin, Settings};
+use mapier_sandbox::Sandbox;
+use tokio::net::TcpListener;
+
+use self::access::Access;
 use crate::exit::Exit;
-use crate::output::note;
+use crate::output::{Line, Object, Output, Text, note};
 use crate::request::Security;
 use crate::sending::Sending;
 use crate::settings::{self, LedgerPlace};
 use crate::stop::Stop;
+use crate::{duration, logging};
 
 const EXAMPLES: &str = "\
 Examples:
-  mapier serve
+  mapier serve --sandbox
   mapier serve --ledger postgres://app@db/app --rate 30/m
 
-It sends the rows of the table mapier_outbox and of detached batches, finishes what other processes
-left open, and keeps the response stream open for them.";
+It takes messages over HTTP, serves an event stream that replays, sends the rows of the table
+mapier_outbox and of detached batches, and finishes what other processes left open.
+
+Callers present MAPIER_SERVE_TOKEN as a bearer token. On a terminal, one is made up if it is unset.";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
+    /// The address to listen on; port 0 takes any that is free
+    #[arg(long, value_name = "ADDRESS", env = "MAPIER_SERVE_LISTEN", default_value = "127.0.0.1:8788", value_parser = access::parse_address)]
+    listen: SocketAddr,
+    /// Run against a stand-in for Mapier, with a ledger in memory; needs no account
+    #[arg(long)]
+    sandbox: bool,
+    /// How long the event log keeps each event
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = duration::parse)]
+    retain: Duration,
+    /// Let web pages of this origin call the gateway; they still need the token
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<Origin>,
+    /// How standard error is written
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: logging::Format,
     #[command(flatten)]
     sending: Sending,
     #[command(flatten)]
     security: Security,
 }
 
-pub(crate) async fn run(args: Args, place: &LedgerPlace, stop: &Stop) -> anyhow::Result<Exit> {
-    let account = settings::account(&args.security)?;
-    let Some(ledger) = stop.or(place.open()).await.transpose()? else {
+pub(crate) async fn run(
+    args: Args,
+    place: &LedgerPlace,
+    output: &Output,
+    stop: &Stop,
+) -> anyhow::Result<Exit> {
+    let sandbox = if args.sandbox {
+        Some(Sandbox::start().await?)
+    } else {
+        None
+    };
+    let account = match &sandbox {
+        Some(sandbox) => Account::new(&sandbox.url(), mapier_sandbox::API_KEY)?,
+        None => settings::account(&args.security)?,
+    };
+    let access = Access::from_env()?;
+    let listener = TcpListener::bind(args.listen).await.with_context(|| {
+        format!(
+            "cannot listen on {} (--listen takes another address)",
+            args.listen
+        )
+    })?;
+    let address = listener.local_addr()?;
+    let Some(ledger) = stop
+        .or(open_ledger(place, args.sandbox))
+        .await
+        .transpose()?
+    else {
         return Ok(Exit::Done);
     };
     let ready = format!(
         "Ready: sending through {}, from the ledger at {ledger}",
         account.base_url()
     );
-    let mut builder = Client::builder(account, ledger).serve_outbox(true);
+    let settings = Settings::new(access.token())
+        .retain(args.retain)
+        .allow_origins(args.allow_origin);
+    let mut builder = settings.prepare(Client::builder(account, ledger));
     let events = builder.lane_events();
     let work = async |client: &Client| {
-        let ((), ended) = tokio::join!(say_when_ready(client, &ready), report(events));
+        let gateway = Gateway::start(client.clone(), settings).await?;
+        let listening = Listening {
+            url: access::url(address),
+            sandbox_url: sandbox.as_ref().map(Sandbox::url),
+        };
+        output.emit(&listening).await;
+        output.flush().await;
+        access.announce(address);
+        let ((), (), ended) = tokio::join!(
+            gateway.serve(listener),
+            say_when_ready(client, &ready),
+            report(events)
+        );
         ended
     };
     args.sending.with_client(builder, stop, work).await
+}
+
+/// A sandbox never gets the user's ledger: it would bind the outbox, and swallow real messages.
+async fn open_ledger(place: &LedgerPlace, is_sandbox: bool) -> anyhow::Result<Ledger> {
+    if !is_sandbox {
+        return place.open().await;
+    }
+    if place.is_named() {
+        note::warning("--sandbox has a ledger of its own, so the one that is named is not used");
+    }
+    Ok(Ledger::memory())
+}
+
+/// `{"url"}`, and `sandboxUrl` if there is a sandbox.
+struct Listening {
+    url: String,
+    sandbox_url: Option<String>,
+}
+
+impl Line for Listening {
+    fn json(&self, object: &mut Object<'_>) {
+        object.string("url", &self.url);
+        if let Some(url) = &self.sandbox_url {
+            object.string("sandboxUrl", url);
+        }
+    }
+
+    fn text(&self, text: &mut Text<'_>) {
+        text.plain("Listening on ").plain(&self.url);
+    }
 }
 
 async fn say_when_ready(client: &Client, message: &str) {

@@ -57,6 +57,11 @@ impl LedgerPlace {
         }
     }
 
+    /// Whether the user has named one.
+    pub(crate) fn is_named(&self) -> bool {
+        self.ledger.is_some()
+    }
+
     /// Whether the ledger ends with this process.
     pub(crate) fn is_memory(&self) -> bool {
         let location = self.ledger.as_ref().and_then(|location| location.to_str());

@@ -9,12 +9,12 @@ use crate::exit::Exit;
 use crate::output::text::{BAD, DIM, DOUBT, GOOD};
 use crate::output::{Line, Object, Text, note};
 
-/// `{"key","commandId","verdict","adopted","tries","settlement"}`, a `reason` where no frame tells,
-/// and `resolved` where the verdict is an operator's.
+/// A verdict, as text and as the JSON that the gateway also serves.
 pub(crate) struct VerdictLine<'a> {
     entry: &'a Entry,
     verdict: Option<Verdict>,
     reason: Option<&'a Reason>,
+    json: mapier_gateway::VerdictLine<'a>,
 }
 
 impl<'a> From<&'a Outcome> for VerdictLine<'a> {
@@ -23,6 +23,7 @@ impl<'a> From<&'a Outcome> for VerdictLine<'a> {
             entry: outcome,
             verdict: Some(outcome.verdict()),
             reason: outcome.reason(),
+            json: outcome.into(),
         }
     }
 }
@@ -33,28 +34,14 @@ impl<'a> From<&'a Entry> for VerdictLine<'a> {
             entry,
             verdict: entry.verdict(),
             reason: entry.reason(),
+            json: entry.into(),
         }
     }
 }
 
 impl Line for VerdictLine<'_> {
     fn json(&self, object: &mut Object<'_>) {
-        object
-            .string("key", self.entry.key())
-            .value("commandId", &self.entry.command_id())
-            .value("verdict", &self.verdict)
-            .value("adopted", &self.entry.adopted())
-            .value("tries", &self.entry.tries());
-        match self.entry.settlement() {
-            Some(settlement) => object.json("settlement", settlement.json()),
-            None => object.value("settlement", &()),
-        };
-        if let Some(reason) = self.reason {
-            object.string("reason", &reason.to_string());
-        }
-        if let Some(Reason::Resolved { .. }) = self.reason {
-            object.value("resolved", &true);
-        }
+        object.flatten(&self.json);
     }
 
     fn text(&self, text: &mut Text<'_>) {

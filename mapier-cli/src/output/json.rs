@@ -2,14 +2,13 @@
 
 use std::io::Write;
 
+use mapier_gateway::EmbeddedJson;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
 use super::note;
 use super::text::acts_on_terminal;
 
-/// Common JSON readers stop at 128 levels, and the line adds one of its own.
-const MAX_DEPTH: usize = 100;
 /// The vectorised escaper reserves six times its input, which is too much for a huge event.
 const MAX_VECTORISED: usize = 64 << 10;
 
@@ -42,11 +41,25 @@ impl Object<'_> {
         self
     }
 
+    /// Adds the fields of a value that serializes as an object with at least one.
+    pub(crate) fn flatten(&mut self, value: &impl Serialize) -> &mut Self {
+        let start = self.to.len();
+        serde_json::to_writer(&mut *self.to, value).expect("results have only string keys");
+        self.to.pop();
+        if std::mem::take(&mut self.is_empty) {
+            self.to.remove(start);
+        } else {
+            self.to[start] = b',';
+        }
+        self
+    }
+
     /// Embeds `text` as the JSON that it is, or as a string if a reader could not parse it.
     pub(crate) fn json(&mut self, name: &'static str, text: &str) -> &mut Self {
-        if is_too_deep(text) {
+        if EmbeddedJson(text).is_too_deep() {
             note::warning(format_args!(
-                "JSON nested more than {MAX_DEPTH} levels deep is passed on as a string"
+                "JSON nested more than {} levels deep is passed on as a string",
+                EmbeddedJson::MAX_DEPTH
             ));
             return self.string(name, text);
         }
@@ -69,27 +82,6 @@ impl Object<'_> {
         self.to.extend_from_slice(b"\":");
         self.to
     }
-}
-
-fn is_too_deep(json: &str) -> bool {
-    if json.bytes().filter(|b| matches!(b, b'[' | b'{')).count() <= MAX_DEPTH {
-        return false;
-    }
-    let (mut depth, mut in_string) = (0_usize, false);
-    let mut bytes = json.bytes();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => in_string = !in_string,
-            b'[' | b'{' if !in_string => depth += 1,
-            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        if depth > MAX_DEPTH {
-            return true;
-        }
-    }
-    false
 }
 
 /// Escapes, from `start` on, the characters that JSON allows bare but a terminal acts on.

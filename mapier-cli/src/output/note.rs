@@ -9,12 +9,17 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::Text;
 use super::text::{BAD, DOUBT, escaped};
+use crate::logging;
 
 /// Draws only where standard error is a terminal.
 static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub(crate) fn info(message: impl Display) {
-    write(Style::new(), "", &message);
+    if logging::is_json() {
+        tracing::info!(target: logging::NOTES, "{message}");
+    } else {
+        write(Style::new(), "", &message);
+    }
 }
 
 /// What a person likes to watch, but would flood a log: elsewhere it takes `--verbose`.
@@ -27,11 +32,19 @@ pub(crate) fn activity(message: impl Display) {
 }
 
 pub(crate) fn warning(message: impl Display) {
-    write(DOUBT, "warning: ", &message);
+    if logging::is_json() {
+        tracing::warn!(target: logging::NOTES, "{message}");
+    } else {
+        write(DOUBT, "warning: ", &message);
+    }
 }
 
 pub(crate) fn error(message: impl Display) {
-    write(BAD, "error: ", &message);
+    if logging::is_json() {
+        tracing::error!(target: logging::NOTES, "{message}");
+    } else {
+        write(BAD, "error: ", &message);
+    }
 }
 
 fn write(style: Style, label: &str, message: &dyn Display) {

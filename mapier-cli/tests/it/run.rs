@@ -15,6 +15,9 @@ use tokio::time::{Instant, sleep, timeout};
 /// Generous, because the machine may be loaded. A test that passes never waits this long.
 pub(crate) const LIMIT: Duration = Duration::from_secs(90);
 
+/// The token of every `mapier serve` that a user starts.
+pub(crate) const TOKEN: &str = "the-token-of-the-tests";
+
 /// A user with a home directory of their own, and one server as `MAPIER_BASE_URL`.
 pub(crate) struct User {
     home: TempDir,
@@ -50,6 +53,8 @@ impl User {
             .env("XDG_DATA_HOME", self.home().join("data"))
             .env("MAPIER_BASE_URL", &self.base_url)
             .env("MAPIER_API_KEY", mapier_sandbox::API_KEY)
+            .env("MAPIER_SERVE_TOKEN", TOKEN)
+            .env("MAPIER_SERVE_LISTEN", "127.0.0.1:0")
             .current_dir(self.home())
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

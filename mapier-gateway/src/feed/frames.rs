@@ -1,0 +1,126 @@
+//! Entries of the log as SSE frames, and their ids.
+
+use bytes::Bytes;
+use mapier_commands::{LogPage, Timestamp};
+use sse_wire::Frame;
+
+use crate::activity::{self, GAP, Gap, GapCause};
+use crate::{json, sse};
+
+/// A chunk takes no further frame once it has this many bytes. A reader that has stopped keeps at
+/// most two alive.
+pub(super) const CHUNK_BYTES: usize = 64 << 10;
+
+/// Makes and reads the ids of one log: its own id in hexadecimal, a hyphen, and an entry's number.
+#[derive(Clone, Copy)]
+pub(super) struct Ids {
+    pub(super) log: u64,
+}
+
+/// Frames in one allocation.
+pub(super) struct Chunk {
+    pub(super) frames: Bytes,
+    /// For each frame, the number that comes before it, and where it starts.
+    pub(super) starts: Vec<(u64, usize)>,
+    /// The number of the last frame.
+    pub(super) through: u64,
+}
+
+impl Ids {
+    /// `0` stands for the start of any log.
+    pub(super) fn parse(self, id: &str) -> Option<u64> {
+        if id == "0" {
+            return Some(0);
+        }
+        let (log, number) = id.split_once('-')?;
+        (u64::from_str_radix(log, 16) == Ok(self.log)).then(|| number.parse().ok())?
+    }
+
+    fn id(self, number: u64) -> String {
+        format!("{:x}-{number}", self.log)
+    }
+
+    /// Gives a reader its place at once, so that a drop before its first event loses nothing.
+    pub(super) fn opening(self, after: u64) -> Bytes {
+        sse::encode(Frame::new().id(&self.id(after)).retry(sse::RECONNECT_AFTER))
+    }
+
+    pub(super) fn unknown_id(self, last: u64) -> Bytes {
+        let (id, gap) = (self.id(last), gap(Timestamp::now(), GapCause::UnknownId));
+        sse::encode(
+            Frame::new()
+                .id(&id)
+                .name(GAP)
+                .data(&gap)
+                .retry(sse::RECONNECT_AFTER),
+        )
+    }
+
+    /// The frames that take a reader from `after` to the page's end, with a gap for what is erased.
+    pub(super) fn encode(self, after: u64, page: &LogPage) -> Vec<Chunk> {
+        let mut encoder = Encoder {
+            ids: self,
+            chunks: Vec::new(),
+            frames: Vec::new(),
+            starts: Vec::new(),
+            through: after,
+        };
+        for entry in &page.entries {
+            encoder.skip_to(entry.number - 1, entry.stored_at);
+            let (name, data) = activity::name_and_data(&entry.activity);
+            encoder.push(entry.number, &name, &data);
+        }
+        encoder.skip_to(page.through, Timestamp::now());
+        encoder.end_chunk();
+        encoder.chunks
+    }
+}
+
+struct Encoder {
+    ids: Ids,
+    chunks: Vec<Chunk>,
+    frames: Vec<u8>,
+    starts: Vec<(u64, usize)>,
+    through: u64,
+}
+
+impl Encoder {
+    fn skip_to(&mut self, number: u64, to: Timestamp) {
+        if number > self.through {
+            self.push(number, GAP, &gap(to, GapCause::Expired));
+        }
+    }
+
+    fn push(&mut self, number: u64, name: &str, data: &str) {
+        self.starts.push((self.through, self.frames.len()));
+        self.through = number;
+        let id = self.ids.id(number);
+        // A name that came from an event stream can go on one.
+        _ = Frame::new()
+            .id(&id)
+            .name(name)
+            .data(data)
+            .encode(&mut self.frames);
+        if self.frames.len() >= CHUNK_BYTES {
+            self.end_chunk();
+        }
+    }
+
+    fn end_chunk(&mut self) {
+        if !self.starts.is_empty() {
+            self.chunks.push(Chunk {
+                frames: std::mem::take(&mut self.frames).into_boxed_slice().into(),
+                starts: std::mem::take(&mut self.starts),
+                through: self.through,
+            });
+        }
+    }
+}
+
+fn gap(to: Timestamp, cause: GapCause) -> String {
+    json::to_string(&Gap {
+        from: None,
+        to,
+        cause,
+    })
+}

@@ -1,0 +1,40 @@
+#![doc = include_str!("../README.md")]
+
+// Each group of modules uses only those above it, but for the routes' use of `gateway::Shared`.
+
+// Values, and their JSON.
+mod activity;
+mod json;
+mod limits;
+mod message;
+mod problem;
+mod settings;
+mod token;
+
+// What one gateway shares among its requests.
+mod feed;
+mod metrics;
+mod watches;
+
+// HTTP.
+mod extract;
+mod openapi;
+mod router;
+mod routes;
+mod server;
+mod sse;
+
+mod gateway;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use gateway::Gateway;
+pub use json::EmbeddedJson;
+pub use message::VerdictLine;
+pub use settings::{InvalidOrigin, Origin, Settings};
+pub use token::{InvalidToken, Token};
+
+/// No lock here guards a state that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,119 @@
+//! Runs a router on a listener, with the limits that only the owner of the connections can keep.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::StatusCode;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::limits::{BUFFER_BYTES, CONNECTIONS, HEAD_TIME};
+use crate::problem::Problem;
+
+/// How long the last responses may take once the gateway has closed.
+const LAST_RESPONSES: Duration = Duration::from_secs(2);
+/// How long what a client still sends is discarded before its connection is dropped.
+const LINGER: Duration = Duration::from_secs(1);
+/// How many connections over the limit may be getting their refusal. Further ones are just dropped.
+const REFUSALS: usize = 64;
+const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
+
+/// Returns once `closed` is set and the connections have ended.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    router: Router,
+    mut closed: watch::Receiver<bool>,
+) {
+    let (mut connections, mut refusals) = (JoinSet::new(), JoinSet::new());
+    let for_connections = closed.clone();
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            _ = closed.wait_for(|is| *is) => break,
+            Some(_) = connections.join_next() => continue,
+            Some(_) = refusals.join_next() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        match accepted {
+            Ok((socket, _)) if connections.len() < CONNECTIONS => {
+                connections.spawn(run_connection(
+                    socket,
+                    router.clone(),
+                    for_connections.clone(),
+                ));
+            }
+            Ok((socket, _)) if refusals.len() < REFUSALS => {
+                let detail = format!(
+                    "this gateway has {CONNECTIONS} connections open; reuse connections, or add a gateway"
+                );
+                refusals.spawn(end(
+                    socket,
+                    Some(Problem::unavailable("too_many_connections", detail)),
+                ));
+            }
+            Ok(_) => {}
+            Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                tracing::warn!(%error, "a connection cannot be accepted; if there are too many open files, raise `ulimit -n`");
+                sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+    drop(listener);
+    _ = timeout(LAST_RESPONSES, async {
+        while connections.join_next().await.is_some() {}
+    })
+    .await;
+}
+
+async fn run_connection(socket: TcpStream, router: Router, mut closed: watch::Receiver<bool>) {
+    _ = socket.set_nodelay(true);
+    // Frees the place of a client that has gone without a word, or takes no bytes.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(Duration::from_secs(300)));
+    let mut connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIME)
+        .max_buf_size(BUFFER_BYTES)
+        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router));
+    let mut closing = pin!(async { drop(closed.wait_for(|is| *is).await) });
+    let mut is_closing = false;
+    let ended = poll_fn(|cx| {
+        if !is_closing && closing.as_mut().poll(cx).is_ready() {
+            is_closing = true;
+            Pin::new(&mut connection).graceful_shutdown();
+        }
+        Pin::new(&mut connection).poll(cx)
+    })
+    .await;
+    let parts = connection.into_parts();
+    // Hyper says nothing when it times out. With no bytes read, the connection was only idle.
+    let is_unfinished = ended.is_err_and(|error| error.is_timeout()) && !parts.read_buf.is_empty();
+    let problem = is_unfinished.then(|| {
+        let detail = format_args!(
+            "the request's headers did not arrive within {HEAD_TIME:?}; send it again"
+        );
+        Problem::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", detail)
+    });
+    end(parts.io.into_inner(), problem).await;
+}
+
+/// Dropping a socket with unread bytes resets it, and the client may then never see its answer.
+async fn end(mut socket: TcpStream, problem: Option<Problem>) {
+    let ending = async {
+        if let Some(problem) = problem {
+            socket.write_all(problem.to_wire().as_bytes()).await?;
+        }
+        _ = socket.shutdown().await;
+        tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+    };
+    _ = timeout(LINGER, ending).await;
+}

@@ -1,0 +1,104 @@
+use std::str::FromStr;
+use std::time::Duration;
+
+use axum::http::{HeaderValue, Uri};
+use mapier_commands::{ClientBuilder, Subscription};
+
+use crate::Token;
+
+/// The settings of a [`Gateway`](crate::Gateway).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Settings {
+    pub(crate) token: Token,
+    pub(crate) retain: Duration,
+    pub(crate) origins: Vec<Origin>,
+}
+
+impl Settings {
+    /// The defaults. There is no gateway without a token, since any web page can reach loopback.
+    pub fn new(token: Token) -> Self {
+        Self {
+            token,
+            retain: Duration::from_secs(24 * 3600),
+            origins: Vec::new(),
+        }
+    }
+
+    /// How long the event log keeps an entry, and goes on after the last gateway has stopped; 24 hours
+    /// by default, and a second at least.
+    pub fn retain(mut self, retain: Duration) -> Self {
+        self.retain = retain.max(Duration::from_secs(1));
+        self
+    }
+
+    /// Lets pages of these origins call the gateway (CORS). They still need the token.
+    pub fn allow_origins(mut self, origins: impl IntoIterator<Item = Origin>) -> Self {
+        self.origins.extend(origins);
+        self
+    }
+
+    /// Makes a client fit for a gateway: it serves the outbox, and logs from its first frame.
+    pub fn prepare(&self, builder: ClientBuilder) -> ClientBuilder {
+        builder
+            .serve_outbox(true)
+            .subscribe(&Subscription::event_log(self.retain))
+    }
+}
+
+/// Where a web page comes from, such as `https://app.example.com`. It is parsed from text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin(pub(crate) HeaderValue);
+
+/// A text that is no [`Origin`].
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error(
+    "write one origin, with no path and no wildcard, such as https://app.example.com or http://localhost:3000"
+)]
+#[non_exhaustive]
+pub struct InvalidOrigin;
+
+impl FromStr for Origin {
+    type Err = InvalidOrigin;
+
+    /// Writes it as a browser does, since origins are compared as text.
+    fn from_str(text: &str) -> Result<Self, InvalidOrigin> {
+        let uri: Uri = text
+            .to_ascii_lowercase()
+            .parse()
+            .map_err(|_| InvalidOrigin)?;
+        let (scheme, host) = uri.scheme_str().zip(uri.host()).ok_or(InvalidOrigin)?;
+        if uri.path() != "/" || text.contains(['*', '@', '?', '#']) {
+            return Err(InvalidOrigin);
+        }
+        let origin = match (scheme, uri.port_u16()) {
+            (_, None) | ("http", Some(80)) | ("https", Some(443)) => format!("{scheme}://{host}"),
+            (_, Some(port)) => format!("{scheme}://{host}:{port}"),
+        };
+        origin.try_into().map(Self).map_err(|_| InvalidOrigin)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_origin_is_written_as_a_browser_writes_it() {
+        for (text, origin) in [
+            ("https://App.Example:443/", "https://app.example"),
+            ("http://localhost:3000", "http://localhost:3000"),
+        ] {
+            assert_eq!(text.parse::<Origin>().unwrap().0, origin);
+        }
+        for text in [
+            "*",
+            "null",
+            "app.example",
+            "https://*.example",
+            "https://app.example/page",
+        ] {
+            assert!(text.parse::<Origin>().is_err(), "{text}");
+        }
+    }
+}
