@@ -84,7 +84,7 @@ impl GapReporter {
         let since = *self.since.get_or_insert(last_heard.unwrap_or(now));
         let mut news = holes(spans, now);
         news.retain(|hole| {
-            let is_told = |told: &Hole| told.from <= hole.to && hole.from <= told.to;
+            let is_told = |told: &Hole| told.from < hole.to && hole.from < told.to;
             hole.to > since && hole.to < now && !self.told.iter().any(is_told)
         });
         self.told.extend(&news);
@@ -135,6 +135,17 @@ mod tests {
         let spans = [span(0, 10, true), span(11, 12, true)];
         assert_eq!(holes(&spans, at(12)), [], "its lease still runs");
         assert_eq!(holes(&spans, at(13)), [hole(10, 11)]);
+    }
+
+    #[test]
+    fn a_gap_that_starts_where_a_told_one_ended_is_told_too() {
+        let mut reporter = GapReporter::default();
+        reporter.news(&[], at(0));
+        // A lane that drops before it has brought a byte leaves a span of no length.
+        let mut spans = vec![span(1, 2, false), span(3, 3, false)];
+        assert_eq!(reporter.news(&spans, at(4)), [hole(2, 3)]);
+        spans.push(span(60, 61, true));
+        assert_eq!(reporter.news(&spans, at(61)), [hole(3, 60)]);
     }
 
     #[test]
