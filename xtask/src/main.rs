@@ -8,6 +8,7 @@ mod fuzz;
 mod pgbouncer;
 mod postgres;
 mod process;
+mod programs;
 mod test;
 mod workspace;
 

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::net::TcpListener;
-use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -10,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::postgres::{Postgres, UNPRIVILEGED_USER};
+use crate::programs;
 
 /// The variable in which tests find the pooler.
 pub(crate) const URL_VARIABLE: &str = "MAPIER_TEST_PGBOUNCER_URL";
@@ -29,7 +29,7 @@ pub(crate) struct PgBouncer {
 impl PgBouncer {
     /// Starts one if it is installed. Under CI it must be.
     pub(crate) fn start_if_installed(postgres: &Postgres) -> Result<Option<Self>> {
-        let program = find_program();
+        let program = programs::find("pgbouncer");
         ensure!(
             program.is_some() || std::env::var_os("CI").is_none(),
             "PgBouncer was not found; install the `pgbouncer` package"
@@ -120,13 +120,4 @@ log_connections = 0
 log_disconnections = 0
 "
     )
-}
-
-/// Looks on `PATH`, then where Debian keeps it, which only root's `PATH` has.
-fn find_program() -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path)
-        .chain([PathBuf::from("/usr/sbin")])
-        .map(|directory| directory.join(format!("pgbouncer{}", std::env::consts::EXE_SUFFIX)))
-        .find(|program| program.is_file())
 }

@@ -5,11 +5,13 @@ use anyhow::Result;
 use crate::pgbouncer::{self, PgBouncer};
 use crate::postgres::{Postgres, URL_VARIABLE};
 use crate::process::{self, cargo};
+use crate::programs;
 
 /// Runs the tests, the slow `#[ignore]`d ones too; `args` go to `cargo test`. Those that need
 /// PostgreSQL have `postgres` in their path, and those that need PgBouncer have `pgbouncer`.
 pub(crate) fn run(args: &[String]) -> Result<()> {
     let required = std::env::var_os("CI").is_some();
+    let missing = programs::missing_packages()?;
     let postgres = (required || Postgres::is_installed())
         .then(Postgres::start)
         .transpose()?;
@@ -36,7 +38,15 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
         Some(pooler) => tests.env(pgbouncer::URL_VARIABLE, pooler.url()),
         None => tests.args(["--skip", "pgbouncer"]),
     };
+    for package in &missing {
+        tests.args(["--skip", package]);
+    }
     process::run(&mut tests)?;
+    for package in missing {
+        eprintln!(
+            "The test with {package} did not run: install the `{package}` package, then run this again."
+        );
+    }
     if postgres.is_none() {
         eprintln!(
             "The PostgreSQL ledger's tests did not run: install the `postgresql` package, then run this again."

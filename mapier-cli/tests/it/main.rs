@@ -11,6 +11,7 @@ mod detach;
 mod doctor;
 mod endpoint;
 mod forward;
+mod gateway;
 mod ledger;
 mod ledger_places;
 mod limits;

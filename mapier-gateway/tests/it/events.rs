@@ -1,0 +1,279 @@
+//! The event log: one order, resuming, and gaps.
+
+use std::time::Duration;
+
+use mapier_commands::{Activity, Command, Subscription};
+use mapier_sandbox::{Plan, Refusal};
+use serde_json::{Value, json};
+
+use crate::support::{Event, World, on_every_database, settings, until};
+
+on_every_database!(
+    a_reader_that_changes_gateways_gets_each_event_once_in_one_order,
+    every_verdict_is_logged_whoever_reaches_it,
+    a_gap_that_two_gateways_see_is_logged_once,
+    a_listener_logs_while_no_gateway_runs,
+    an_id_that_is_too_old_gives_a_gap_and_then_what_is_left,
+    a_log_that_has_lapsed_tells_of_the_time_that_it_missed,
+);
+
+fn external_ids(events: &[Event]) -> Vec<&str> {
+    (events
+        .iter()
+        .map(|event| event.data["externalId"].as_str().unwrap()))
+    .collect()
+}
+
+async fn a_reader_that_changes_gateways_gets_each_event_once_in_one_order(world: World) {
+    let gateways = [world.gateway().await, world.gateway().await];
+    // This reader has had no event yet, and still has its place.
+    let start = gateways[0].stream("/v1/events", None).await.last_id();
+    let reading = async {
+        let mut events: Vec<Event> = Vec::new();
+        for gateway in gateways.iter().cycle().take(10) {
+            let id = events.last().map_or(&start, |event| &event.id);
+            // The header counts for more than the query.
+            let more = gateway
+                .stream("/v1/events?after=0", Some(id))
+                .await
+                .take(300)
+                .await;
+            events.extend(more);
+        }
+        events
+    };
+    let (sent, events) = tokio::join!(world.sandbox.inbound_burst(3000), reading);
+    assert_eq!(external_ids(&events), sent);
+
+    let path = format!("/v1/events?after={start}");
+    assert_eq!(
+        gateways[1].stream(&path, None).await.take(3000).await,
+        events
+    );
+    let mut from_now = gateways[1].stream("/v1/events", None).await;
+    let latest = world.sandbox.inbound("c", "Hello");
+    assert_eq!(from_now.next().await.data["externalId"], latest);
+}
+
+async fn every_verdict_is_logged_whoever_reaches_it(world: World) {
+    let gateway = world.gateway().await;
+    let mut stream = gateway.stream("/v1/events", None).await;
+    let done = gateway.send("done").await;
+    assert_eq!(stream.next_named("verdict").await.data, done);
+
+    world
+        .sandbox
+        .script([Plan::refuse(Refusal::new(422)), Plan::succeed().hold()]);
+    let other = world
+        .client()
+        .await
+        .timeout(Duration::from_secs(2))
+        .connect()
+        .await
+        .unwrap();
+    for (key, verdict) in [("refused", "not_done"), ("timed-out", "unknown")] {
+        other.send(key, Command::text("c", key)).await.unwrap();
+        let logged = stream.next_named("verdict").await.data;
+        assert_eq!(
+            (&logged["key"], &logged["verdict"]),
+            (&json!(key), &json!(verdict))
+        );
+    }
+    world.sandbox.settle("timed-out", &Plan::succeed());
+    assert_eq!(stream.next_named("verdict").await.data["verdict"], "done");
+}
+
+async fn a_gap_that_two_gateways_see_is_logged_once(world: World) {
+    let gateways = [world.gateway().await, world.gateway().await];
+    let mut queue = gateways[0]
+        .client
+        .subscribe(&Subscription::activity("test"))
+        .await
+        .unwrap();
+    // A lane counts as up only until its last bytes, so both must hear some, or there are two gaps.
+    let heard = gateways.each_ref().map(|it| it.client.events());
+    world.sandbox.inbound("c", "Before");
+    for mut events in heard {
+        while !matches!(
+            events.next().await.unwrap(),
+            mapier_commands::Event::Frame { .. }
+        ) {}
+    }
+    let mut reports = gateways.each_ref().map(|it| it.client.lane_events());
+    let mut stream = gateways[0].stream("/v1/events", None).await;
+    world
+        .sandbox
+        .configure(|it| it.refuse_streams = Some(Refusal::new(503)));
+    world.sandbox.drop_streams();
+    until(async || gateways.iter().all(|it| !it.client.health().is_heard)).await;
+    world.sandbox.configure(|it| it.refuse_streams = None);
+    for events in &mut reports {
+        while !matches!(events.next().await.unwrap(), mapier_commands::Event::Gap(_)) {}
+    }
+    // Each gateway stores this after its report of the gap.
+    world.sandbox.inbound("c", "After");
+
+    let events = stream.take(2).await;
+    assert_eq!([&*events[0].name, &*events[1].name], ["gap", "message"]);
+    let gap = &events[0].data;
+    assert!(gap["cause"] == "not_logged" && gap["from"].is_string() && gap["to"].is_string());
+    let mut gaps = Vec::new();
+    while gaps.len() < 3 {
+        let item = queue.next().await.unwrap();
+        gaps.push(matches!(*item, Activity::Gap(_)));
+        item.ack().await.unwrap();
+    }
+    assert_eq!(gaps, [false, true, false]);
+    gateways[1].send("a").await;
+    for event in stream.take(2).await {
+        assert_ne!(event.name, "gap");
+    }
+}
+
+async fn a_listener_logs_while_no_gateway_runs(world: World) {
+    let gateway = world.gateway().await;
+    let mut builder = world.client().await;
+    let _own_lanes = builder.events();
+    let listener = builder.connect().await.unwrap();
+    listener.ready().await.unwrap();
+    let id = gateway.stream("/v1/events", None).await.last_id();
+    gateway.stop().await;
+
+    let unseen = world.sandbox.inbound("c", "Anybody there?");
+    let sent = listener.send("a", Command::text("c", "Hi")).await.unwrap();
+    drop(sent.settled().await.unwrap());
+    let gateway = world.gateway().await;
+    let events = gateway.stream("/v1/events", Some(&id)).await.take(3).await;
+    let mut names: Vec<_> = events.iter().map(|event| &*event.name).collect();
+    names.sort_unstable();
+    assert_eq!(names, ["command", "message", "verdict"]);
+    assert!(
+        events
+            .iter()
+            .any(|event| event.data["externalId"] == unseen)
+    );
+}
+
+async fn an_id_that_is_too_old_gives_a_gap_and_then_what_is_left(world: World) {
+    let gateway = world
+        .gateway_with(settings().retain(Duration::from_secs(4)))
+        .await;
+    let mut stream = gateway.stream("/v1/events", None).await;
+    let start = stream.last_id();
+    world.sandbox.inbound("c", "Old");
+    let old = stream.next().await;
+    until(async || {
+        gateway
+            .stream("/v1/events", Some(&start))
+            .await
+            .next()
+            .await
+            != old
+    })
+    .await;
+
+    let new = world.sandbox.inbound("c", "New");
+    let events = gateway
+        .stream("/v1/events", Some(&start))
+        .await
+        .take(2)
+        .await;
+    assert_eq!(
+        (&events[0].data["cause"], &events[0].id),
+        (&json!("expired"), &old.id)
+    );
+    assert_eq!(events[1].data["externalId"], new);
+    // A reader that has had the erased event has missed nothing.
+    assert_eq!(
+        gateway
+            .stream("/v1/events", Some(&old.id))
+            .await
+            .next()
+            .await,
+        events[1]
+    );
+}
+
+async fn a_log_that_has_lapsed_tells_of_the_time_that_it_missed(world: World) {
+    let retain = Duration::from_secs(1);
+    let gateway = world.gateway_with(settings().retain(retain)).await;
+    let mut builder = world.client().await;
+    let _own_lanes = builder.events();
+    let listener = builder.connect().await.unwrap();
+    let mut inbox = listener.inbox().await.unwrap();
+    listener.ready().await.unwrap();
+    let id = gateway.stream("/v1/events", None).await.last_id();
+    gateway.stop().await;
+    tokio::time::sleep(2 * retain).await;
+    world.sandbox.inbound("c", "Not logged");
+    inbox.next().await.unwrap().ack().await.unwrap();
+
+    let gateway = world.gateway().await;
+    let mut stream = gateway.stream("/v1/events", Some(&id)).await;
+    assert_eq!(stream.next().await.data["cause"], "not_logged");
+    world.sandbox.inbound("c", "Logged");
+    assert_eq!(stream.next().await.data["text"], "Logged");
+}
+
+#[tokio::test]
+async fn an_id_of_another_ledger_or_of_none_gives_a_gap_and_then_what_is_new() {
+    let (world, elsewhere) = (World::new().await, World::new().await);
+    let (gateway, other) = (world.gateway().await, elsewhere.gateway().await);
+    let own = gateway.stream("/v1/events", None).await.last_id();
+    let foreign = other.stream("/v1/events", None).await.last_id();
+    for id in [
+        &foreign,
+        "nonsense",
+        &format!("{own}99"),
+        &format!("{own}{}", "9".repeat(30)),
+    ] {
+        let mut stream = gateway.stream("/v1/events", Some(id)).await;
+        let gap = stream.next().await;
+        assert_eq!(
+            (&*gap.name, &gap.data["cause"]),
+            ("gap", &json!("unknown_id")),
+            "{id}"
+        );
+        world.sandbox.inbound("c", id);
+        assert_eq!(stream.next().await.data["text"], id);
+    }
+}
+
+#[tokio::test]
+async fn any_event_is_passed_on_but_cannot_pass_for_the_gateways_own() {
+    let world = World::new().await;
+    let gateway = world.gateway().await;
+    let mut stream = gateway.stream("/v1/events", None).await;
+    world.sandbox.emit("verdict", "{}");
+    world
+        .sandbox
+        .emit_raw("event: new\ndata: not\ndata: JSON\n\n");
+    let events = stream.take(2).await;
+    assert_eq!(
+        (&*events[0].name, &events[0].data),
+        ("mapier.verdict", &json!({}))
+    );
+    assert_eq!(
+        (&*events[1].name, &events[1].data),
+        ("new", &Value::from("not\nJSON"))
+    );
+}
+
+#[tokio::test]
+async fn a_reader_that_stops_reading_holds_up_nobody_and_misses_nothing() {
+    let world = World::new().await;
+    let gateway = world.gateway().await;
+    let mut stopped = gateway.stream("/v1/events", None).await;
+    let mut reading = gateway.stream("/v1/events", None).await;
+    // Several times what the sockets' buffers and the shared frames hold together.
+    let (text, mut sent) = ("x".repeat(256 << 10), Vec::new());
+    for _ in 0..96 {
+        sent.push(world.sandbox.inbound("c", &text));
+        assert_eq!(
+            reading.next().await.data["externalId"],
+            sent[sent.len() - 1]
+        );
+    }
+    assert_eq!(gateway.send("a").await["verdict"], "done");
+    assert_eq!(external_ids(&stopped.take(sent.len()).await), sent);
+}

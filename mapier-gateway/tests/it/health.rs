@@ -1,0 +1,92 @@
+//! The routes that tell about the gateway itself.
+
+use mapier_sandbox::{API_KEY, Refusal};
+use serde_json::Value;
+
+use crate::support::{World, on_every_database, text, until};
+
+on_every_database!(an_outage_shows_in_health_and_metrics_while_messages_are_still_taken);
+
+async fn an_outage_shows_in_health_and_metrics_while_messages_are_still_taken(world: World) {
+    let gateway = world.gateway().await;
+    gateway.get("/healthz").await.is(200);
+    world
+        .sandbox
+        .configure(|it| it.refuse_streams = Some(Refusal::new(503)));
+    world.sandbox.drop_streams();
+    until(async || gateway.get("/healthz").await.text.contains("HTTP 503")).await;
+    gateway
+        .get("/healthz")
+        .await
+        .refuses(503, "no_lane", "no lane is up");
+    gateway.get("/readyz").await.is(200);
+    gateway.post("/v1/messages", &text("a")).await.is(202);
+    for (series, value) in [
+        ("mapier_lanes_up", 0.),
+        ("mapier_waiting", 1.),
+        ("mapier_webhook_backlog", 0.),
+    ] {
+        assert_eq!(gateway.metric(series).await, Some(value), "{series}");
+    }
+    assert!(gateway.metric("mapier_oldest_wait_seconds").await > Some(0.));
+
+    world.sandbox.configure(|it| it.refuse_streams = None);
+    for series in [
+        r#"mapier_verdicts_total{verdict="done"}"#,
+        "mapier_settlement_seconds_count",
+        "mapier_gaps_total",
+    ] {
+        until(async || gateway.metric(series).await == Some(1.)).await;
+    }
+    gateway.get("/healthz").await.is(200);
+    assert!(gateway.metric("mapier_window").await >= Some(1.));
+    assert!(!gateway.get("/metrics").await.text.contains(API_KEY));
+}
+
+#[tokio::test]
+async fn a_pause_fails_the_health_check_with_its_cause() {
+    let world = World::new().await;
+    let gateway = world.gateway().await;
+    world
+        .sandbox
+        .configure(|it| it.refuse_commands = Some(Refusal::new(502)));
+    gateway.post("/v1/messages", &text("a")).await.is(202);
+    until(async || gateway.get("/healthz").await.status == 503).await;
+    gateway.get("/healthz").await.refuses(503, "paused", "502");
+    gateway.get("/readyz").await.is(200);
+}
+
+#[tokio::test]
+async fn the_openapi_document_describes_routes_that_exist_and_the_fields_that_they_give() {
+    let world = World::new().await;
+    let gateway = world.gateway().await;
+    let message = gateway.send("a").await;
+    let reply = gateway.get("/openapi.json").await;
+    let api = reply.is(200);
+    for reference in reply.text.split("\"$ref\":\"#").skip(1) {
+        let pointer = reference.split('"').next().unwrap();
+        assert!(api.pointer(pointer).is_some(), "{pointer}");
+    }
+    let schemas = &api["components"]["schemas"];
+    let described = format!("{}{}", schemas["Message"], schemas["VerdictLine"]);
+    for field in message.as_object().unwrap().keys() {
+        assert!(described.contains(&format!("\"{field}\":")), "{field}");
+    }
+    for (path, operations) in api["paths"].as_object().unwrap() {
+        for (method, operation) in operations.as_object().unwrap() {
+            assert_ne!(operation["responses"]["default"], Value::Null);
+            let request = gateway.request(
+                method.to_uppercase().parse().unwrap(),
+                &path.replace("{key}", "a"),
+            );
+            let response = request.send().await.unwrap();
+            if response.status().is_client_error() {
+                let problem = response.text().await.unwrap();
+                assert!(
+                    !problem.contains("no_such_route") && !problem.contains("method_not_allowed"),
+                    "{path}"
+                );
+            }
+        }
+    }
+}
