@@ -100,7 +100,8 @@ async fn a_gap_that_two_gateways_see_is_logged_once(world: World) {
         ) {}
     }
     let mut reports = gateways.each_ref().map(|it| it.client.lane_events());
-    let mut stream = gateways[0].stream("/v1/events", None).await;
+    let mut stream = gateways[0].stream("/v1/events", Some("0")).await;
+    assert_eq!(stream.next().await.data["text"], "Before");
     world
         .sandbox
         .configure(|it| it.refuse_streams = Some(Refusal::new(503)));
