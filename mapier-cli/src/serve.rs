@@ -9,7 +9,6 @@ use anyhow::Context;
 use mapier_commands::{Account, AccountStatus, Client, Error, Event, Events, Ledger};
 use mapier_gateway::{Gateway, Origin, Settings};
 use mapier_sandbox::Sandbox;
-use tokio::net::TcpListener;
 
 use self::access::Access;
 use crate::exit::Exit;
@@ -70,7 +69,7 @@ pub(crate) async fn run(
         None => settings::account(&args.security)?,
     };
     let access = Access::from_env()?;
-    let listener = TcpListener::bind(args.listen).await.with_context(|| {
+    let listener = access::listen(args.listen).with_context(|| {
         format!(
             "cannot listen on {} (--listen takes another address)",
             args.listen

@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 
 use crate::feed::Feed;
-use crate::limits::STREAMS;
+use crate::limits::{CONNECTIONS, STREAMS};
 use crate::metrics::Metrics;
 use crate::problem::Problem;
 use crate::watches::Watches;
@@ -81,7 +81,13 @@ impl Gateway {
 
     /// Serves HTTP/1.1 until the client has stopped or [`close`](Self::close) is called.
     pub async fn serve(&self, listener: TcpListener) {
-        server::serve(listener, self.router(), self.0.closed.subscribe()).await;
+        server::serve(
+            listener,
+            self.router(),
+            CONNECTIONS,
+            self.0.closed.subscribe(),
+        )
+        .await;
     }
 
     /// Ends every stream, answers every wait with the message as it is, and lets

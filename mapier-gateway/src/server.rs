@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::limits::{BUFFER_BYTES, CONNECTIONS, HEAD_TIME};
+use crate::limits::{BUFFER_BYTES, HEAD_TIME};
 use crate::problem::Problem;
 
 /// How long the last responses may take once the gateway has closed.
@@ -30,6 +30,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
 pub(crate) async fn serve(
     listener: TcpListener,
     router: Router,
+    max_connections: usize,
     mut closed: watch::Receiver<bool>,
 ) {
     let (mut connections, mut refusals) = (JoinSet::new(), JoinSet::new());
@@ -43,7 +44,7 @@ pub(crate) async fn serve(
             accepted = listener.accept() => accepted,
         };
         match accepted {
-            Ok((socket, _)) if connections.len() < CONNECTIONS => {
+            Ok((socket, _)) if connections.len() < max_connections => {
                 connections.spawn(run_connection(
                     socket,
                     router.clone(),
@@ -52,7 +53,7 @@ pub(crate) async fn serve(
             }
             Ok((socket, _)) if refusals.len() < REFUSALS => {
                 let detail = format!(
-                    "this gateway has {CONNECTIONS} connections open; reuse connections, or add a gateway"
+                    "this gateway has {max_connections} connections open; reuse connections, or add a gateway"
                 );
                 refusals.spawn(end(
                     socket,
@@ -116,4 +117,30 @@ async fn end(mut socket: TcpStream, problem: Option<Problem>) {
         tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
     };
     _ = timeout(LINGER, ending).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::routing::get;
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_over_the_limit_is_told_so() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let router = Router::new().route("/", get(std::future::pending::<()>));
+        let (_open, closed) = watch::channel(false);
+        tokio::spawn(serve(listener, router, 1, closed));
+        let request = async || {
+            let mut socket = TcpStream::connect(address).await.unwrap();
+            socket.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+            socket
+        };
+        let (_first, mut second) = (request().await, request().await);
+        let mut response = String::new();
+        second.read_to_string(&mut response).await.unwrap();
+        assert!(response.starts_with("HTTP/1.1 503") && response.contains("too_many_connections"));
+    }
 }

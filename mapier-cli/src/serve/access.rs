@@ -1,14 +1,18 @@
 //! Who can reach the gateway: its token and its address.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use mapier_gateway::Token;
+use tokio::net::{TcpListener, TcpSocket};
 
 use crate::exit::Usage;
 use crate::output::note;
 
 const TOKEN_VARIABLE: &str = "MAPIER_SERVE_TOKEN";
+/// When a gateway stops, all its readers come to another at once. Past the usual 128, each would
+/// wait a second or more for its SYN to be sent again.
+const BACKLOG: u32 = 4096;
 
 pub(super) struct Access {
     token: Token,
@@ -71,6 +75,18 @@ pub(super) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     .map_err(
         |_| "write a port, or an IP address and a port, such as 8788, 0.0.0.0:8788 or [::1]:8788",
     )
+}
+
+pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()?
+    } else {
+        TcpSocket::new_v6()?
+    };
+    // Lets a restart have the port at once. On Windows it would let another program take it.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 /// The URL at which this machine reaches a listener.

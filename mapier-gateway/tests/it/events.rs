@@ -205,7 +205,13 @@ async fn a_log_that_has_lapsed_tells_of_the_time_that_it_missed(world: World) {
     listener.ready().await.unwrap();
     let id = gateway.stream("/v1/events", None).await.last_id();
     gateway.stop().await;
+    world
+        .sandbox
+        .inbound("c", "Stored, and erased at the lapse");
+    inbox.next().await.unwrap().ack().await.unwrap();
     tokio::time::sleep(2 * retain).await;
+    // A worker tidies when it starts.
+    let _tidying = world.client().await.connect().await.unwrap();
     world.sandbox.inbound("c", "Not logged");
     inbox.next().await.unwrap().ack().await.unwrap();
 

@@ -3,7 +3,7 @@
 use mapier_sandbox::{API_KEY, Refusal};
 use serde_json::Value;
 
-use crate::support::{World, on_every_database, text, until};
+use crate::support::{Backend, World, on_every_database, text, until};
 
 on_every_database!(an_outage_shows_in_health_and_metrics_while_messages_are_still_taken);
 
@@ -41,6 +41,29 @@ async fn an_outage_shows_in_health_and_metrics_while_messages_are_still_taken(wo
     gateway.get("/healthz").await.is(200);
     assert!(gateway.metric("mapier_window").await >= Some(1.));
     assert!(!gateway.get("/metrics").await.text.contains(API_KEY));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: cargo xtask test"]
+async fn while_postgres_fails_it_is_not_ready_and_afterwards_its_stream_goes_on() {
+    let world = World::on(Backend::Postgres).await;
+    let gateway = world.gateway().await;
+    let mut stream = gateway.stream("/v1/events", None).await;
+    // Every transaction starts by reading this table.
+    world.sql("ALTER TABLE mapier_meta RENAME TO away").await;
+    let meanwhile = world.sandbox.inbound("c", "Hello");
+    gateway.post("/v1/messages", &text("a")).await.refuses(
+        503,
+        "ledger_unavailable",
+        "safe to repeat",
+    );
+    until(async || gateway.get("/readyz").await.status == 503).await;
+    assert_eq!(gateway.metric("mapier_ledger_up").await, Some(0.));
+
+    world.sql("ALTER TABLE away RENAME TO mapier_meta").await;
+    until(async || gateway.get("/readyz").await.status == 200).await;
+    assert_eq!(stream.next().await.data["externalId"], meanwhile);
+    assert_eq!(gateway.send("a").await["verdict"], "done");
 }
 
 #[tokio::test]

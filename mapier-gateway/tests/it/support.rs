@@ -83,6 +83,11 @@ impl World {
         Client::builder(account, Ledger::open(&self.location).await.unwrap())
     }
 
+    /// Runs SQL in a ledger on PostgreSQL.
+    pub(crate) async fn sql(&self, sql: &str) {
+        execute(&self.location, sql).await;
+    }
+
     pub(crate) async fn gateway(&self) -> Running {
         self.gateway_with(settings()).await
     }
@@ -116,16 +121,17 @@ pub(crate) fn settings() -> Settings {
 
 async fn new_schema(variable: &str) -> String {
     let url = std::env::var(variable).expect("run this through `cargo xtask test`");
-    let (client, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls)
+    let schema = format!("test_{}", mapier_commands::fresh_key().replace('-', ""));
+    execute(&url, &format!("CREATE SCHEMA {schema}")).await;
+    format!("{url}?options=-csearch_path%3D{schema}")
+}
+
+async fn execute(url: &str, sql: &str) {
+    let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls)
         .await
         .unwrap();
     tokio::spawn(connection);
-    let schema = format!("test_{}", mapier_commands::fresh_key().replace('-', ""));
-    client
-        .batch_execute(&format!("CREATE SCHEMA {schema}"))
-        .await
-        .unwrap();
-    format!("{url}?options=-csearch_path%3D{schema}")
+    client.batch_execute(sql).await.unwrap();
 }
 
 /// A gateway that is being served.
