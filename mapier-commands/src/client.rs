@@ -4,6 +4,7 @@ mod decisions;
 mod delivery;
 mod entries;
 mod event_log;
+mod overview;
 mod queue;
 mod subscription;
 

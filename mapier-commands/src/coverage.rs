@@ -44,11 +44,7 @@ impl From<Hole> for Gap {
 pub(crate) fn holes(spans: &[Span], now: Stamp) -> Vec<Hole> {
     let mut spans = spans.to_vec();
     spans.sort_unstable_by_key(|span| span.started_at);
-    let long = spans.iter().filter(|span| span.may_listen);
-    // Older spans than those at hand may cover what looks like a hole before this.
-    let known_from = (long.clone().count() >= RECENT_SPANS)
-        .then(|| long.map(|span| span.ended_at).min())
-        .flatten();
+    let known_from = known_from(&spans);
     let (mut holes, mut covered_until) = (Vec::new(), None);
     for span in &spans {
         holes.extend(covered_until.map(|from| Hole {
@@ -61,6 +57,14 @@ pub(crate) fn holes(spans: &[Span], now: Stamp) -> Vec<Hole> {
     holes.extend(covered_until.map(|from| Hole { from, to: now }));
     holes.retain(|hole| hole.from < hole.to && hole.to <= now && Some(hole.to) > known_from);
     holes
+}
+
+/// Set if there may be older spans than these, which could cover what looks like a hole before it.
+pub(crate) fn known_from(spans: &[Span]) -> Option<Stamp> {
+    let long = spans.iter().filter(|span| span.may_listen);
+    (long.clone().count() >= RECENT_SPANS)
+        .then(|| long.map(|span| span.ended_at).min())
+        .flatten()
 }
 
 /// Tells each gap once, when it is over.

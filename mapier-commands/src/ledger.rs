@@ -20,6 +20,7 @@ mod enqueue;
 mod list;
 mod migrate;
 mod operate;
+mod overview;
 mod status;
 mod update;
 
@@ -33,6 +34,7 @@ pub use self::enqueue::Schedule;
 pub use self::list::{Cursor, Filter, Page};
 pub use self::migrate::Opened;
 pub use self::operate::Cancellation;
+pub use self::overview::{BatchProgress, Overview, ParkedItem, UnknownCommand};
 pub use self::status::{AccountStatus, LedgerStatus, ListenerStatus};
 use crate::LedgerError;
 use crate::database::{Database, IfMissing, Script, Statement};

@@ -45,8 +45,8 @@ pub use health::Health;
 pub use jiff::Timestamp;
 pub use key::{fresh_key, validate_key};
 pub use ledger::{
-    AccountStatus, Backlog, Cancellation, Cursor, Filter, Ledger, LedgerStatus, ListenerStatus,
-    Opened, Page, Schedule,
+    AccountStatus, Backlog, BatchProgress, Cancellation, Cursor, Filter, Ledger, LedgerStatus,
+    ListenerStatus, Opened, Overview, Page, ParkedItem, Schedule, UnknownCommand,
 };
 pub use mapier_stream::{Account, ConfigError, Connector, Policy};
 pub use mapier_types::{

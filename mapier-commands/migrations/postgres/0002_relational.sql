@@ -109,6 +109,56 @@ UNION ALL
 SELECT account, stage, first_attempt_at FROM mapier_commands
 WHERE owner IS NULL AND claim_group = 'recovery' AND stage <> 'waiting';
 
+-- How many commands each batch has, so that showing its progress reads none of them. Triggers keep it
+-- up to date. A batch's counts are the sums over its rows: one for each connection that has written
+-- to it, so that no worker waits for another.
+CREATE TABLE mapier_batches (
+    account    bigint NOT NULL,
+    batch      text COLLATE "C" NOT NULL,
+    writer     bigint NOT NULL,
+    total      bigint NOT NULL,
+    done       bigint NOT NULL,
+    not_done   bigint NOT NULL,
+    unknown    bigint NOT NULL,
+    changed_at timestamptz NOT NULL,
+    PRIMARY KEY (account, batch, writer)
+);
+
+-- Runs once for a statement, however many commands that changes.
+CREATE FUNCTION mapier_count_batches() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'INSERT' THEN
+        INSERT INTO mapier_batches AS b
+        SELECT account, batch, pg_backend_pid(), sum(step),
+               sum(CASE verdict WHEN 'done' THEN step ELSE 0 END),
+               sum(CASE verdict WHEN 'not_done' THEN step ELSE 0 END),
+               sum(CASE verdict WHEN 'unknown' THEN step ELSE 0 END), max(coalesce(closed_at, recorded_at))
+        FROM (SELECT 1 AS step, * FROM new_rows) changes
+        WHERE batch IS NOT NULL GROUP BY account, batch
+        ON CONFLICT (account, batch, writer) DO UPDATE SET total = b.total + excluded.total,
+            done = b.done + excluded.done, not_done = b.not_done + excluded.not_done,
+            unknown = b.unknown + excluded.unknown, changed_at = greatest(b.changed_at, excluded.changed_at);
+    ELSE
+        INSERT INTO mapier_batches AS b
+        SELECT account, batch, pg_backend_pid(), sum(step),
+               sum(CASE verdict WHEN 'done' THEN step ELSE 0 END),
+               sum(CASE verdict WHEN 'not_done' THEN step ELSE 0 END),
+               sum(CASE verdict WHEN 'unknown' THEN step ELSE 0 END), max(coalesce(closed_at, recorded_at))
+        FROM (SELECT 1 AS step, * FROM new_rows UNION ALL SELECT -1, * FROM old_rows) changes
+        WHERE batch IS NOT NULL GROUP BY account, batch
+        HAVING sum(step) <> 0 OR count(verdict) > 0
+        ON CONFLICT (account, batch, writer) DO UPDATE SET total = b.total + excluded.total,
+            done = b.done + excluded.done, not_done = b.not_done + excluded.not_done,
+            unknown = b.unknown + excluded.unknown, changed_at = greatest(b.changed_at, excluded.changed_at);
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER mapier_count_inserted AFTER INSERT ON mapier_commands
+    REFERENCING NEW TABLE AS new_rows FOR EACH STATEMENT EXECUTE FUNCTION mapier_count_batches();
+CREATE TRIGGER mapier_count_updated AFTER UPDATE ON mapier_commands
+    REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows
+    FOR EACH STATEMENT EXECUTE FUNCTION mapier_count_batches();
+
 -- The id that Mapier gave to each try.
 CREATE TABLE mapier_command_ids (
     command_id text COLLATE "C" NOT NULL,

@@ -100,6 +100,45 @@ UNION ALL
 SELECT account, stage, first_attempt_at FROM mapier_commands
 WHERE owner IS NULL AND claim_group = 'recovery' AND stage <> 'waiting';
 
+-- How many commands each batch has, so that showing its progress reads none of them. Triggers keep it
+-- up to date. A batch's counts are the sums over its rows: one here, and several on PostgreSQL.
+CREATE TABLE mapier_batches (
+    account    integer NOT NULL,
+    batch      text NOT NULL,
+    writer     integer NOT NULL,
+    total      integer NOT NULL,
+    done       integer NOT NULL,
+    not_done   integer NOT NULL,
+    unknown    integer NOT NULL,
+    changed_at integer NOT NULL,
+    PRIMARY KEY (account, batch, writer)
+) WITHOUT ROWID;
+
+CREATE TRIGGER mapier_count_inserted AFTER INSERT ON mapier_commands WHEN new.batch IS NOT NULL
+BEGIN
+    INSERT INTO mapier_batches
+    VALUES (new.account, new.batch, 0, 1, new.verdict IS 'done', new.verdict IS 'not_done',
+            new.verdict IS 'unknown', coalesce(new.closed_at, new.recorded_at))
+    ON CONFLICT (account, batch, writer) DO UPDATE SET total = total + 1, done = done + excluded.done,
+        not_done = not_done + excluded.not_done, unknown = unknown + excluded.unknown,
+        changed_at = max(changed_at, excluded.changed_at);
+END;
+
+CREATE TRIGGER mapier_count_updated AFTER UPDATE OF batch, verdict ON mapier_commands
+WHEN new.batch IS NOT old.batch OR (new.batch IS NOT NULL AND new.verdict IS NOT old.verdict)
+BEGIN
+    UPDATE mapier_batches SET total = total - 1, done = done - (old.verdict IS 'done'),
+        not_done = not_done - (old.verdict IS 'not_done'), unknown = unknown - (old.verdict IS 'unknown')
+    WHERE account = old.account AND batch = old.batch;
+    INSERT INTO mapier_batches
+    SELECT new.account, new.batch, 0, 1, new.verdict IS 'done', new.verdict IS 'not_done',
+           new.verdict IS 'unknown', coalesce(new.closed_at, new.recorded_at)
+    WHERE new.batch IS NOT NULL
+    ON CONFLICT (account, batch, writer) DO UPDATE SET total = total + 1, done = done + excluded.done,
+        not_done = not_done + excluded.not_done, unknown = unknown + excluded.unknown,
+        changed_at = max(changed_at, excluded.changed_at);
+END;
+
 -- The id that Mapier gave to each try.
 CREATE TABLE mapier_command_ids (
     command_id text NOT NULL,

@@ -64,6 +64,24 @@ impl<T> Delivery<T> {
         self.held.end(Decision::RetryAfter(delay)).await
     }
 
+    /// The same as [`retry_after`](Self::retry_after), and takes the item out of its
+    /// [order](crate::Subscription::order_by), so that those behind it go on.
+    ///
+    /// # Errors
+    /// As for [`ack`](Self::ack).
+    pub async fn step_aside(self, delay: Duration) -> Result<bool, LedgerError> {
+        self.held.end(Decision::StepAside(delay)).await
+    }
+
+    /// Gives back an item that was not tried, so that this delivery does not count in its
+    /// [`tries`](Self::tries). It is offered again after those that are due now.
+    ///
+    /// # Errors
+    /// As for [`ack`](Self::ack).
+    pub async fn give_back(self) -> Result<bool, LedgerError> {
+        self.held.end(Decision::GiveBack).await
+    }
+
     /// Starts the lease afresh. Returns `false` if the item has been offered to another.
     ///
     /// # Errors

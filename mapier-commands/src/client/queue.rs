@@ -178,7 +178,12 @@ impl<T> Queue<T> {
     pub async fn unpark(&self, id: &str) -> Result<bool, LedgerError> {
         let now = self.client.link().database.now();
         Ok(!self
-            .write(items::unpark(&self.name, id, now))
+            .write(items::unpark(
+                self.name.account,
+                Some(&self.name.queue),
+                id,
+                now,
+            ))
             .await?
             .is_empty())
     }

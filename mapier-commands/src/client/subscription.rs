@@ -78,6 +78,12 @@ impl Subscription<StoredEvent> {
         })
     }
 
+    /// Keeps in order the events that have one value at this JSON Pointer, as the inbox can.
+    pub fn order_by(mut self, pointer: &str) -> Self {
+        self.topic.order_by = Some(pointer.to_owned());
+        self
+    }
+
     /// Stores only the events with these names.
     pub fn only(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.topic.source = Source::Events(Some(names.into_iter().map(Into::into).collect()));

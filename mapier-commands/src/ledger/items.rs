@@ -111,6 +111,10 @@ pub(crate) enum Decision {
     Acknowledge,
     Renew(Duration),
     RetryAfter(Duration),
+    /// The same, and the item leaves its order.
+    StepAside(Duration),
+    /// The item was not tried, so the lease does not count as a try.
+    GiveBack,
 }
 
 pub(crate) fn event_id(parts: &[&str]) -> Arc<str> {
@@ -296,14 +300,23 @@ pub(crate) fn decide(
 ) -> Output {
     let rows = decisions.iter().map(|(id, lease, decision)| {
         let (wait, keeps_lease) = match *decision {
-            Decision::Acknowledge => (Duration::ZERO, false),
+            Decision::Acknowledge | Decision::GiveBack => (Duration::ZERO, false),
             Decision::Renew(term) => (term, true),
-            Decision::RetryAfter(delay) => (delay, false),
+            Decision::RetryAfter(delay) | Decision::StepAside(delay) => (delay, false),
         };
-        fields! { id: *id, lease: *lease, due_at: now + wait, keeps_lease: keeps_lease }
+        fields! {
+            id: *id,
+            lease: *lease,
+            due_at: now + wait,
+            keeps_lease: keeps_lease,
+            leaves_order: matches!(decision, Decision::StepAside(_)),
+            was_untried: *decision == Decision::GiveBack,
+        }
     });
     let update = Statement::new(
         "UPDATE mapier_items SET changed_at = :now, due_at = :due_at,
+            order_key = CASE WHEN :leaves_order THEN NULL ELSE order_key END,
+            tries = CASE WHEN :was_untried THEN tries - 1 ELSE tries END,
             worker = CASE WHEN :keeps_lease THEN worker END, lease = CASE WHEN :keeps_lease THEN lease END
          {FROM input} WHERE id = :id AND lease = :lease AND state = 'pending'",
         fields! { now: now },
@@ -331,15 +344,21 @@ pub(crate) fn select_parked(queue: &QueueName, limit: usize) -> Statement {
     )
 }
 
-/// Offers a parked item again, with a fresh count of tries. Gives a row if there was one.
-pub(crate) fn unpark(queue: &QueueName, event_id: &str, now: Stamp) -> Statement {
+/// Offers a parked item again in one queue or in all, with a fresh count of tries. Gives a row if
+/// there was one.
+pub(crate) fn unpark(
+    account: AccountId,
+    queue: Option<&Arc<str>>,
+    event_id: &str,
+    now: Stamp,
+) -> Statement {
     Statement::new(
         "UPDATE mapier_items SET state = 'pending', tries = 0, worker = NULL, lease = NULL,
             changed_at = :now, due_at = :now
-         WHERE state <> 'pending' AND state = 'parked' AND account = :account AND queue = :queue
-           AND event_id = :event_id
+         WHERE state <> 'pending' AND state = 'parked' AND account = :account AND event_id = :event_id
+           AND queue = coalesce(:queue, queue)
          RETURNING id",
-        fields! { account: queue.account, queue: queue.queue, event_id: event_id.to_owned(), now: now },
+        fields! { account: account, queue: queue.cloned(), event_id: event_id.to_owned(), now: now },
     )
 }
 

@@ -38,6 +38,7 @@ mod opening;
 mod operating;
 mod outages;
 mod outbox;
+mod overview;
 mod pacing;
 #[cfg(all(feature = "postgres", unix))]
 mod postgres_urls;
