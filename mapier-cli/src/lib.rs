@@ -8,6 +8,7 @@ mod demo;
 mod doctor;
 mod duration;
 mod exit;
+mod forward;
 mod ledger;
 mod listen;
 mod logging;

@@ -1,8 +1,6 @@
 //! `mapier listen`: the account's events, merged from its lanes.
 
 mod forward;
-mod receiver;
-mod signature;
 
 use std::fmt::Display;
 use std::pin::pin;
@@ -40,7 +38,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = event_name)]
     events: Vec<String>,
     #[command(flatten)]
-    forward: forward::Args,
+    forward: crate::forward::Args,
     #[command(flatten)]
     security: Security,
 }
@@ -77,8 +75,8 @@ pub(crate) async fn run(
         most_lanes_up: 0,
         down_since: None,
     };
-    match args.forward.receiver(account.connector())? {
-        Some(receiver) => forward::run(account, ledger, &receiver, printer, stop).await,
+    match args.forward.target(account.connector())? {
+        Some(target) => forward::run(account, ledger, &target, printer, stop).await,
         None => stop.ends(listen(&account, printer)).await,
     }
 }

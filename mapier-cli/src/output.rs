@@ -42,13 +42,6 @@ pub(crate) trait Line {
     fn text(&self, text: &mut Text<'_>);
 }
 
-/// A line's JSON, for another place than standard output.
-pub(crate) fn to_json(line: &impl Line) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    json::write(&mut bytes, |object| line.json(object));
-    bytes
-}
-
 #[derive(Debug)]
 pub(crate) struct Output {
     format: Format,

@@ -2,12 +2,13 @@
 
 mod access;
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
 use mapier_commands::{Account, AccountStatus, Client, Error, Event, Events, Ledger};
-use mapier_gateway::{Gateway, Origin, Settings};
+use mapier_gateway::{Gateway, Origin, Settings, Webhooks};
 use mapier_sandbox::Sandbox;
 
 use self::access::Access;
@@ -17,7 +18,7 @@ use crate::request::Security;
 use crate::sending::Sending;
 use crate::settings::{self, LedgerPlace};
 use crate::stop::Stop;
-use crate::{duration, logging};
+use crate::{duration, forward, logging};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,6 +49,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub(crate) log_format: logging::Format,
     #[command(flatten)]
+    forward: forward::Args,
+    #[command(flatten)]
     sending: Sending,
     #[command(flatten)]
     security: Security,
@@ -69,6 +72,7 @@ pub(crate) async fn run(
         None => settings::account(&args.security)?,
     };
     let access = Access::from_env()?;
+    let target = args.forward.target(&args.security.connector()?)?;
     let listener = access::listen(args.listen).with_context(|| {
         format!(
             "cannot listen on {} (--listen takes another address)",
@@ -91,6 +95,9 @@ pub(crate) async fn run(
         .retain(args.retain)
         .allow_origins(args.allow_origin);
     let mut builder = settings.prepare(Client::builder(account, ledger));
+    if let Some(target) = &target {
+        builder = builder.subscribe(&Webhooks::activity(&target.queue));
+    }
     let events = builder.lane_events();
     let work = async |client: &Client| {
         let gateway = Gateway::start(client.clone(), settings).await?;
@@ -101,14 +108,39 @@ pub(crate) async fn run(
         output.emit(&listening).await;
         output.flush().await;
         access.announce(address);
-        let ((), (), ended) = tokio::join!(
-            gateway.serve(listener),
-            say_when_ready(client, &ready),
-            report(events)
-        );
-        ended
+        let serving = async {
+            let ((), (), ended) = tokio::join!(
+                gateway.serve(listener),
+                say_when_ready(client, &ready),
+                report(events)
+            );
+            ended
+        };
+        tokio::select! {
+            ended = serving => ended,
+            never = forward_all(client, target.as_ref()) => match never? {},
+        }
     };
     args.sending.with_client(builder, stop, work).await
+}
+
+/// Returns only to fail: a receiver that wants no more webhooks does not stop the gateway.
+async fn forward_all(
+    client: &Client,
+    target: Option<&forward::Target>,
+) -> anyhow::Result<Infallible> {
+    if let Some(target) = target {
+        let queue = client.subscribe(&Webhooks::activity(&target.queue)).await?;
+        target.announce();
+        if let Err(gone) = target
+            .webhooks
+            .forward_activity(queue, forward::report)
+            .await
+        {
+            note::error(format_args!("{gone}, until `mapier serve` is restarted"));
+        }
+    }
+    std::future::pending().await
 }
 
 /// A sandbox never gets the user's ledger: it would bind the outbox, and swallow real messages.

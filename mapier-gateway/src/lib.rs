@@ -19,12 +19,14 @@ mod watches;
 // HTTP.
 mod extract;
 mod openapi;
+mod page;
 mod router;
 mod routes;
 mod server;
 mod sse;
 
 mod gateway;
+mod webhooks;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -33,6 +35,7 @@ pub use json::EmbeddedJson;
 pub use message::VerdictLine;
 pub use settings::{InvalidOrigin, Origin, Settings};
 pub use token::{InvalidToken, Token};
+pub use webhooks::{InvalidWebhookSecret, ReceiverGone, WebhookReport, WebhookSecret, Webhooks};
 
 /// No lock here guards a state that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -6,6 +6,7 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{Modify, OpenApi};
 
 use crate::activity::Gap;
+use crate::page;
 use crate::problem::{self, Problem};
 use crate::routes::{actions, events, health, list, message, send};
 
@@ -20,6 +21,9 @@ use crate::routes::{actions, events, health, list, message, send};
         actions::retry,
         actions::resolve,
         events::events,
+        page::status::status,
+        page::actions::cancel_batch,
+        page::actions::retry_parked,
         health::readyz,
         health::healthz,
         health::metrics,

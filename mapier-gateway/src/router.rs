@@ -14,10 +14,10 @@ use tower_http::cors::{AllowOrigin, CorsLayer};
 use crate::gateway::Shared;
 use crate::problem::Problem;
 use crate::routes::{actions, events, health, list, message, send};
-use crate::{Origin, openapi};
+use crate::{Origin, openapi, page};
 
 pub(crate) fn router(shared: &Arc<Shared>) -> Router {
-    let open = Router::new()
+    let open = page::files()
         .route("/readyz", get(health::readyz))
         .route("/healthz", get(health::healthz))
         .method_not_allowed_fallback(wrong_method);
@@ -28,6 +28,12 @@ pub(crate) fn router(shared: &Arc<Shared>) -> Router {
         .route("/v1/messages/{key}/retry", post(actions::retry))
         .route("/v1/messages/{key}/resolve", post(actions::resolve))
         .route("/v1/events", get(events::events))
+        .route("/v1/status", get(page::status::status))
+        .route(
+            "/v1/batches/{name}/cancel",
+            post(page::actions::cancel_batch),
+        )
+        .route("/v1/parked/{id}/retry", post(page::actions::retry_parked))
         .route("/metrics", get(health::metrics))
         .route("/openapi.json", get(openapi::document))
         .method_not_allowed_fallback(wrong_method)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use mapier_sandbox::{CONVERSATION, Listen};
+use mapier_sandbox::{CONVERSATION, Listen, Plan, Refusal};
 use serde_json::{Value, json};
 use standardwebhooks::Webhook;
 use tokio::time::{Instant, sleep_until};
@@ -90,13 +90,14 @@ async fn an_event_is_not_printed_before_it_is_stored() {
 }
 
 #[tokio::test]
-async fn an_event_that_the_receiver_fails_on_holds_up_no_other_and_keeps_its_id() {
+async fn an_event_that_the_receiver_fails_on_holds_up_only_its_conversation_and_keeps_its_id() {
     let ((sandbox, user), mut receiver) = (sandbox().await, Endpoint::start().await);
     let _listen = forward(&user, &[&receiver.server.url()]).await;
     sandbox.inbound(CONVERSATION, "poison");
     let first = receiver.next().await;
     let poison = verified(&first);
-    sandbox.inbound(CONVERSATION, "fine");
+    sandbox.inbound(CONVERSATION, "behind it");
+    sandbox.inbound("another", "fine");
     first.answer(StatusCode::INTERNAL_SERVER_ERROR);
 
     let (mut has_passed, mut was_retried) = (false, false);
@@ -111,6 +112,78 @@ async fn an_event_that_the_receiver_fails_on_holds_up_no_other_and_keeps_its_id(
             call.answer(StatusCode::OK);
         }
     }
+}
+
+#[tokio::test]
+async fn conversations_go_at_once_and_each_in_order() {
+    let ((sandbox, user), mut receiver) = (sandbox().await, Endpoint::start().await);
+    let _listen = forward(&user, &[&receiver.server.url()]).await;
+    for text in ["1", "2", "3"] {
+        for conversation in ["ann", "bob", "cat"] {
+            sandbox.inbound(conversation, text);
+        }
+    }
+    for text in ["1", "2", "3"] {
+        let calls = [
+            receiver.next().await,
+            receiver.next().await,
+            receiver.next().await,
+        ];
+        for call in calls {
+            assert_eq!(verified(&call).1["data"]["text"], text);
+            call.answer(StatusCode::OK);
+        }
+    }
+}
+
+#[tokio::test]
+async fn serve_forwards_a_refusal_and_a_gap_and_finishes_a_webhook_before_it_stops() {
+    let ((sandbox, user), mut receiver) = (sandbox().await, Endpoint::start().await);
+    let mut serve = serve(&user, &receiver).await;
+    sandbox.script([Plan::refuse(Refusal::new(422))]);
+    user.run(&["send", "--key", "k", "--conversation", "c", "Hi"])
+        .await;
+    let call = receiver.next().await;
+    let (_, body) = verified(&call);
+    assert_eq!(
+        [
+            &body["event"],
+            &body["data"]["key"],
+            &body["data"]["verdict"]
+        ],
+        ["verdict", "k", "not_done"]
+    );
+    serve.signal("TERM");
+    serve.note("Stopping").await;
+    call.answer(StatusCode::OK);
+    serve.finish().await.exits(0);
+
+    // The verdict does not come again, and the time between the two processes is a gap.
+    let _serve = self::serve(&user, &receiver).await;
+    assert_eq!(verified(&receiver.next().await).1["event"], "gap");
+}
+
+#[tokio::test]
+async fn a_410_ends_the_webhooks_of_serve_and_nothing_else() {
+    let ((sandbox, user), mut receiver) = (sandbox().await, Endpoint::start().await);
+    let mut serve = serve(&user, &receiver).await;
+    sandbox.inbound(CONVERSATION, "hi");
+    receiver.next().await.answer(StatusCode::GONE);
+    serve.note("410").await;
+    user.file("rows.csv", "key,conversation,text\nk,c,Hi\n");
+    user.run(&["send", "--batch", "rows.csv", "--detach", "--name", "b"])
+        .await
+        .exits(0);
+    sandbox.wait_until(|stats| stats.sent == 1).await;
+}
+
+async fn serve(user: &User, receiver: &Endpoint) -> Running {
+    let url = receiver.server.url();
+    let mut command = user.command(&["serve", "--listen", "127.0.0.1:0", "--forward-to", &url]);
+    command.env("MAPIER_SERVE_TOKEN", "a-token-for-the-tests");
+    let mut serve = Running::start(command.env("MAPIER_WEBHOOK_SECRET", SECRET));
+    serve.note("Ready").await;
+    serve
 }
 
 #[tokio::test]

@@ -5,4 +5,5 @@ mod events;
 mod health;
 mod limits;
 mod messages;
+mod page;
 mod support;

@@ -9,8 +9,8 @@ use percent_encoding::percent_decode_str;
 use super::ConfigError;
 use super::endpoint::Endpoint;
 
-/// Headers that say nothing about who is asking. Any other may be a credential.
-const PUBLIC_HEADERS: [&str; 7] = [
+/// Headers that grant no access. Any other may be a credential.
+const PUBLIC_HEADERS: [&str; 10] = [
     "accept",
     "accept-encoding",
     "accept-language",
@@ -18,6 +18,10 @@ const PUBLIC_HEADERS: [&str; 7] = [
     "content-type",
     "last-event-id",
     "user-agent",
+    // A webhook's signature is good for one body only, and does not reveal the secret.
+    "webhook-id",
+    "webhook-signature",
+    "webhook-timestamp",
 ];
 
 /// A request that can be sent more than once.

@@ -1,0 +1,204 @@
+//! Webhooks: the driver, which leases from a durable queue and posts as the dispatcher decides.
+
+mod dispatcher;
+mod receiver;
+mod secret;
+mod webhook;
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::stream::{self, FuturesUnordered, StreamExt};
+use mapier_commands::{Activity, Error, LedgerError, Queue, StoredEvent, Subscription};
+use mapier_stream::http::StatusCode;
+use mapier_stream::{ConfigError, Connector, Moment, Request};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use self::dispatcher::{Action, Dispatcher};
+use self::receiver::Receiver;
+pub use self::secret::{InvalidWebhookSecret, WebhookSecret};
+use self::webhook::{Item, Webhook};
+
+/// Where an event names its conversation.
+const CONVERSATION: &str = "/conversationId";
+/// How many events are leased in one commit. The queue also limits their bytes.
+const BATCH: usize = 128;
+const LEDGER_PAUSE: Duration = Duration::from_secs(1);
+
+/// Posts the items of a durable queue to one receiver, signed as Standard Webhooks specifies.
+///
+/// Delivery is at least once. Up to 32 go at once, in order for each conversation.
+///
+/// ```
+/// use mapier_commands::Client;
+/// use mapier_gateway::{WebhookSecret, Webhooks};
+/// use mapier_stream::{Connector, Request};
+///
+/// async fn forward(client: &Client, secret: &str) -> Result<(), Box<dyn std::error::Error>> {
+///     let request = Request::post("http://localhost:3000/hook")?;
+///     let webhooks = Webhooks::new(request, WebhookSecret::new(secret)?, &Connector::new())?;
+///     let queue = client.subscribe(&Webhooks::activity("shop")).await?;
+///     Ok(webhooks.forward_activity(queue, |report| println!("{report:?}")).await?)
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Webhooks(Receiver);
+
+/// What forwarding tells its caller as it goes.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum WebhookReport {
+    /// The receiver has accepted a webhook.
+    #[non_exhaustive]
+    Accepted {
+        /// Its `webhook-id` and its event's name.
+        label: String,
+        /// The receiver's answer.
+        status: StatusCode,
+    },
+    /// A webhook was not accepted, and stays in the queue.
+    #[non_exhaustive]
+    Failed {
+        /// Its `webhook-id` and its event's name.
+        label: String,
+        /// The receiver's status, or why there was none.
+        cause: String,
+        /// The least time until its next try.
+        retry_in: Duration,
+    },
+    /// The queue could not be read. It is tried again.
+    LedgerFailed(LedgerError),
+}
+
+/// The receiver has answered 410, which ends forwarding.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{url} answered 410 Gone, so it wants no more webhooks; the unsent ones stay in the ledger"
+)]
+#[non_exhaustive]
+pub struct ReceiverGone {
+    /// The receiver, without credentials or a query.
+    pub url: String,
+}
+
+impl Webhooks {
+    /// Every webhook is `request` with a body and a signature.
+    ///
+    /// # Errors
+    /// Fails if the request has headers or credentials that would cross the network unencrypted.
+    pub fn new(
+        request: Request,
+        secret: WebhookSecret,
+        connector: &Connector,
+    ) -> Result<Self, ConfigError> {
+        Receiver::new(request, secret, connector).map(Self)
+    }
+
+    /// The queue with this name for [`forward_activity`](Self::forward_activity).
+    pub fn activity(name: &str) -> Subscription<Activity> {
+        Subscription::activity(name).order_by(CONVERSATION)
+    }
+
+    /// The queue with this name for [`forward_events`](Self::forward_events).
+    pub fn events(name: &str) -> Subscription<StoredEvent> {
+        Subscription::events(name).order_by(CONVERSATION)
+    }
+
+    /// Posts Mapier's events, verdicts and gaps. It returns once it finds that the queue's client is
+    /// stopping, and the POSTs under way are answered.
+    ///
+    /// # Errors
+    /// Fails only if the receiver answers 410.
+    ///
+    /// # Cancel safety
+    /// Dropping the future loses no webhook. Those under way are posted again, under the same id.
+    pub async fn forward_activity(
+        &self,
+        queue: Queue<Activity>,
+        report: impl FnMut(WebhookReport),
+    ) -> Result<(), ReceiverGone> {
+        self.forward(queue, report).await
+    }
+
+    /// The same as [`forward_activity`](Self::forward_activity), for Mapier's events alone.
+    ///
+    /// # Errors
+    /// Fails only if the receiver answers 410.
+    pub async fn forward_events(
+        &self,
+        queue: Queue<StoredEvent>,
+        report: impl FnMut(WebhookReport),
+    ) -> Result<(), ReceiverGone> {
+        self.forward(queue, report).await
+    }
+
+    async fn forward<T: Item>(
+        &self,
+        queue: Queue<T>,
+        mut report: impl FnMut(WebhookReport),
+    ) -> Result<(), ReceiverGone> {
+        let origin = Instant::now();
+        let now = || Moment::new(origin.elapsed());
+        let mut dispatcher = Dispatcher::<Webhook<T>>::new(fastrand::u64(..));
+        let (mut posts, mut ending) = (FuturesUnordered::new(), Ok(()));
+        let mut batches = pin!(stream::unfold(queue, async |mut queue| {
+            let leased = queue.next_batch(BATCH).await;
+            if matches!(leased, Err(Error::Ledger(_))) {
+                sleep(LEDGER_PAUSE).await;
+            }
+            Some((leased, queue))
+        }));
+        // A lease that was asked for is always awaited, or it could run out unseen.
+        let mut is_leasing = false;
+        loop {
+            while let Some(action) = dispatcher.poll_action() {
+                // The ledger's answer is not awaited: a write that fails or comes late means only
+                // a second delivery under the same id.
+                match action {
+                    Action::Post(it) => posts.push(self.0.post(it)),
+                    Action::Acknowledge(it) => _ = tokio::spawn(it.delivery.ack()),
+                    Action::GiveBack(it) => _ = tokio::spawn(it.delivery.give_back()),
+                    Action::RetryAfter(it, delay) => {
+                        _ = tokio::spawn(it.delivery.retry_after(delay));
+                    }
+                    Action::StepAside(it, delay) => _ = tokio::spawn(it.delivery.step_aside(delay)),
+                }
+            }
+            if dispatcher.has_stopped() {
+                return ending;
+            }
+            is_leasing |= dispatcher.wants_events();
+            let wake_at = dispatcher
+                .poll_timeout()
+                .map(|at| origin + at.since_origin());
+            tokio::select! {
+                Some(leased) = batches.next(), if is_leasing => {
+                    is_leasing = false;
+                    match leased {
+                        Ok(batch) => dispatcher.handle_events(now(), batch.into_iter().map(Webhook::new)),
+                        Err(Error::Ledger(error)) => report(WebhookReport::LedgerFailed(error)),
+                        Err(_) => dispatcher.handle_stop(),
+                    }
+                }
+                Some((webhook, answer)) = posts.next() => {
+                    let label = webhook.label();
+                    if matches!(answer.status, Ok(StatusCode::GONE)) {
+                        ending = Err(ReceiverGone { url: self.0.shown_url() });
+                        dispatcher.handle_stop();
+                    }
+                    match (dispatcher.handle_reply(now(), webhook, answer.reply), answer.status) {
+                        (None, Ok(status)) => report(WebhookReport::Accepted { label, status }),
+                        (Some(retry_in), status) if ending.is_ok() => {
+                            let cause = status.map_or_else(|cause| cause, |it| it.to_string());
+                            report(WebhookReport::Failed { label, cause, retry_in });
+                        }
+                        _ => {}
+                    }
+                }
+                () = sleep_until(wake_at.unwrap_or(origin)), if wake_at.is_some() => {
+                    dispatcher.handle_timeout(now());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Decides which webhooks to post, and when. No I/O and no clock.
+//!
+//! The queue keeps each conversation in order, by lending one of its events at a time. So any of the
+//! events held here may go at once.
+//!
+//! After each `handle_*`, the driver drains [`Dispatcher::poll_action`]. It then waits for a reply,
+//! for [`Dispatcher::poll_timeout`], and for more events if [`Dispatcher::wants_events`].
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use mapier_stream::{Backoff, Exponential, Moment};
+
+/// The most POSTs at once. With a receiver that takes 100 ms, that allows 320 a second.
+const MAX_WINDOW: usize = 32;
+/// The POSTs at once at the start and after a pause. Each success adds one.
+const FIRST_WINDOW: usize = 4;
+/// No more events are taken while those held have this many bytes.
+const MAX_HELD_BYTES: usize = 16 << 20;
+/// An event that has waited this long is given back, so that no POST outlasts its lease of 60 s.
+const MAX_HOLD: Duration = Duration::from_secs(30);
+/// After this many tries, an event no longer holds up its conversation.
+const STEP_ASIDE_AFTER: u32 = 10;
+/// After this many failures in a row, the receiver is taken to be the cause, and is probed.
+const PAUSE_AFTER: u32 = 5;
+/// Of the probes that find the receiver busy, one in this many counts as a try of its event. So an
+/// event that always causes a 502 does step aside, but a short outage changes no order.
+const BUSY_PROBES_PER_TRY: u32 = 20;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
+/// The time between two probes.
+const PROBE_DELAY: Exponential =
+    Exponential::new(Duration::from_millis(250), Duration::from_secs(5));
+/// The time between two tries of one event.
+const RETRY_DELAY: Exponential =
+    Exponential::new(Duration::from_secs(1), Duration::from_secs(300)).factor(1.5);
+
+/// An event that is leased from the queue.
+pub(super) trait Event {
+    fn name(&self) -> &str;
+    fn bytes(&self) -> usize;
+    /// How often it has been tried, this time included.
+    fn tries(&self) -> u32;
+}
+
+/// What became of a POST. A duration is what `Retry-After` asks for, or zero.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Reply {
+    Accepted,
+    /// No connection was made.
+    Unreachable,
+    /// 429, 502, 503 or 504.
+    Busy(Duration),
+    /// Any other status, or no answer. The event itself may be the cause.
+    Failed(Duration),
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Action<E> {
+    Post(E),
+    Acknowledge(E),
+    /// Return it to the queue, with no try counted.
+    GiveBack(E),
+    RetryAfter(E, Duration),
+    /// The same, and take it out of its conversation's order.
+    StepAside(E, Duration),
+}
+
+pub(super) struct Dispatcher<E> {
+    /// Each with the time when it was leased.
+    waiting: VecDeque<(E, Moment)>,
+    /// Of the events that wait or are being posted.
+    held_bytes: usize,
+    posting: usize,
+    window: usize,
+    failures_in_a_row: u32,
+    last_failed_name: String,
+    /// Set while the receiver is being probed: how many probes have gone.
+    probes: Option<u32>,
+    /// Set while nothing may be posted.
+    resume_at: Option<Moment>,
+    is_stopping: bool,
+    actions: VecDeque<Action<E>>,
+    jitter: fastrand::Rng,
+}
+
+impl<E: Event> Dispatcher<E> {
+    pub(super) fn new(jitter_seed: u64) -> Self {
+        Self {
+            waiting: VecDeque::new(),
+            held_bytes: 0,
+            posting: 0,
+            window: FIRST_WINDOW,
+            failures_in_a_row: 0,
+            last_failed_name: String::new(),
+            probes: None,
+            resume_at: None,
+            is_stopping: false,
+            actions: VecDeque::new(),
+            jitter: fastrand::Rng::with_seed(jitter_seed),
+        }
+    }
+
+    pub(super) fn wants_events(&self) -> bool {
+        let has_room = match self.probes {
+            Some(_) => self.posting == 0,
+            None => self.waiting.len() < self.window && self.held_bytes < MAX_HELD_BYTES,
+        };
+        has_room && self.resume_at.is_none() && !self.is_stopping
+    }
+
+    /// Takes events that were leased just now, oldest first.
+    pub(super) fn handle_events(&mut self, now: Moment, events: impl IntoIterator<Item = E>) {
+        for event in events {
+            self.held_bytes += event.bytes();
+            self.waiting.push_back((event, now));
+        }
+        self.handle_timeout(now);
+    }
+
+    /// Takes back the event of an [`Action::Post`]. After a failure, returns the time until its next try.
+    pub(super) fn handle_reply(&mut self, now: Moment, event: E, reply: Reply) -> Option<Duration> {
+        self.posting -= 1;
+        self.held_bytes -= event.bytes();
+        let retry_in = if reply == Reply::Accepted {
+            (self.failures_in_a_row, self.probes) = (0, None);
+            self.window = (self.window + 1).min(MAX_WINDOW);
+            self.actions.push_back(Action::Acknowledge(event));
+            None
+        } else {
+            Some(self.handle_failure(now, event, reply))
+        };
+        self.handle_timeout(now);
+        retry_in
+    }
+
+    /// Starts no more POSTs. Those under way still get their replies.
+    pub(super) fn handle_stop(&mut self) {
+        self.is_stopping = true;
+        self.give_back(self.waiting.len());
+    }
+
+    pub(super) fn handle_timeout(&mut self, now: Moment) {
+        self.resume_at = self.resume_at.filter(|at| *at > now);
+        self.give_back(
+            self.waiting
+                .partition_point(|(_, since)| *since + MAX_HOLD <= now),
+        );
+        if self.resume_at.is_some() || self.is_stopping {
+            self.give_back(self.waiting.len());
+        } else if self.probes.is_some() {
+            self.probe();
+            // These go to the back of the queue, so each probe has other events to choose from.
+            self.give_back(self.waiting.len());
+        } else {
+            while self.posting < self.window && !self.waiting.is_empty() {
+                self.post(0);
+            }
+        }
+    }
+
+    pub(super) fn poll_action(&mut self) -> Option<Action<E>> {
+        self.actions.pop_front()
+    }
+
+    pub(super) fn poll_timeout(&self) -> Option<Moment> {
+        let oldest = self.waiting.front().map(|(_, since)| *since + MAX_HOLD);
+        self.resume_at.or(oldest)
+    }
+
+    pub(super) fn has_stopped(&self) -> bool {
+        self.is_stopping && self.posting == 0
+    }
+
+    fn handle_failure(&mut self, now: Moment, event: E, reply: Reply) -> Duration {
+        self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
+        event.name().clone_into(&mut self.last_failed_name);
+        let (is_try, asked) = match reply {
+            Reply::Failed(asked) => (true, asked),
+            Reply::Busy(asked) => {
+                let counts = |probes: u32| probes % BUSY_PROBES_PER_TRY == BUSY_PROBES_PER_TRY - 1;
+                (self.probes.is_none_or(counts), asked)
+            }
+            Reply::Unreachable | Reply::Accepted => (false, Duration::ZERO),
+        };
+        let asked = asked.min(MAX_RETRY_AFTER);
+        let pause = match reply {
+            Reply::Failed(_) if self.probes.is_none() && self.failures_in_a_row < PAUSE_AFTER => {
+                Duration::ZERO
+            }
+            // The `Retry-After` of a failure is about that event alone.
+            Reply::Failed(_) => self.pause(now, Duration::ZERO),
+            _ => self.pause(now, asked),
+        };
+        if !is_try {
+            self.actions.push_back(Action::GiveBack(event));
+            return pause;
+        }
+        let delay = RETRY_DELAY.delay(event.tries().saturating_sub(1), self.jitter.f64());
+        let delay = delay.max(asked);
+        self.actions.push_back(if event.tries() < STEP_ASIDE_AFTER {
+            Action::RetryAfter(event, delay)
+        } else {
+            Action::StepAside(event, delay)
+        });
+        delay.max(pause)
+    }
+
+    /// Posts nothing until the next probe, and returns the time until then.
+    fn pause(&mut self, now: Moment, at_least: Duration) -> Duration {
+        let probes = *self.probes.get_or_insert(0);
+        let delay = PROBE_DELAY.delay(probes, self.jitter.f64()).max(at_least);
+        let resume_at = self.resume_at.unwrap_or(now).max(now + delay);
+        (self.resume_at, self.window) = (Some(resume_at), FIRST_WINDOW);
+        resume_at - now
+    }
+
+    /// Posts the event that is least likely to fail for a cause of its own, so that events which
+    /// the receiver can never take do not keep the others waiting.
+    fn probe(&mut self) {
+        let best = (self.waiting.iter().enumerate())
+            .min_by_key(|(_, (event, _))| (event.tries(), event.name() == self.last_failed_name));
+        if let Some((index, _)) = best.filter(|_| self.posting == 0) {
+            self.probes = self.probes.map(|probes| probes.saturating_add(1));
+            self.post(index);
+        }
+    }
+
+    fn post(&mut self, index: usize) {
+        if let Some((event, _)) = self.waiting.remove(index) {
+            self.posting += 1;
+            self.actions.push_back(Action::Post(event));
+        }
+    }
+
+    /// Gives back the `count` events that have waited longest.
+    fn give_back(&mut self, count: usize) {
+        for (event, _) in self.waiting.drain(..count) {
+            self.held_bytes -= event.bytes();
+            self.actions.push_back(Action::GiveBack(event));
+        }
+    }
+}

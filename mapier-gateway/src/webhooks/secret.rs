@@ -1,0 +1,73 @@
+//! Signatures by the Standard Webhooks specification.
+
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+/// The secret that signs webhooks, and with which their receiver verifies them.
+#[derive(Clone)]
+pub struct WebhookSecret(Hmac<Sha256>);
+
+/// The text is no [`WebhookSecret`].
+#[derive(Debug, thiserror::Error)]
+#[error("a webhook secret must be `whsec_` and the base64 of 24 to 64 random bytes")]
+#[non_exhaustive]
+pub struct InvalidWebhookSecret;
+
+impl WebhookSecret {
+    /// Takes `whsec_` and the base64 of 24 to 64 bytes.
+    ///
+    /// # Errors
+    /// Fails for any other text.
+    pub fn new(secret: &str) -> Result<Self, InvalidWebhookSecret> {
+        let encoded = secret.trim().trim_start_matches("whsec_");
+        (BASE64_STANDARD.decode(encoded).ok())
+            .filter(|key| (24..=64).contains(&key.len()))
+            .and_then(|key| Hmac::new_from_slice(&key).ok())
+            .map(Self)
+            .ok_or(InvalidWebhookSecret)
+    }
+
+    /// The value of `webhook-signature`.
+    pub(super) fn sign(&self, id: &str, timestamp: i64, body: &[u8]) -> String {
+        let mut mac = self.0.clone();
+        mac.update(format!("{id}.{timestamp}.").as_bytes());
+        mac.update(body);
+        format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()))
+    }
+}
+
+impl fmt::Debug for WebhookSecret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WebhookSecret").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_key_is_the_decoded_secret() {
+        let key: Vec<u8> = (0..32).collect();
+        let signer = WebhookSecret::new(&format!("whsec_{}", BASE64_STANDARD.encode(key))).unwrap();
+        assert_eq!(
+            signer.sign("evt_1", 1_700_000_000, br#"{"ok":true}"#),
+            "v1,G0kwzo6unbqREON5yN8sps5y5GEclQ2VNXNLwm8I5bI="
+        );
+    }
+
+    #[test]
+    fn a_short_or_malformed_secret_is_refused() {
+        for secret in [
+            "",
+            "whsec_",
+            "whsec_c2hvcnQ=",
+            "correct horse battery staple and more",
+        ] {
+            assert!(WebhookSecret::new(secret).is_err(), "{secret}");
+        }
+    }
+}
