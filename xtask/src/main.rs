@@ -10,6 +10,7 @@ mod postgres;
 mod process;
 mod programs;
 mod test;
+mod web;
 mod workspace;
 
 use anyhow::{Result, bail};
@@ -18,6 +19,7 @@ const USAGE: &str = "\
 usage: cargo xtask TASK
   test [ARGS]                    every test, with a throwaway PostgreSQL and PgBouncer if installed
   ci [DIR]                       all that CI checks; DIR is as for `conformance`
+  web                            the status page in Chromium, and the TypeScript and Python examples
   bench [NAME]                   the benchmarks, beside their peers
   conformance DIR                the framer against the vectors and captures in DIR
   chaos [PART]                   killed processes and restarted databases, then a soak
@@ -31,6 +33,7 @@ fn main() -> Result<()> {
     match task.as_str() {
         "test" => test::run(args),
         "ci" => ci::run(args),
+        "web" => web::run(),
         "bench" => bench::run(args),
         "conformance" => conformance::run(args),
         "chaos" => chaos::run(args),

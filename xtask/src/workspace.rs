@@ -1,6 +1,7 @@
 //! The workspace's packages, as Cargo describes them.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -22,11 +23,21 @@ pub(crate) struct Target {
     pub(crate) features: Vec<String>,
 }
 
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+    target_directory: PathBuf,
+}
+
 pub(crate) fn packages() -> Result<Vec<Package>> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        packages: Vec<Package>,
-    }
+    Ok(metadata()?.packages)
+}
+
+pub(crate) fn target_directory() -> Result<PathBuf> {
+    Ok(metadata()?.target_directory)
+}
+
+fn metadata() -> Result<Metadata> {
     let json = output(&mut cargo("metadata --no-deps --format-version 1"))?;
-    Ok(serde_json::from_str::<Metadata>(&json)?.packages)
+    Ok(serde_json::from_str(&json)?)
 }
