@@ -15,12 +15,12 @@ use tokio::time::sleep;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const MESSAGES: usize = 5000;
 const CONVERSATIONS: usize = 100;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let (posts, time) = run(Duration::from_millis(100), StatusCode::OK).await?;
+    let backlog = std::env::var("BACKLOG").map_or(Ok(5000), |it| it.parse())?;
+    let (posts, time) = run(backlog, Duration::from_millis(100), StatusCode::OK).await?;
     let mut last = HashMap::new();
     for post in &posts {
         let number: usize = post["data"]["text"].as_str().unwrap_or_default().parse()?;
@@ -30,7 +30,7 @@ async fn main() -> Result<()> {
     let rate = posts.len() as u128 * 1000 / time.as_millis();
     println!("a receiver that takes 100 ms: {rate} webhooks a second, each conversation in order");
 
-    let (posts, time) = run(Duration::ZERO, StatusCode::INTERNAL_SERVER_ERROR).await?;
+    let (posts, time) = run(backlog, Duration::ZERO, StatusCode::INTERNAL_SERVER_ERROR).await?;
     println!(
         "a receiver that answers 500: {} POSTs in {time:.0?}",
         posts.len()
@@ -39,7 +39,11 @@ async fn main() -> Result<()> {
 }
 
 /// The bodies that a receiver gets, until it has had every message or for a minute.
-async fn run(delay: Duration, status: StatusCode) -> Result<(Vec<Value>, Duration)> {
+async fn run(
+    backlog: usize,
+    delay: Duration,
+    status: StatusCode,
+) -> Result<(Vec<Value>, Duration)> {
     let posts = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&posts);
     let handler = async move |Json(body): Json<Value>| {
@@ -60,10 +64,10 @@ async fn run(delay: Duration, status: StatusCode) -> Result<(Vec<Value>, Duratio
     client.ready().await?;
 
     let started = Instant::now();
-    for number in 0..MESSAGES {
+    for number in 0..backlog {
         sandbox.inbound(&format!("c{}", number % CONVERSATIONS), &number.to_string());
     }
-    let is_over = || posts.lock().unwrap().len() >= MESSAGES || started.elapsed().as_secs() >= 60;
+    let is_over = || posts.lock().unwrap().len() >= backlog || started.elapsed().as_secs() >= 60;
     tokio::select! {
         ended = webhooks.forward_activity(queue, drop) => ended?,
         () = async { while !is_over() { sleep(Duration::from_millis(10)).await; } } => {}

@@ -8,8 +8,9 @@ mod webhook;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::stream::{self, FuturesUnordered, StreamExt};
-use mapier_commands::{Activity, Error, LedgerError, Queue, StoredEvent, Subscription};
+use futures_util::future::{Fuse, FutureExt};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use mapier_commands::{Activity, Delivery, Error, LedgerError, Queue, StoredEvent, Subscription};
 use mapier_stream::http::StatusCode;
 use mapier_stream::{ConfigError, Connector, Moment, Request};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -21,8 +22,6 @@ use self::webhook::{Item, Webhook};
 
 /// Where an event names its conversation.
 const CONVERSATION: &str = "/conversationId";
-/// How many events are leased in one commit. The queue also limits their bytes.
-const BATCH: usize = 128;
 const LEDGER_PAUSE: Duration = Duration::from_secs(1);
 
 /// Posts the items of a durable queue to one receiver, signed as Standard Webhooks specifies.
@@ -38,7 +37,8 @@ const LEDGER_PAUSE: Duration = Duration::from_secs(1);
 ///     let request = Request::post("http://localhost:3000/hook")?;
 ///     let webhooks = Webhooks::new(request, WebhookSecret::new(secret)?, &Connector::new())?;
 ///     let queue = client.subscribe(&Webhooks::activity("shop")).await?;
-///     Ok(webhooks.forward_activity(queue, |report| println!("{report:?}")).await?)
+///     tokio::spawn(async move { webhooks.forward_activity(queue, |report| println!("{report:?}")).await });
+///     Ok(())
 /// }
 /// ```
 #[derive(Debug)]
@@ -141,15 +141,8 @@ impl Webhooks {
         let now = || Moment::new(origin.elapsed());
         let mut dispatcher = Dispatcher::<Webhook<T>>::new(fastrand::u64(..));
         let (mut posts, mut ending) = (FuturesUnordered::new(), Ok(()));
-        let mut batches = pin!(stream::unfold(queue, async |mut queue| {
-            let leased = queue.next_batch(BATCH).await;
-            if matches!(leased, Err(Error::Ledger(_))) {
-                sleep(LEDGER_PAUSE).await;
-            }
-            Some((leased, queue))
-        }));
         // A lease that was asked for is always awaited, or it could run out unseen.
-        let mut is_leasing = false;
+        let (mut leasing, mut idle_queue) = (pin!(Fuse::terminated()), Some(queue));
         loop {
             while let Some(action) = dispatcher.poll_action() {
                 // The ledger's answer is not awaited: a write that fails or comes late means only
@@ -167,13 +160,17 @@ impl Webhooks {
             if dispatcher.has_stopped() {
                 return ending;
             }
-            is_leasing |= dispatcher.wants_events();
+            if let Some(count) = dispatcher.wants_events()
+                && let Some(queue) = idle_queue.take()
+            {
+                leasing.set(lease(queue, count).fuse());
+            }
             let wake_at = dispatcher
                 .poll_timeout()
                 .map(|at| origin + at.since_origin());
             tokio::select! {
-                Some(leased) = batches.next(), if is_leasing => {
-                    is_leasing = false;
+                (queue, leased) = &mut leasing => {
+                    idle_queue = Some(queue);
                     match leased {
                         Ok(batch) => dispatcher.handle_events(now(), batch.into_iter().map(Webhook::new)),
                         Err(Error::Ledger(error)) => report(WebhookReport::LedgerFailed(error)),
@@ -201,4 +198,16 @@ impl Webhooks {
             }
         }
     }
+}
+
+/// Leases up to `count` items, which the queue also limits in bytes.
+async fn lease<T>(
+    mut queue: Queue<T>,
+    count: usize,
+) -> (Queue<T>, Result<Vec<Delivery<T>>, Error>) {
+    let leased = queue.next_batch(count).await;
+    if matches!(leased, Err(Error::Ledger(_))) {
+        sleep(LEDGER_PAUSE).await;
+    }
+    (queue, leased)
 }

@@ -231,6 +231,9 @@ pub(crate) struct Lease {
 impl Lease {
     /// Leases the oldest items, or parks those that have had their tries. Returns the lease's number,
     /// and where the items will be. If the script runs twice, it takes nothing more the second time.
+    ///
+    /// An ordered item waits for an older one of its key, and for a newer one that is out. The two
+    /// checks are apart so that neither reads all of the key's items.
     pub(crate) fn take(&self, script: &mut Script, now: Stamp) -> (i64, Output) {
         let lease = unique_number();
         script.write(Statement::new(
@@ -242,11 +245,14 @@ impl Lease {
                     SELECT id, sum(size) OVER (ORDER BY due_at, id) - size AS bytes_before FROM (
                         SELECT id, due_at, length(data) AS size FROM mapier_items i
                         WHERE account = :account AND queue = :queue AND state = 'pending' AND due_at <= :now
-                          AND (order_key IS NULL OR NOT EXISTS (
+                          AND (order_key IS NULL OR (NOT EXISTS (
                               SELECT 1 FROM mapier_items same
                               WHERE same.account = i.account AND same.queue = i.queue
-                                AND same.order_key = i.order_key AND same.state = 'pending'
-                                AND (same.id < i.id OR (same.lease IS NOT NULL AND same.due_at > :now))))
+                                AND same.order_key = i.order_key AND same.state = 'pending' AND same.id < i.id
+                          ) AND order_key NOT IN (
+                              SELECT order_key FROM mapier_items
+                              WHERE lease IS NOT NULL AND account + 0 = :account AND queue = :queue
+                                AND order_key IS NOT NULL AND state || '' = 'pending' AND due_at > :now)))
                         ORDER BY due_at, id LIMIT :limit {FOR UPDATE SKIP LOCKED}
                     ) due
                 ) sized WHERE bytes_before < :bytes)",

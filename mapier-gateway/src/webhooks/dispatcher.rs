@@ -26,6 +26,8 @@ const MAX_HOLD: Duration = Duration::from_secs(30);
 const STEP_ASIDE_AFTER: u32 = 10;
 /// After this many failures in a row, the receiver is taken to be the cause, and is probed.
 const PAUSE_AFTER: u32 = 5;
+/// How many events a probe is chosen from.
+const PROBE_CANDIDATES: usize = 128;
 /// Of the probes that find the receiver busy, one in this many counts as a try of its event. So an
 /// event that always causes a 502 does step aside, but a short outage changes no order.
 const BUSY_PROBES_PER_TRY: u32 = 20;
@@ -103,12 +105,17 @@ impl<E: Event> Dispatcher<E> {
         }
     }
 
-    pub(super) fn wants_events(&self) -> bool {
-        let has_room = match self.probes {
-            Some(_) => self.posting == 0,
-            None => self.waiting.len() < self.window && self.held_bytes < MAX_HELD_BYTES,
-        };
-        has_room && self.resume_at.is_none() && !self.is_stopping
+    /// How many more events it could use, if any.
+    pub(super) fn wants_events(&self) -> Option<usize> {
+        if self.resume_at.is_some() || self.is_stopping {
+            None
+        } else if self.probes.is_some() {
+            (self.posting == 0).then_some(PROBE_CANDIDATES)
+        } else {
+            // No more than that: a queue that cannot fill a request reads its whole backlog.
+            let count = self.window.saturating_sub(self.waiting.len());
+            (count > 0 && self.held_bytes < MAX_HELD_BYTES).then_some(count)
+        }
     }
 
     /// Takes events that were leased just now, oldest first.

@@ -25,7 +25,11 @@ async fn every_file_of_the_page_is_open_and_under_a_strict_policy() {
             name => format!("/assets/{name}"),
         };
         let reply = Reply::to(gateway.without_token(Method::GET, &path)).await;
-        assert_eq!(reply.text, std::fs::read_to_string(file.path()).unwrap(), "{path}");
+        assert_eq!(
+            reply.text,
+            std::fs::read_to_string(file.path()).unwrap(),
+            "{path}"
+        );
         let policy = reply.headers["content-security-policy"].to_str().unwrap();
         assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"));
     }
@@ -35,19 +39,41 @@ async fn the_status_shows_a_batch_and_an_unknown_command_and_the_batch_is_cancel
     let gateway = world.gateway().await;
     world.sandbox.script([Plan::settle("ambiguous")]);
     let mut message = json!({"key": "now", "conversation": "c", "text": "Hi", "batch": "a/b"});
-    gateway.post("/v1/messages?wait=80s", &message).await.is(200);
+    gateway
+        .post("/v1/messages?wait=80s", &message)
+        .await
+        .is(200);
     (message["key"], message["send_after"]) = (json!("later"), json!("2999-01-01T00:00:00Z"));
     gateway.post("/v1/messages", &message).await.is(202);
 
     let status = gateway.get("/v1/status").await.is(200);
-    assert_eq!(status["counts"], json!({"open": 1, "unknown": 1, "parked": 0, "limit": 1000}));
+    assert_eq!(
+        status["counts"],
+        json!({"open": 1, "unknown": 1, "parked": 0, "limit": 1000})
+    );
     let (batch, unknown) = (&status["batches"][0], &status["unknown"][0]);
-    assert_eq!([&batch["total"], &batch["unknown"], &batch["notDone"]], [2, 1, 0]);
-    assert_eq!([&unknown["key"], &unknown["text"], &unknown["status"]], ["now", "Hi", "ambiguous"]);
+    assert_eq!(
+        [&batch["total"], &batch["unknown"], &batch["notDone"]],
+        [2, 1, 0]
+    );
+    assert_eq!(
+        [&unknown["key"], &unknown["text"], &unknown["status"]],
+        ["now", "Hi", "ambiguous"]
+    );
 
-    let cancel = async |name| gateway.post(&format!("/v1/batches/{name}/cancel"), &json!({})).await;
-    assert_eq!(cancel("a%2Fb").await.is(200), json!({"cancelled": 1, "stopped": 0, "hadLeft": 1}));
-    assert_eq!(gateway.get("/v1/status").await.is(200)["batches"][0]["notDone"], 1);
+    let cancel = async |name| {
+        gateway
+            .post(&format!("/v1/batches/{name}/cancel"), &json!({}))
+            .await
+    };
+    assert_eq!(
+        cancel("a%2Fb").await.is(200),
+        json!({"cancelled": 1, "stopped": 0, "hadLeft": 1})
+    );
+    assert_eq!(
+        gateway.get("/v1/status").await.is(200)["batches"][0]["notDone"],
+        1
+    );
     cancel("%00").await.refuses(422, "invalid_field", "batch");
 }
 
@@ -67,5 +93,8 @@ async fn a_parked_item_is_listed_and_retried(world: World) {
     };
     let (again, ()) = tokio::join!(inbox.next(), retry);
     assert_eq!(again.as_ref().unwrap().id(), id);
-    gateway.post(&path, &json!({})).await.refuses(404, "not_parked", &id);
+    gateway
+        .post(&path, &json!({}))
+        .await
+        .refuses(404, "not_parked", &id);
 }

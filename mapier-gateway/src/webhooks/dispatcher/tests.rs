@@ -97,8 +97,8 @@ impl Simulation {
                 self.dispatcher.handle_reply(self.now, item, reply);
             }
             self.act();
-            if self.dispatcher.wants_events() {
-                let leased = self.lease();
+            if let Some(count) = self.dispatcher.wants_events() {
+                let leased = self.lease(count);
                 self.dispatcher.handle_events(self.now, leased);
                 self.act();
             }
@@ -106,7 +106,7 @@ impl Simulation {
         }
     }
 
-    fn lease(&mut self) -> Vec<Item> {
+    fn lease(&mut self, count: usize) -> Vec<Item> {
         let mut seen = HashSet::new();
         let mut due: Vec<_> = (self.queue.iter_mut())
             .filter(|item| item.conversation.is_none_or(|it| seen.insert(it)))
@@ -117,10 +117,7 @@ impl Simulation {
             (item.due_at, item.tries) = (None, item.tries + 1);
             item.clone()
         };
-        due.into_iter()
-            .take(crate::webhooks::BATCH)
-            .map(lease)
-            .collect()
+        due.into_iter().take(count).map(lease).collect()
     }
 
     fn act(&mut self) {
@@ -247,15 +244,18 @@ fn no_more_events_are_taken_while_the_held_ones_are_large() {
     let mut simulation = Simulation::with_messages(1, 1);
     (simulation.queue[0].bytes, simulation.latency) = (MAX_HELD_BYTES, Duration::from_secs(2));
     simulation.run(1, |_| Reply::Accepted);
-    assert!(!simulation.dispatcher.wants_events());
+    assert!(simulation.dispatcher.wants_events().is_none());
     simulation.run(2, |_| Reply::Accepted);
-    assert!(simulation.dispatcher.wants_events());
+    assert!(simulation.dispatcher.wants_events().is_some());
 }
 
 #[test]
 fn an_event_is_given_back_before_a_post_could_outlast_its_lease() {
     let mut simulation = Simulation::with_messages(128, 128);
     simulation.latency = Duration::from_secs(14);
+    // As when a success ends a pause while the candidates for a probe are being leased.
+    let leased = simulation.lease(PROBE_CANDIDATES);
+    simulation.dispatcher.handle_events(Moment::ZERO, leased);
     for _ in 0..120 {
         simulation.run(1, |_| Reply::Accepted);
         let oldest = simulation.dispatcher.waiting.front();
