@@ -102,7 +102,7 @@ impl Simulation {
                 self.dispatcher.handle_events(self.now, leased);
                 self.act();
             }
-            self.now = self.now + TICK;
+            self.now += TICK;
         }
     }
 
