@@ -44,11 +44,7 @@ impl From<Hole> for Gap {
 pub(crate) fn holes(spans: &[Span], now: Stamp) -> Vec<Hole> {
     let mut spans = spans.to_vec();
     spans.sort_unstable_by_key(|span| span.started_at);
-    let long = spans.iter().filter(|span| span.may_listen);
-    // Older spans than those at hand may cover what looks like a hole before this.
-    let known_from = (long.clone().count() >= RECENT_SPANS)
-        .then(|| long.map(|span| span.ended_at).min())
-        .flatten();
+    let known_from = known_from(&spans);
     let (mut holes, mut covered_until) = (Vec::new(), None);
     for span in &spans {
         holes.extend(covered_until.map(|from| Hole {
@@ -61,6 +57,14 @@ pub(crate) fn holes(spans: &[Span], now: Stamp) -> Vec<Hole> {
     holes.extend(covered_until.map(|from| Hole { from, to: now }));
     holes.retain(|hole| hole.from < hole.to && hole.to <= now && Some(hole.to) > known_from);
     holes
+}
+
+/// Set if there may be older spans than these, which could cover what looks like a hole before it.
+pub(crate) fn known_from(spans: &[Span]) -> Option<Stamp> {
+    let long = spans.iter().filter(|span| span.may_listen);
+    (long.clone().count() >= RECENT_SPANS)
+        .then(|| long.map(|span| span.ended_at).min())
+        .flatten()
 }
 
 /// Tells each gap once, when it is over, and again if it turns out to have been longer.
@@ -89,8 +93,8 @@ impl GapReporter {
         let mut news = holes(spans, now);
         news.retain(|hole| {
             let is_told = |told: &Hole| {
-                told.from <= hole.to
-                    && hole.from <= told.to
+                told.from < hole.to
+                    && hole.from < told.to
                     && told.from - LEASE <= hole.from
                     && hole.to <= told.to + LEASE
             };
@@ -144,6 +148,17 @@ mod tests {
         let spans = [span(0, 10, true), span(11, 12, true)];
         assert_eq!(holes(&spans, at(12)), [], "its lease still runs");
         assert_eq!(holes(&spans, at(13)), [hole(10, 11)]);
+    }
+
+    #[test]
+    fn a_gap_that_starts_where_a_told_one_ended_is_told_too() {
+        let mut reporter = GapReporter::default();
+        reporter.news(&[], at(0));
+        // A lane that drops before it has brought a byte leaves a span of no length.
+        let mut spans = vec![span(1, 2, false), span(3, 3, false)];
+        assert_eq!(reporter.news(&spans, at(4)), [hole(2, 3)]);
+        spans.push(span(60, 61, true));
+        assert_eq!(reporter.news(&spans, at(61)), [hole(3, 60)]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ pub(crate) mod accounts;
 mod cancel;
 pub(crate) mod claims;
 pub(crate) mod columns;
+pub(crate) mod event_log;
 pub(crate) mod intake;
 pub(crate) mod items;
 pub(crate) mod listeners;
@@ -15,10 +16,12 @@ pub(crate) mod store;
 pub(crate) mod subscriptions;
 pub(crate) mod workers;
 
+mod backlog;
 mod enqueue;
 mod list;
 mod migrate;
 mod operate;
+mod overview;
 mod status;
 mod update;
 
@@ -27,10 +30,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::backlog::Backlog;
 pub use self::cancel::Cancellation;
 pub use self::enqueue::Schedule;
 pub use self::list::{Cursor, Filter, Page};
 pub use self::migrate::Opened;
+pub use self::overview::{BatchProgress, Overview, ParkedItem, UnknownCommand};
 pub use self::status::{AccountStatus, LedgerStatus, ListenerStatus};
 use crate::LedgerError;
 use crate::database::{Database, IfMissing, Script, Statement};
@@ -110,6 +115,11 @@ impl Ledger {
     /// Settlements are kept and written afterwards, however long it takes.
     pub fn set_patience(&self, patience: Duration) {
         self.database.set_patience(patience);
+    }
+
+    /// The error, if writes have been failing for longer than the patience. It does not wait.
+    pub fn trouble(&self) -> Option<LedgerError> {
+        self.database.trouble()
     }
 
     /// Proves that the ledger can be written, by writing to it.

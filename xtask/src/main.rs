@@ -8,7 +8,9 @@ mod fuzz;
 mod pgbouncer;
 mod postgres;
 mod process;
+mod programs;
 mod test;
+mod web;
 mod workspace;
 
 use anyhow::{Result, bail};
@@ -17,6 +19,7 @@ const USAGE: &str = "\
 usage: cargo xtask TASK
   test [ARGS]                    every test, with a throwaway PostgreSQL and PgBouncer if installed
   ci [DIR]                       all that CI checks; DIR is as for `conformance`
+  web                            the status page in Chromium, and the TypeScript and Python examples
   bench [NAME]                   the benchmarks, beside their peers
   conformance DIR                the framer against the vectors and captures in DIR
   chaos [PART [--help]]          kills, workers, freeze, listeners, pace and soak, or one of them
@@ -30,6 +33,7 @@ fn main() -> Result<()> {
     match task.as_str() {
         "test" => test::run(args),
         "ci" => ci::run(args),
+        "web" => web::run(),
         "bench" => bench::run(args),
         "conformance" => conformance::run(args),
         "chaos" => chaos::run(args),

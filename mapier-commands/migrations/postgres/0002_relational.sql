@@ -94,6 +94,7 @@ CREATE TABLE mapier_commands (
     closed_at         timestamptz,
 
     revision          bigint NOT NULL,  -- counts the key's verdicts
+    changes           bigint NOT NULL,  -- counts the row's writes, apart from claims
     tries             bigint NOT NULL,
     other_tries       text,             -- JSON; only a retry of a queued command has any
     frame             text,
@@ -123,6 +124,56 @@ WHERE owner IS NOT NULL AND stage <> 'waiting'
 UNION ALL
 SELECT account, stage, first_attempt_at FROM mapier_commands
 WHERE owner IS NULL AND claim_group = 'recovery' AND stage <> 'waiting';
+
+-- How many commands each batch has, so that showing its progress reads none of them. Triggers keep it
+-- up to date. A batch's counts are the sums over its rows: one for each connection that has written
+-- to it, so that no worker waits for another.
+CREATE TABLE mapier_batches (
+    account    bigint NOT NULL,
+    batch      text COLLATE "C" NOT NULL,
+    writer     bigint NOT NULL,
+    total      bigint NOT NULL,
+    done       bigint NOT NULL,
+    not_done   bigint NOT NULL,
+    unknown    bigint NOT NULL,
+    changed_at timestamptz NOT NULL,
+    PRIMARY KEY (account, batch, writer)
+);
+
+-- Runs once for a statement, however many commands that changes.
+CREATE FUNCTION mapier_count_batches() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'INSERT' THEN
+        INSERT INTO mapier_batches AS b
+        SELECT account, batch, pg_backend_pid(), sum(step),
+               sum(CASE verdict WHEN 'done' THEN step ELSE 0 END),
+               sum(CASE verdict WHEN 'not_done' THEN step ELSE 0 END),
+               sum(CASE verdict WHEN 'unknown' THEN step ELSE 0 END), max(coalesce(closed_at, recorded_at))
+        FROM (SELECT 1 AS step, * FROM new_rows) changes
+        WHERE batch IS NOT NULL GROUP BY account, batch
+        ON CONFLICT (account, batch, writer) DO UPDATE SET total = b.total + excluded.total,
+            done = b.done + excluded.done, not_done = b.not_done + excluded.not_done,
+            unknown = b.unknown + excluded.unknown, changed_at = greatest(b.changed_at, excluded.changed_at);
+    ELSE
+        INSERT INTO mapier_batches AS b
+        SELECT account, batch, pg_backend_pid(), sum(step),
+               sum(CASE verdict WHEN 'done' THEN step ELSE 0 END),
+               sum(CASE verdict WHEN 'not_done' THEN step ELSE 0 END),
+               sum(CASE verdict WHEN 'unknown' THEN step ELSE 0 END), max(coalesce(closed_at, recorded_at))
+        FROM (SELECT 1 AS step, * FROM new_rows UNION ALL SELECT -1, * FROM old_rows) changes
+        WHERE batch IS NOT NULL GROUP BY account, batch
+        HAVING sum(step) <> 0 OR count(verdict) > 0
+        ON CONFLICT (account, batch, writer) DO UPDATE SET total = b.total + excluded.total,
+            done = b.done + excluded.done, not_done = b.not_done + excluded.not_done,
+            unknown = b.unknown + excluded.unknown, changed_at = greatest(b.changed_at, excluded.changed_at);
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER mapier_count_inserted AFTER INSERT ON mapier_commands
+    REFERENCING NEW TABLE AS new_rows FOR EACH STATEMENT EXECUTE FUNCTION mapier_count_batches();
+CREATE TRIGGER mapier_count_updated AFTER UPDATE ON mapier_commands
+    REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows
+    FOR EACH STATEMENT EXECUTE FUNCTION mapier_count_batches();
 
 -- The id that Mapier gave to each try.
 CREATE TABLE mapier_command_ids (
@@ -212,13 +263,13 @@ CREATE TABLE mapier_pace (
 
 -- What a worker wants stored in a durable queue. A row outlives its worker.
 CREATE TABLE mapier_subscriptions (
-    account  bigint NOT NULL,
-    queue    text COLLATE "C" NOT NULL,
-    worker   bigint NOT NULL,
-    source   text NOT NULL,  -- verdicts, messages or events
-    names    text,           -- JSON: the events to store, if not all
-    order_by text,           -- a JSON Pointer
-    held_at  timestamptz NOT NULL,
+    account   bigint NOT NULL,
+    queue     text COLLATE "C" NOT NULL,
+    worker    bigint NOT NULL,
+    source    text NOT NULL,  -- verdicts, messages, events or activity
+    names     text,           -- JSON: the events to store, if not all
+    order_by  text,           -- a JSON Pointer
+    lapses_at timestamptz,  -- when storing ends, unless it is held again; null for never
     PRIMARY KEY (account, queue, worker)
 );
 
@@ -238,6 +289,7 @@ CREATE TABLE mapier_items (
     tries       bigint NOT NULL,
     worker      bigint,
     lease       bigint,
+    kind        text NOT NULL,  -- event, verdict or gap
     name        text NOT NULL,
     frame_id    text,
     data        bytea NOT NULL,
@@ -248,6 +300,31 @@ CREATE INDEX mapier_items_in_order ON mapier_items (account, queue, order_key, i
     WHERE state = 'pending' AND order_key IS NOT NULL;
 CREATE INDEX mapier_items_leased ON mapier_items (lease) WHERE lease IS NOT NULL;
 CREATE INDEX mapier_items_finished ON mapier_items (state, changed_at) WHERE state <> 'pending';
+CREATE INDEX mapier_items_to_log ON mapier_items (account, id) WHERE state = 'pending' AND queue = 'log';
+
+-- The counter of an account's event log. Whoever appends holds this row's lock until the commit, so
+-- the numbers have no holes and are in the order of commits.
+CREATE TABLE mapier_event_logs (
+    account     bigint PRIMARY KEY,
+    log         bigint NOT NULL,  -- random, to tell this log's ids from another's
+    last_number bigint NOT NULL,
+    held_at     timestamptz NOT NULL,  -- when a gateway last renewed it
+    lapses_at   timestamptz NOT NULL
+);
+
+CREATE TABLE mapier_events (
+    account    bigint NOT NULL,
+    number     bigint NOT NULL,
+    item       bigint NOT NULL,  -- the row of mapier_items that it came from
+    stored_at  timestamptz NOT NULL,
+    expires_at timestamptz NOT NULL,
+    kind       text NOT NULL,
+    name       text NOT NULL,
+    frame_id   text,
+    data       bytea NOT NULL,
+    PRIMARY KEY (account, number)
+);
+CREATE INDEX mapier_events_by_expiry ON mapier_events (expires_at);
 
 -- Applications insert here. A worker moves each row to mapier_commands, or says in `problem` why it
 -- cannot. Only `key` is constrained, so that a bad message never fails the application's transaction.

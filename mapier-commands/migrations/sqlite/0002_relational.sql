@@ -69,6 +69,7 @@ CREATE TABLE mapier_commands (
     closed_at         integer,
 
     revision          integer NOT NULL,  -- counts the key's verdicts
+    changes           integer NOT NULL,  -- counts the row's writes, apart from claims
     tries             integer NOT NULL,
     other_tries       text,  -- JSON; only a retry of a queued command has any
     frame             text,
@@ -98,6 +99,45 @@ WHERE owner IS NOT NULL AND stage <> 'waiting'
 UNION ALL
 SELECT account, stage, first_attempt_at FROM mapier_commands
 WHERE owner IS NULL AND claim_group = 'recovery' AND stage <> 'waiting';
+
+-- How many commands each batch has, so that showing its progress reads none of them. Triggers keep it
+-- up to date. A batch's counts are the sums over its rows: one here, and several on PostgreSQL.
+CREATE TABLE mapier_batches (
+    account    integer NOT NULL,
+    batch      text NOT NULL,
+    writer     integer NOT NULL,
+    total      integer NOT NULL,
+    done       integer NOT NULL,
+    not_done   integer NOT NULL,
+    unknown    integer NOT NULL,
+    changed_at integer NOT NULL,
+    PRIMARY KEY (account, batch, writer)
+) WITHOUT ROWID;
+
+CREATE TRIGGER mapier_count_inserted AFTER INSERT ON mapier_commands WHEN new.batch IS NOT NULL
+BEGIN
+    INSERT INTO mapier_batches
+    VALUES (new.account, new.batch, 0, 1, new.verdict IS 'done', new.verdict IS 'not_done',
+            new.verdict IS 'unknown', coalesce(new.closed_at, new.recorded_at))
+    ON CONFLICT (account, batch, writer) DO UPDATE SET total = total + 1, done = done + excluded.done,
+        not_done = not_done + excluded.not_done, unknown = unknown + excluded.unknown,
+        changed_at = max(changed_at, excluded.changed_at);
+END;
+
+CREATE TRIGGER mapier_count_updated AFTER UPDATE OF batch, verdict ON mapier_commands
+WHEN new.batch IS NOT old.batch OR (new.batch IS NOT NULL AND new.verdict IS NOT old.verdict)
+BEGIN
+    UPDATE mapier_batches SET total = total - 1, done = done - (old.verdict IS 'done'),
+        not_done = not_done - (old.verdict IS 'not_done'), unknown = unknown - (old.verdict IS 'unknown')
+    WHERE account = old.account AND batch = old.batch;
+    INSERT INTO mapier_batches
+    SELECT new.account, new.batch, 0, 1, new.verdict IS 'done', new.verdict IS 'not_done',
+           new.verdict IS 'unknown', coalesce(new.closed_at, new.recorded_at)
+    WHERE new.batch IS NOT NULL
+    ON CONFLICT (account, batch, writer) DO UPDATE SET total = total + 1, done = done + excluded.done,
+        not_done = not_done + excluded.not_done, unknown = unknown + excluded.unknown,
+        changed_at = max(changed_at, excluded.changed_at);
+END;
 
 -- The id that Mapier gave to each try.
 CREATE TABLE mapier_command_ids (
@@ -187,13 +227,13 @@ CREATE TABLE mapier_pace (
 
 -- What a worker wants stored in a durable queue. A row outlives its worker.
 CREATE TABLE mapier_subscriptions (
-    account  integer NOT NULL,
-    queue    text NOT NULL,
-    worker   integer NOT NULL,
-    source   text NOT NULL,  -- verdicts, messages or events
-    names    text,  -- JSON: the events to store, if not all
-    order_by text,  -- a JSON Pointer
-    held_at  integer NOT NULL,
+    account   integer NOT NULL,
+    queue     text NOT NULL,
+    worker    integer NOT NULL,
+    source    text NOT NULL,  -- verdicts, messages, events or activity
+    names     text,  -- JSON: the events to store, if not all
+    order_by  text,  -- a JSON Pointer
+    lapses_at integer,  -- when storing ends, unless it is held again; null for never
     PRIMARY KEY (account, queue, worker)
 );
 
@@ -213,6 +253,7 @@ CREATE TABLE mapier_items (
     tries       integer NOT NULL,
     worker      integer,
     lease       integer,
+    kind        text NOT NULL,  -- event, verdict or gap
     name        text NOT NULL,
     frame_id    text,
     data        blob NOT NULL,
@@ -223,6 +264,31 @@ CREATE INDEX mapier_items_in_order ON mapier_items (account, queue, order_key)
     WHERE state = 'pending' AND order_key IS NOT NULL;
 CREATE INDEX mapier_items_leased ON mapier_items (lease) WHERE lease IS NOT NULL;
 CREATE INDEX mapier_items_finished ON mapier_items (state, changed_at) WHERE state <> 'pending';
+CREATE INDEX mapier_items_to_log ON mapier_items (account, id) WHERE state = 'pending' AND queue = 'log';
+
+-- The counter of an account's event log. Whoever appends holds this row's lock until the commit, so
+-- the numbers have no holes and are in the order of commits.
+CREATE TABLE mapier_event_logs (
+    account     integer PRIMARY KEY,
+    log         integer NOT NULL,  -- random, to tell this log's ids from another's
+    last_number integer NOT NULL,
+    held_at     integer NOT NULL,  -- when a gateway last renewed it
+    lapses_at   integer NOT NULL
+);
+
+CREATE TABLE mapier_events (
+    account    integer NOT NULL,
+    number     integer NOT NULL,
+    item       integer NOT NULL,  -- the row of mapier_items that it came from
+    stored_at  integer NOT NULL,
+    expires_at integer NOT NULL,
+    kind       text NOT NULL,
+    name       text NOT NULL,
+    frame_id   text,
+    data       blob NOT NULL,
+    PRIMARY KEY (account, number)
+);
+CREATE INDEX mapier_events_by_expiry ON mapier_events (expires_at);
 
 -- Applications insert here. A worker moves each row to mapier_commands, or says in `problem` why it
 -- cannot. Only `key` is constrained, so that a bad message never fails the application's transaction.

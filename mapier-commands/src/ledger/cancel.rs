@@ -47,7 +47,7 @@ impl Ledger {
                 key: key.to_owned(),
             });
         }
-        for (before, after) in entries.iter().zip(self.cancel_entries(&entries).await?) {
+        for (before, after) in entries.iter().zip(self.change(&entries, cancel).await?) {
             let is_cancelled =
                 before.verdict().is_none() && after.reason() == Some(&Reason::Cancelled);
             counts.cancelled +=
@@ -56,6 +56,14 @@ impl Ledger {
             counts.had_left += u64::from(after.command_id().is_some());
         }
         Ok(counts)
+    }
+
+    /// Cancels this one entry, as [`cancel`](Self::cancel) does, and returns it as it ends up.
+    ///
+    /// # Errors
+    /// Fails if the ledger cannot be written.
+    pub async fn cancel_entry(&self, entry: &Entry) -> Result<Entry, Error> {
+        self.change_one(entry, cancel).await
     }
 
     /// Cancels every open command of the batch with this name, as [`cancel`](Self::cancel) does.
@@ -84,7 +92,7 @@ impl Ledger {
         };
         let mut page = self.list_where(&filter, None, PAGE).await?;
         loop {
-            self.cancel_entries(&page.entries).await?;
+            self.change(&page.entries, cancel).await?;
             if page.next.is_none() {
                 break;
             }
@@ -143,12 +151,10 @@ impl Ledger {
         }
         Ok(counts)
     }
+}
 
-    async fn cancel_entries(&self, entries: &[Entry]) -> Result<Vec<Entry>, Error> {
-        let cancel = |mut record: Record, found: &Found<'_>| {
-            record.cancel(found.now);
-            Ok(record)
-        };
-        self.change(entries, cancel).await
-    }
+#[expect(clippy::unnecessary_wraps, reason = "other changes can be refused")]
+fn cancel(mut record: Record, found: &Found<'_>) -> Result<Record, Error> {
+    record.cancel(found.now);
+    Ok(record)
 }

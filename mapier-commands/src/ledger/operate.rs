@@ -96,7 +96,7 @@ impl Ledger {
         self.database.run(&script).await.map(drop)
     }
 
-    async fn change_one(
+    pub(super) async fn change_one(
         &self,
         entry: &Entry,
         change: impl Fn(Record, &Found<'_>) -> Result<Record, Error>,
