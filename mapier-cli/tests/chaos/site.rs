@@ -96,6 +96,8 @@ impl Site {
             .env_clear()
             .env("MAPIER_BASE_URL", self.sandbox.url())
             .env("MAPIER_API_KEY", API_KEY)
+            .env("MAPIER_SERVE_TOKEN", "the-token-of-a-test")
+            .env("MAPIER_SERVE_LISTEN", "127.0.0.1:0")
             .env("MAPIER_LEDGER", &self.database.location);
         command
     }

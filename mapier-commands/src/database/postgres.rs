@@ -40,7 +40,8 @@ const FIRST_SCHEMA: &str =
     "SELECT set_config('search_path', coalesce(quote_ident(current_schema()), ''), true);";
 /// Every query follows an index, which statistics from before a burst of rows would pass over.
 const PLANNER: &str = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;
-    SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off;";
+    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+    SET LOCAL enable_sort = off; SET LOCAL jit = off;";
 /// A worker that freezes before its COMMIT has left is thrown out before the others give up.
 const TIMEOUTS: &str =
     "SET LOCAL idle_in_transaction_session_timeout = '2s'; SET LOCAL lock_timeout = '3s';";

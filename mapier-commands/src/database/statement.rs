@@ -15,10 +15,12 @@ pub(crate) use fields;
 /// - `:name` is a parameter, or a field of the input row.
 /// - `{...}` is for PostgreSQL alone.
 /// - With input rows, SQLite runs the statement once for each. PostgreSQL runs it once, with the
-///   rows as the table `input`, which the statement names in braces: `{FROM input}`.
+///   rows as the table `input`, which a write names in braces: `{FROM input}`.
+/// - A write with input finds its row by `id IN (:id)`. `+ 0` and `|| ''` keep its other conditions
+///   from an index that a planner with stale statistics would scan whole.
 ///
 /// ```sql
-/// UPDATE mapier_items SET due_at = :due_at {FROM input} WHERE id = :id AND worker = :worker
+/// UPDATE mapier_items SET due_at = :due_at {FROM input} WHERE id IN (:id) AND worker = :worker
 /// ```
 pub(crate) struct Statement {
     pub(super) sql: Cow<'static, str>,

@@ -51,7 +51,7 @@ impl Claim {
                       AND due_at < :due_before
                     ORDER BY due_at, id LIMIT :lookahead
                 ) oldest CROSS JOIN mapier_commands c
-                WHERE c.id = oldest.id AND c.owner IS NULL AND c.claim_group = :claim_group
+                WHERE c.id = oldest.id AND c.owner + 0 IS NULL AND c.claim_group = :claim_group
                   AND (c.claim_group = 'recovery' OR :worker = coalesce((
                       SELECT first.owner FROM mapier_commands first WHERE first.order_group = c.order_group
                       ORDER BY first.due_at, first.id LIMIT 1), :worker))

@@ -212,8 +212,7 @@ pub(crate) fn select_occurrences(
         "SELECT :fingerprint AS fingerprint,
             (SELECT max(occurrence) FROM mapier_items WHERE account = :account AND fingerprint = :fingerprint) AS last,
             (SELECT min(occurrence) FROM mapier_items WHERE account = :account AND fingerprint = :fingerprint
-               AND occurrence > :after AND stored_at >= :since) AS first
-         {FROM input}",
+               AND occurrence > :after AND stored_at >= :since) AS first",
         fields! { account: account },
     )
     .for_each(asked.map(|(fingerprint, after, since)| fields! { fingerprint: fingerprint, after: after, since: since }))
@@ -324,7 +323,7 @@ pub(crate) fn decide(
             order_key = CASE WHEN :leaves_order THEN NULL ELSE order_key END,
             tries = CASE WHEN :was_untried THEN tries - 1 ELSE tries END,
             worker = CASE WHEN :keeps_lease THEN worker END, lease = CASE WHEN :keeps_lease THEN lease END
-         {FROM input} WHERE id = :id AND lease = :lease AND state = 'pending'",
+         {FROM input} WHERE id IN (:id) AND lease + 0 = :lease AND state || '' = 'pending'",
         fields! { now: now },
     );
     let held = script.write(update.for_each(rows).reporting_changes());
@@ -334,7 +333,7 @@ pub(crate) fn decide(
     let erase = Statement::new(
         "UPDATE mapier_items SET state = 'done', changed_at = :now, worker = NULL, lease = NULL,
             order_key = NULL, name = '', frame_id = NULL, data = :nothing
-         {FROM input} WHERE id = :id AND state <> 'done'",
+         {FROM input} WHERE id IN (:id) AND state <> 'done'",
         fields! { now: now, nothing: bytes(&Arc::default()) },
     );
     script.write(erase.for_each(done.map(|(id, ..)| fields! { id: *id })));

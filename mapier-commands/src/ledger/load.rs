@@ -128,7 +128,7 @@ pub(super) fn select_keys(keys: &[Key]) -> Statement {
     let sql = concat!(
         "SELECT ",
         loaded_columns!(),
-        " FROM {input,} mapier_commands c WHERE c.key = :key"
+        " FROM mapier_commands c WHERE c.key = :key"
     );
     Statement::new(sql, []).for_each(keys.iter().map(|key| fields! { key: *key }))
 }
@@ -138,7 +138,7 @@ pub(crate) fn select_newer(account: AccountId, known: &[(String, u32)]) -> State
     let sql = concat!(
         "SELECT ",
         loaded_columns!(),
-        " FROM {input,} mapier_commands c
+        " FROM mapier_commands c
          WHERE c.key = :key AND c.account = :account AND c.changes > :changes"
     );
     let known = known.iter();
@@ -156,7 +156,7 @@ pub(crate) fn select_changed<'a>(
     let sql = concat!(
         "SELECT ",
         loaded_columns!(),
-        " FROM {input,} mapier_commands c
+        " FROM mapier_commands c
          WHERE c.id = :id AND (c.version <> :version OR (c.owner <> :me AND NOT EXISTS (
              SELECT 1 FROM mapier_workers w WHERE w.id = c.owner AND w.seen_at > :silent_since)))"
     );
@@ -183,7 +183,7 @@ pub(crate) async fn first_keys(
 ) -> Result<Vec<Key>, LedgerError> {
     let derived = keys.iter().filter(|key| key::may_be_of_retry(key));
     let select = Statement::new(
-        "SELECT r.retry_key, r.key FROM {input,} mapier_retry_keys r
+        "SELECT r.retry_key, r.key FROM mapier_retry_keys r
          WHERE r.retry_key = :retry_key AND r.account = coalesce(:account, r.account)",
         fields! { account: account },
     );

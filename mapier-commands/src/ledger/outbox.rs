@@ -33,7 +33,7 @@ macro_rules! belongs {
     () => {
         "(o.account IS NULL OR o.account = :label OR o.account = :key_label) AND EXISTS (
             SELECT 1 FROM mapier_outbox_binding b CROSS JOIN mapier_accounts bound
-            WHERE bound.id = b.account AND bound.base_url = :base_url
+            WHERE b.id = 1 AND bound.id = b.account AND bound.base_url = :base_url
               AND (o.account IS NOT NULL OR b.account = :account))"
     };
 }
@@ -154,11 +154,11 @@ pub(super) fn select_keys(account: &AccountRecord, keys: &[Key]) -> Statement {
     let sql = concat!(
         "SELECT ",
         outbox_columns!(),
-        " FROM {input,} mapier_outbox o
-         WHERE o.key = :key AND o.problem IS NULL AND (",
+        " FROM mapier_outbox o
+         WHERE o.key = :key AND o.problem || '' IS NULL AND (",
         belongs!(),
         "
-            OR (o.account IS NULL AND NOT EXISTS (SELECT 1 FROM mapier_outbox_binding)))"
+            OR (o.account IS NULL AND NOT EXISTS (SELECT 1 FROM mapier_outbox_binding WHERE id = 1)))"
     );
     Statement::new(sql, whose(account)).for_each(keys.iter().map(|key| fields! { key: *key }))
 }
@@ -181,13 +181,16 @@ pub(super) fn waiting(rows: Vec<Row>) -> impl Iterator<Item = (Key, InOutbox)> {
 }
 
 pub(super) fn delete(ids: impl Iterator<Item = i64>) -> Statement {
-    Statement::new("DELETE FROM mapier_outbox {USING input} WHERE id = :id", [])
-        .for_each(ids.map(|id| fields! { id: id }))
+    Statement::new(
+        "DELETE FROM mapier_outbox {USING input} WHERE id IN (:id)",
+        [],
+    )
+    .for_each(ids.map(|id| fields! { id: id }))
 }
 
 pub(super) fn set_problems(problems: impl Iterator<Item = (i64, String)>) -> Statement {
     Statement::new(
-        "UPDATE mapier_outbox SET problem = :problem {FROM input} WHERE id = :id",
+        "UPDATE mapier_outbox SET problem = :problem {FROM input} WHERE id IN (:id)",
         [],
     )
     .for_each(problems.map(|(id, problem)| fields! { id: id, problem: problem }))

@@ -68,9 +68,9 @@ pub(crate) fn insert(account: AccountId, frames: &[HeardFrame], now: Stamp) -> S
 /// The stored frames of these command ids that have a command.
 pub(crate) fn select_by_id(account: AccountId, command_ids: &[Arc<str>]) -> Statement {
     let sql = select_matches!(
-        " FROM {input CROSS JOIN} mapier_settlements s CROSS JOIN mapier_command_ids i CROSS JOIN mapier_commands c
-         WHERE s.command_id = :command_id AND s.account = :account
-           AND i.command_id = s.command_id AND i.account = s.account AND c.id = i.command"
+        " FROM mapier_settlements s CROSS JOIN mapier_commands c
+         WHERE s.command_id = :command_id AND s.account = :account AND c.id = (
+             SELECT command FROM mapier_command_ids WHERE command_id = :command_id AND account = :account)"
     );
     Statement::new(sql, fields! { account: account })
         .for_each(command_ids.iter().map(|id| fields! { command_id: *id }))
@@ -108,7 +108,7 @@ pub(crate) fn decode_matches(rows: Vec<Row>) -> Vec<Match> {
 /// Deletes frames that are now in their commands' rows.
 pub(crate) fn delete(ids: &[i64]) -> Statement {
     Statement::new(
-        "DELETE FROM mapier_settlements {USING input} WHERE id = :id",
+        "DELETE FROM mapier_settlements {USING input} WHERE id IN (:id)",
         [],
     )
     .for_each(ids.iter().map(|id| fields! { id: *id }))

@@ -45,7 +45,7 @@ const UPDATE_PROGRESS: &str = "
         changes = :changes, tries = :tries, other_tries = :other_tries,
         body = CASE WHEN :keeps_body THEN c.body END
     {FROM input}
-    WHERE c.id = :id AND c.version = :old_version
+    WHERE c.id IN (:id) AND c.version = :old_version
       AND NOT (:skips_feed AND EXISTS (
           SELECT 1 FROM mapier_subscriptions WHERE account = c.account AND source IN ('verdicts', 'activity')))
       AND NOT (:needs_turn AND EXISTS (
@@ -61,7 +61,7 @@ const UPDATE_REQUEST: &str = "
     UPDATE mapier_commands SET
         type = :type, digest = :digest, conversation = :conversation, origin = :origin, batch = :batch,
         recorded_at = :recorded_at, due_at = :due_at, send_by = :send_by, body = :body
-    {FROM input} WHERE id = :id AND version = :version";
+    {FROM input} WHERE id IN (:id) AND version = :version";
 
 const INSERT_COMMAND_ID: &str = "
     INSERT INTO mapier_command_ids (command_id, account, command)

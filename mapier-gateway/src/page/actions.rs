@@ -34,9 +34,6 @@ pub(crate) async fn cancel_batch(
     State(shared): State<Arc<Shared>>,
     PathKey(name): PathKey,
 ) -> Result<Json<Cancellation>, Problem> {
-    if name.contains('\0') {
-        return Err(mapier_commands::Error::InvalidBatchName.into());
-    }
     // On a task of its own, so that a caller who goes away does not leave half a batch cancelled.
     let ledger = shared.client.ledger().clone();
     let counts = tokio::spawn(async move { ledger.cancel_batch(&name).await });

@@ -72,7 +72,11 @@ fn render(statement: &Statement) -> String {
             names.join(", in_"),
         );
     }
-    let text = statement.sql.replace(['{', '}'], "");
+    // Both forms leave the planner one way, an index probe for each input row, whatever its statistics.
+    let mut text = (statement.sql.replace(['{', '}'], "")).replace("IN (:id)", "= ANY(ARRAY[:id])");
+    if !names.is_empty() && text.starts_with("SELECT") {
+        text = format!("SELECT found.* FROM input, LATERAL ({text} OFFSET 0) found");
+    }
     let mut parts = text.split(':');
     sql.extend(parts.next());
     for part in parts {

@@ -200,7 +200,7 @@ async fn add_retries(
             })
             .collect();
         let select = Statement::new(
-            "SELECT old.key, old.value FROM {input,} mapier_old_entries old WHERE old.key = :key",
+            "SELECT old.key, old.value FROM mapier_old_entries old WHERE old.key = :key",
             [],
         );
         let select = select.for_each(wanted.keys().map(|key| fields! { key: *key }));
