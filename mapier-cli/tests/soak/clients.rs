@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use futures_util::stream::{FuturesUnordered, StreamExt, TryStreamExt};
 use mapier_commands::{Account, Client, Command, Connector, Frame, Ledger};
 use mapier_fallback::{Binding, Fallback, HttpTransport, Origin, Request};
 use mapier_sandbox::API_KEY;
@@ -10,7 +11,6 @@ use mapier_sandbox::metasys::Metasys;
 use mapier_stream::{ResponseEvent, ResponseStream};
 use metasys_stream::{Event, MetasysStream, Point};
 use serde_json::Value;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
 
 use crate::report::{OBJECT, Report, Setup, Vitals};
@@ -58,31 +58,33 @@ async fn send(account: &Account, setup: &Setup) -> Result<()> {
         .timeout(COMMAND_TIMEOUT)
         .connect()
         .await?;
-    let (mut ticks, mut waits) = (interval(SEND_EVERY), JoinSet::new());
-    for number in 0..setup.busy.as_millis() / SEND_EVERY.as_millis() {
-        ticks.tick().await;
-        let key = format!("message-{number}");
-        let conversation = format!("a0000000-0000-4000-8000-{:012}", number % 500);
-        Report::Offered(key.clone()).send();
-        let handle = client
-            .send(&key, Command::text(&conversation, &key))
-            .await?;
-        waits.spawn(async move {
-            handle
-                .settled()
-                .await
-                .map(|outcome| Report::Verdict(key, outcome.verdict(), outcome.closed_at()).send())
-        });
-        while let Some(ended) = waits.try_join_next() {
-            ended??;
+    let mut ticks = interval(SEND_EVERY);
+    // Not tasks, so that the count of tasks is the client's own, however many commands wait out an outage.
+    let mut waits = FuturesUnordered::new();
+    let mut number = 0;
+    while number < setup.busy.as_millis() / SEND_EVERY.as_millis() {
+        tokio::select! {
+            Some(ended) = waits.next() => ended?,
+            _ = ticks.tick() => {
+                waits.push(send_one(&client, number));
+                number += 1;
+            }
         }
     }
-    waits
-        .join_all()
-        .await
-        .into_iter()
-        .collect::<Result<(), _>>()?;
+    waits.try_collect::<()>().await?;
     Ok(client.shutdown(COMMAND_TIMEOUT).await?)
+}
+
+async fn send_one(client: &Client, number: u128) -> Result<()> {
+    let key = format!("message-{number}");
+    let conversation = format!("a0000000-0000-4000-8000-{:012}", number % 500);
+    Report::Offered(key.clone()).send();
+    let handle = client
+        .send(&key, Command::text(&conversation, &key))
+        .await?;
+    let outcome = handle.settled().await?;
+    Report::Verdict(key, outcome.verdict(), outcome.closed_at()).send();
+    Ok(())
 }
 
 async fn listen(account: &Account) -> Result<()> {
