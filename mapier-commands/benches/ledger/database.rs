@@ -93,7 +93,7 @@ fn copy(entries: u32, random: &str, second: &str) -> String {
     let same =
         "account, version, type, digest, origin, due_at, stage, generation, first_attempt_at,
         last_attempt_at, in_doubt, adopted, queued_at, status, frame_received_at, may_have_happened,
-        advice, closed_at, revision, tries, frame";
+        advice, closed_at, revision, changes, tries, frame";
     format!(
         "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {entries})
          INSERT INTO mapier_commands (key, command_id, conversation, batch, recorded_at, verdict, {same})
