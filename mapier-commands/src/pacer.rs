@@ -81,7 +81,8 @@ pub(crate) struct Pacer {
     breaker: Breaker,
     under_way: BTreeMap<Ticket, UnderWay>,
     next_ticket: Ticket,
-    probe: Option<Ticket>,
+    /// With what the other workers had under way at its start.
+    probe: Option<(Ticket, usize)>,
     /// The commands before this ticket stop counting once this long has passed since this time.
     overtaken: Option<(Ticket, Stamp, Duration)>,
     last_start: Stamp,
@@ -189,7 +190,7 @@ impl Pacer {
             self.last_start = (self.last_start + interval).clamp(now - RATE_SLACK, now);
         }
         if self.breaker.start_probe(now, is_resend) {
-            self.probe = Some(ticket);
+            self.probe = Some((ticket, self.elsewhere));
         }
     }
 
@@ -207,7 +208,10 @@ impl Pacer {
             has_room = self.elsewhere == 0 || *position <= size + (size / 2).max(2);
         }
         match self.breaker.pause() {
-            Some(_) => self.probe == slot.ticket,
+            // Whatever another worker has started during a pause is a probe, and one is enough.
+            Some(_) => (self.probe).is_some_and(|(probe, elsewhere)| {
+                Some(probe) == slot.ticket && self.elsewhere <= elsewhere
+            }),
             None => has_room,
         }
     }
@@ -379,7 +383,7 @@ impl Pacer {
 
     fn forget(&mut self, now: Stamp, ticket: Ticket) {
         self.under_way.remove(&ticket);
-        if self.probe.take_if(|probe| *probe == ticket).is_some() {
+        if self.probe.take_if(|(probe, _)| *probe == ticket).is_some() {
             self.breaker.end_probe(now);
         }
     }

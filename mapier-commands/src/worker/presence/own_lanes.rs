@@ -2,6 +2,7 @@
 
 use crate::coverage::Span;
 use crate::key::unique_number;
+use crate::listeners::HEARTBEAT;
 use crate::stamp::Stamp;
 use crate::worker::stream::{LaneChange, ago};
 
@@ -60,8 +61,11 @@ impl OwnLanes {
         if let Some(span) = self.open.take_if(|span| span.started_at < from) {
             self.end(span, from);
             self.open_span(to);
-        } else if self.last_closed.is_some_and(|span| span.started_at < to) {
-            self.shorten_last_span(from);
+        } else if let Some(span) = self.last_closed.filter(|span| span.started_at < to)
+            // Two readings of one moment differ a little, and a gap is known by its start.
+            && span.ended_at > from + HEARTBEAT
+        {
+            self.end(span, from);
         }
     }
 
@@ -100,20 +104,26 @@ impl OwnLanes {
 mod tests {
     use super::*;
 
+    fn at(seconds: i64) -> Stamp {
+        Stamp(seconds * 1_000_000)
+    }
+
     #[test]
     fn a_gap_that_comes_to_light_late_shortens_the_span_before_it() {
         let mut lanes = OwnLanes::new(true);
-        lanes.open_span(Stamp(10));
-        lanes.close(Stamp(50), None);
+        lanes.open_span(at(10));
+        lanes.close(at(50), None);
         lanes.closed.clear();
-        lanes.open_span(Stamp(60));
-        lanes.handle_gap(Stamp(30), Stamp(60));
+        lanes.open_span(at(60));
+        lanes.handle_gap(at(50) - HEARTBEAT / 2, at(60));
+        assert_eq!(lanes.closed, []);
+        lanes.handle_gap(at(30), at(60));
         let ends: Vec<_> = lanes
             .closed
             .iter()
             .map(|span| (span.started_at, span.ended_at))
             .collect();
-        assert_eq!(ends, [(Stamp(10), Stamp(30))]);
-        assert_eq!(lanes.open.unwrap().started_at, Stamp(60));
+        assert_eq!(ends, [(at(10), at(30))]);
+        assert_eq!(lanes.open.unwrap().started_at, at(60));
     }
 }
