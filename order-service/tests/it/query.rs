@@ -62,10 +62,10 @@ fn fill(time: &str) -> String {
          WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 20000)
          INSERT INTO mapier_commands (account, key, version, type, digest, conversation, origin,
              recorded_at, due_at, stage, verdict, generation, in_doubt, adopted, may_have_happened,
-             revision, tries)
+             revision, changes, tries)
          SELECT 1, 'order-' || n, 0, 'message.send', '', 'customer-' || (n % 1000), 'outbox',
              {time}, {time}, 'closed', CASE WHEN n % 33 = 1 THEN 'unknown' ELSE 'done' END, 0, false,
-             false, true, 1, 1
+             false, true, 1, 1, 1
          FROM numbers"
     )
 }
