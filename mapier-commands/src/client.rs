@@ -210,17 +210,9 @@ impl Client {
         let began = link.database.now();
         loop {
             link.check_running()?;
-            let mut script = Script::default();
             let select =
                 workers::select_unconfirmed(link.account.id, link.id, began, link.database.now());
-            let unconfirmed = script.read(select);
-            if link
-                .database
-                .run(&script)
-                .await?
-                .take(unconfirmed)
-                .is_empty()
-            {
+            if link.database.read(select).await?.is_empty() {
                 break;
             }
             tokio::time::sleep(RECOVERY_POLL).await;

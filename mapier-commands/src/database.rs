@@ -116,6 +116,20 @@ impl Database {
         }
     }
 
+    /// [Runs](Self::run) a script of this one read, and gives its rows.
+    pub(crate) async fn read(&self, statement: Statement) -> Result<Vec<Row>, LedgerError> {
+        let mut script = Script::default();
+        let rows = script.read(statement);
+        Ok(self.run(&script).await?.take(rows))
+    }
+
+    /// [Runs](Self::run) a script of this one write, and gives its rows.
+    pub(crate) async fn write(&self, statement: Statement) -> Result<Vec<Row>, LedgerError> {
+        let mut script = Script::default();
+        let rows = script.write(statement);
+        Ok(self.run(&script).await?.take(rows))
+    }
+
     pub(crate) async fn run_once(&self, script: &Script) -> Result<Results, LedgerError> {
         if script.is_empty() {
             return Ok(script.results(Vec::new(), self.now()));

@@ -38,7 +38,7 @@ pub use self::migrate::Opened;
 pub use self::overview::{BatchProgress, Overview, ParkedItem, UnknownCommand};
 pub use self::status::{AccountStatus, LedgerStatus, ListenerStatus};
 use crate::LedgerError;
-use crate::database::{Database, IfMissing, Script, Statement};
+use crate::database::{Database, IfMissing, Statement};
 
 /// The record of every command: what was asked, how far it came, and its verdict.
 ///
@@ -127,12 +127,8 @@ impl Ledger {
     /// # Errors
     /// Fails if it cannot.
     pub async fn probe(&self) -> Result<(), LedgerError> {
-        let mut script = Script::default();
-        script.write(Statement::new(
-            "UPDATE mapier_meta SET rank = rank + 1 WHERE key = 'format'",
-            [],
-        ));
-        self.database.run(&script).await.map(drop)
+        let sql = "UPDATE mapier_meta SET rank = rank + 1 WHERE key = 'format'";
+        self.database.write(Statement::new(sql, [])).await.map(drop)
     }
 }
 

@@ -1,7 +1,6 @@
 //! A client's calls on its own account's entries that go to the ledger and not through its worker.
 
 use super::Client;
-use crate::database::Script;
 use crate::ledger::load::{self, Loaded};
 use crate::worker::Message;
 use crate::{Backlog, Command, Cursor, Entry, Error, Filter, LedgerError, Page, Schedule};
@@ -51,9 +50,10 @@ impl Client {
         known: &[(String, u32)],
     ) -> Result<Vec<Entry>, LedgerError> {
         let link = self.link();
-        let mut script = Script::default();
-        let newer = script.read(load::select_newer(link.account.id, known));
-        let rows = link.database.run(&script).await?.take(newer);
+        let rows = link
+            .database
+            .read(load::select_newer(link.account.id, known))
+            .await?;
         let entry = |loaded: Loaded| Some(Entry::new(loaded.record.ok()?, &link.account));
         Ok(Loaded::decode_all(rows).filter_map(entry).collect())
     }

@@ -1,6 +1,5 @@
 //! What a status page reads, and the one action that only it needs.
 
-use crate::database::Script;
 use crate::ledger::items;
 use crate::{Client, LedgerError, Overview};
 
@@ -29,13 +28,8 @@ impl Client {
         if id.contains('\0') {
             return Ok(false);
         }
-        let (link, mut script) = (self.link(), Script::default());
-        let found = script.write(items::unpark(
-            link.account.id,
-            None,
-            id,
-            link.database.now(),
-        ));
-        Ok(!link.database.run(&script).await?.take(found).is_empty())
+        let link = self.link();
+        let unpark = items::unpark(link.account.id, None, id, link.database.now());
+        Ok(!link.database.write(unpark).await?.is_empty())
     }
 }

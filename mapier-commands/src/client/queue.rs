@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::decisions::Decisions;
 use super::delivery::Held;
-use crate::database::{Row, Script, Statement, idle_pause, unreadable};
+use crate::database::{Script, idle_pause, unreadable};
 use crate::ledger::items::{self, Item, Lease, QueueName};
 use crate::ledger::subscriptions::{self, Source};
 use crate::worker::Message;
@@ -167,9 +167,8 @@ impl<T> Queue<T> {
     /// # Errors
     /// Fails if the ledger cannot be read.
     pub async fn parked(&self, limit: usize) -> Result<Vec<(String, T)>, LedgerError> {
-        let mut script = Script::default();
-        let parked = script.read(items::select_parked(&self.name, limit));
-        let parked = items::decode(self.client.link().database.run(&script).await?.take(parked))?;
+        let select = items::select_parked(&self.name, limit);
+        let parked = items::decode(self.client.link().database.read(select).await?)?;
         (parked.iter())
             .map(|item| Ok((item.event_id.clone(), self.decode(item)?)))
             .collect()
@@ -180,16 +179,9 @@ impl<T> Queue<T> {
     /// # Errors
     /// Fails if the ledger cannot be written.
     pub async fn unpark(&self, id: &str) -> Result<bool, LedgerError> {
-        let now = self.client.link().database.now();
-        Ok(!self
-            .write(items::unpark(
-                self.name.account,
-                Some(&self.name.queue),
-                id,
-                now,
-            ))
-            .await?
-            .is_empty())
+        let (database, name) = (&self.client.link().database, &self.name);
+        let unpark = items::unpark(name.account, Some(&name.queue), id, database.now());
+        Ok(!database.write(unpark).await?.is_empty())
     }
 
     /// Stops storing new items, unless another running worker subscribes. Stored ones stay.
@@ -203,26 +195,8 @@ impl<T> Queue<T> {
         // Until then the worker may still renew the subscription.
         link.database.unless_in_trouble(is_let_go).await?.ok();
         let topics = std::slice::from_ref(topic);
-        self.write(subscriptions::delete_unheld(
-            link.account.id,
-            link.id,
-            topics,
-            true,
-        ))
-        .await
-        .map(drop)
-    }
-
-    fn write(
-        &self,
-        statement: Statement,
-    ) -> impl Future<Output = Result<Vec<Row>, LedgerError>> + use<T> {
-        let database = Arc::clone(&self.client.link().database);
-        async move {
-            let mut script = Script::default();
-            let rows = script.write(statement);
-            Ok(database.run(&script).await?.take(rows))
-        }
+        let delete = subscriptions::delete_unheld(link.account.id, link.id, topics, true);
+        link.database.write(delete).await.map(drop)
     }
 
     fn decode(&self, item: &Item) -> Result<T, LedgerError> {

@@ -39,9 +39,15 @@ pub(crate) fn decode(rows: Vec<Row>) -> Result<Vec<Arc<AccountRecord>>, LedgerEr
 }
 
 pub(crate) async fn load_all(database: &Database) -> Result<Vec<Arc<AccountRecord>>, LedgerError> {
-    let mut script = Script::default();
-    let all = script.read(select_all());
-    decode(database.run(&script).await?.take(all))
+    decode(database.read(select_all()).await?)
+}
+
+/// The account as the ledger knows it, or would. Nothing is written.
+pub(crate) async fn find(
+    database: &Database,
+    account: &Account,
+) -> Result<Arc<AccountRecord>, LedgerError> {
+    Ok(Arc::new(resolve(&load_all(database).await?, account)))
 }
 
 pub(crate) fn insert(account: &AccountRecord) -> Statement {

@@ -77,13 +77,13 @@ impl Ledger {
         if validate_key(name).is_err() {
             return Err(Error::InvalidBatchName);
         }
-        let (mut script, since) = (Script::default(), self.database.now());
-        script.write(Statement::new(
+        let since = self.database.now();
+        let mark = Statement::new(
             "INSERT INTO mapier_cancelled_batches (batch, cancelled_at) VALUES (:batch, :now)
              ON CONFLICT (batch) DO UPDATE SET cancelled_at = :now",
             fields! { batch: name.to_owned(), now: since },
-        ));
-        self.database.run(&script).await?;
+        );
+        self.database.write(mark).await?;
         let marked = self.cancel_in_outbox(None, Some(name)).await?.marked;
         let filter = Filter {
             verdicts: vec![None],
@@ -99,22 +99,16 @@ impl Ledger {
             page = self.list_where(&filter, page.next, PAGE).await?;
         }
         // Counted at the end, since workers close the batch's rows too.
-        let mut script = Script::default();
-        let counts = script.read(Statement::new(
+        let count = Statement::new(
             "SELECT count(CASE WHEN is_cancelled AND verdict = 'not_done' THEN 1 END) AS cancelled,
                 count(CASE WHEN is_cancelled AND verdict = 'unknown' AND command_id IS NULL THEN 1 END) AS stopped,
                 count(command_id) AS had_left
              FROM (SELECT verdict, command_id, reason_json = :reason AND closed_at >= :since AS is_cancelled
                    FROM mapier_commands WHERE batch = :batch) batch",
             fields! { batch: name.to_owned(), reason: json(&Reason::Cancelled), since: since },
-        ));
-        let mut counts = self
-            .database
-            .run(&script)
-            .await?
-            .take(counts)
-            .pop()
-            .ok_or_else(LedgerError::stopped)?;
+        );
+        let counts = self.database.read(count).await?.pop();
+        let mut counts = counts.ok_or_else(LedgerError::stopped)?;
         Ok(Cancellation {
             cancelled: marked + counts.take::<u64>("cancelled")?,
             stopped: counts.take("stopped")?,
@@ -136,17 +130,14 @@ impl Ledger {
         for account in accounts::decode(database.run(&script).await?.take(all))? {
             let mut after = Some(0);
             while let Some(id) = after {
-                let mut script = Script::default();
-                let page = script.read(outbox::select_page(&account, id, true));
-                let taken =
-                    intake::take_rows(database, &account, database.run(&script).await?.take(page))
-                        .await?;
+                let page = database
+                    .read(outbox::select_page(&account, id, true))
+                    .await?;
+                let taken = intake::take_rows(database, &account, page).await?;
                 (after, counts.taken) = (taken.last_id, counts.taken + taken.cancelled);
             }
         }
-        let mut script = Script::default();
-        let marked = script.read(outbox::count_cancelled(key, batch));
-        for mut row in database.run(&script).await?.take(marked) {
+        for mut row in database.read(outbox::count_cancelled(key, batch)).await? {
             counts.marked = row.take("count")?;
         }
         Ok(counts)

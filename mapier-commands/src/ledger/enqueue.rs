@@ -36,10 +36,7 @@ impl Ledger {
         account: &Account,
         rows: &[(String, Command)],
     ) -> Result<Vec<Result<Option<Entry>, Error>>, LedgerError> {
-        let account = Arc::new(accounts::resolve(
-            &accounts::load_all(&self.database).await?,
-            account,
-        ));
+        let account = accounts::find(&self.database, account).await?;
         let offers = self.offers(rows, &Terms::default());
         let mut is_new = vec![false; rows.len()];
         let outcomes = update(&self.database, &account, keys(rows), |index, found| {

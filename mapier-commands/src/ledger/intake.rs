@@ -54,9 +54,7 @@ pub(crate) async fn take_rows(
     let mut script = Script::default();
     script.write(outbox::delete(moved.into_iter()));
     script.write(outbox::set_problems(problems.into_iter()));
-    if !script.is_empty() {
-        database.run(&script).await?;
-    }
+    database.run(&script).await?;
     Ok(taken)
 }
 

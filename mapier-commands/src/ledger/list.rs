@@ -156,16 +156,11 @@ impl Ledger {
         account: &Account,
         keys: &[String],
     ) -> Result<Vec<Option<Entry>>, LedgerError> {
-        let account = Arc::new(accounts::resolve(
-            &accounts::load_all(&self.database).await?,
-            account,
-        ));
+        let account = accounts::find(&self.database, account).await?;
         let keys = keys.iter().map(|key| key.as_str().into()).collect();
         let keys = load::first_keys(&self.database, Some(account.id), keys).await?;
-        let mut script = Script::default();
-        let found = script.read(load::select_keys(&keys));
         let mut records = HashMap::new();
-        for loaded in Loaded::decode_all(self.database.run(&script).await?.take(found)) {
+        for loaded in Loaded::decode_all(self.database.read(load::select_keys(&keys)).await?) {
             if loaded.account == account.id {
                 records.insert(
                     loaded.key,

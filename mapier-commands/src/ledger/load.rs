@@ -187,15 +187,14 @@ pub(crate) async fn first_keys(
          WHERE r.retry_key = :retry_key AND r.account = coalesce(:account, r.account)",
         fields! { account: account },
     );
-    let mut script = Script::default();
-    let found = script.read(select.for_each(derived.map(|key| fields! { retry_key: *key })));
-    if !script.is_empty() {
-        let mut first = HashMap::<Key, Key>::new();
-        for mut row in database.run(&script).await?.take(found) {
-            first.insert(row.take("retry_key")?, row.take("key")?);
-        }
-        for key in &mut keys {
-            *key = Arc::clone(first.get(key).unwrap_or(key));
+    let select = select.for_each(derived.map(|key| fields! { retry_key: *key }));
+    let mut first = HashMap::<Key, Key>::new();
+    for mut row in database.read(select).await? {
+        first.insert(row.take("retry_key")?, row.take("key")?);
+    }
+    for key in &mut keys {
+        if let Some(first) = first.get(key) {
+            *key = Arc::clone(first);
         }
     }
     Ok(keys)

@@ -91,9 +91,7 @@ impl Ledger {
     /// # Errors
     /// Fails if the ledger cannot be written.
     pub async fn rebind_outbox(&self) -> Result<(), LedgerError> {
-        let mut script = Script::default();
-        script.write(outbox::unbind());
-        self.database.run(&script).await.map(drop)
+        self.database.write(outbox::unbind()).await.map(drop)
     }
 
     pub(super) async fn change_one(

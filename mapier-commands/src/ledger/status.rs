@@ -105,8 +105,8 @@ impl Ledger {
     /// # Errors
     /// Fails if the ledger cannot be read.
     pub async fn account_status(&self, account: &Account) -> Result<AccountStatus, LedgerError> {
-        let known = accounts::load_all(&self.database).await?;
-        self.status_of(&accounts::resolve(&known, account)).await
+        let account = accounts::find(&self.database, account).await?;
+        self.status_of(&account).await
     }
 
     async fn status_of(&self, account: &AccountRecord) -> Result<AccountStatus, LedgerError> {

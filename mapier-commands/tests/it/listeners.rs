@@ -50,6 +50,17 @@ async fn gaps(events: &mut Events) -> Vec<Gap> {
     gaps
 }
 
+/// Starts a worker that may not listen, once the listener has held its place long enough to be relied on.
+async fn relying_worker(simulation: &Simulation) -> Client {
+    sleep(12 * SECOND).await;
+    simulation
+        .builder()
+        .listener(false)
+        .connect()
+        .await
+        .unwrap()
+}
+
 #[tokio::test(start_paused = true)]
 async fn short_sends_open_no_stream_and_take_no_lane_from_a_bot_or_a_batch() {
     let simulation = Simulation::with_line(50.0);
@@ -170,13 +181,7 @@ async fn a_frozen_listener_is_replaced_and_the_gap_starts_at_what_it_had_stored(
         .connect()
         .await
         .unwrap();
-    sleep(12 * SECOND).await;
-    let relying = simulation
-        .builder()
-        .listener(false)
-        .connect()
-        .await
-        .unwrap();
+    let relying = relying_worker(&simulation).await;
     let mut events = relying.lane_events();
     sleep(5 * SECOND).await;
     assert_eq!(
@@ -216,13 +221,7 @@ async fn an_hour_of_age_limits_and_slow_heartbeats_reports_no_gap() {
 async fn a_403_or_a_maintenance_page_ends_neither_a_listener_nor_one_that_relied_on_it() {
     let simulation = Simulation::with_line(1.0);
     let listener = simulation.client().await;
-    sleep(12 * SECOND).await;
-    let relying = simulation
-        .builder()
-        .listener(false)
-        .connect()
-        .await
-        .unwrap();
+    let relying = relying_worker(&simulation).await;
     simulation
         .sandbox
         .configure(|settings| settings.refuse_streams = Some(Refusal::new(403)));
@@ -241,13 +240,7 @@ async fn a_403_or_a_maintenance_page_ends_neither_a_listener_nor_one_that_relied
 async fn a_worker_with_a_revoked_key_stops_although_a_listener_hears_for_it() {
     let simulation = Simulation::with_line(5.0);
     let _listener = simulation.client().await;
-    sleep(12 * SECOND).await;
-    let relying = simulation
-        .builder()
-        .listener(false)
-        .connect()
-        .await
-        .unwrap();
+    let relying = relying_worker(&simulation).await;
     simulation
         .sandbox
         .configure(|settings| settings.api_keys = vec!["another".to_owned()]);
