@@ -7,6 +7,7 @@
 //! for its next deadline after each chunk; the second contender also checks for gaps and runs a
 //! reducer. They take turns, and each one's fastest round counts.
 
+#[path = "support/common.rs"]
 mod common;
 
 use std::hint::black_box;

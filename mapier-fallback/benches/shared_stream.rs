@@ -12,6 +12,7 @@
 //! the same steps at every size, but 10,000 subscriptions do not fit in the CPU's cache. Under the
 //! driver, one reader is woken once for a whole chunk, and one of many for nearly every event.
 
+#[path = "support/common.rs"]
 mod common;
 
 use std::alloc::System;
