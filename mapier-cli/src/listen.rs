@@ -92,7 +92,10 @@ async fn listen(account: &Account, mut printer: Printer<'_>) -> anyhow::Result<E
             }
             ResponseEvent::LaneUp { lanes_up, .. } => printer.lane_up(lanes_up),
             ResponseEvent::LaneDown(down) => printer.lane_down(down.was_up, down.lanes_up, &down),
-            ResponseEvent::Gap(gap) => note::warning(gap),
+            ResponseEvent::Gap(gap) => note::warning(format_args!(
+                "a gap of {:.1?}: {gap}, so events may be lost",
+                gap.duration()
+            )),
             ResponseEvent::Skipped(cause) => skipped(cause),
             _ => {}
         }

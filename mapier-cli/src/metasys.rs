@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use metasys_stream::{
-    Error, Event, MetasysStream, Point, Subscription, Timeouts, Timestamp, Update,
+    Error, Event, Gap, MetasysStream, Point, Subscription, Timeouts, Timestamp, Update,
 };
 
 use crate::duration;
@@ -125,8 +125,8 @@ fn tell(event: &Event, points: &Points) {
                 duration::show(*retry_in)
             ));
         }
-        Event::Gap { since, .. } => note::warning(format_args!(
-            "gap: the server lost the stream, and with it the changes from {since:.3} \
+        Event::Gap(Gap { from, .. }) => note::warning(format_args!(
+            "gap: the server lost the stream, and with it the changes from {from:.3} \
              until each point is watched again"
         )),
         Event::Silent(some) => note::warning(format_args!(

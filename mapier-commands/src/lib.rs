@@ -48,12 +48,12 @@ pub use ledger::{
     AccountStatus, Backlog, BatchProgress, Cancellation, Cursor, Filter, Ledger, LedgerStatus,
     ListenerStatus, Opened, Overview, Page, ParkedItem, Schedule, UnknownCommand,
 };
-pub use mapier_stream::{Account, ConfigError, Connector, Policy};
+pub use mapier_stream::{Account, ConfigError, Connector, Gap, Policy};
 pub use mapier_types::{
     Command, DecodeError, ErrorCode, Frame, InboundMessage, InvalidCommand, RawFrame, RetryAdvice,
     Settlement, Status, Verdict,
 };
-pub use reason::{Gap, Reason};
+pub use reason::Reason;
 pub use record::{Finding, Stage};
 
 /// No lock here guards a state that a panic could leave half changed.

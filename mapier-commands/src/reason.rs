@@ -1,6 +1,6 @@
 use std::fmt;
 
-use jiff::Timestamp;
+use mapier_stream::Gap;
 use serde::{Deserialize, Serialize};
 
 /// Why a command has its verdict, where no settlement says.
@@ -134,24 +134,5 @@ impl fmt::Display for Reason {
             Self::ShutDown => f.write_str("the client was shut down while it was open"),
             Self::Pruned => f.write_str("its details were pruned from the ledger"),
         }
-    }
-}
-
-/// A time when no lane was up. Events of that time are lost: Mapier does not replay them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gap {
-    /// The last sign of life before it.
-    pub from: Timestamp,
-    /// When a lane was up again, or the gap was last seen to go on.
-    pub to: Timestamp,
-}
-
-impl fmt::Display for Gap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "the stream was down from {:.3} to {:.3}",
-            self.from, self.to
-        )
     }
 }

@@ -13,6 +13,8 @@ mod reconnect;
 mod clock;
 #[cfg(feature = "http")]
 mod counters;
+#[cfg(feature = "gap")]
+mod gap;
 #[cfg(feature = "mapier")]
 pub mod lanes;
 #[cfg(feature = "http")]
@@ -28,6 +30,8 @@ pub use clock::Clock;
 pub use moment::Moment;
 pub use policy::Policy;
 pub use reconnect::{Action, Ending, Phase, Reconnector, Timeout};
+#[cfg(feature = "gap")]
+pub use {gap::Gap, jiff::Timestamp};
 #[cfg(feature = "http")]
 pub use {
     http,
@@ -42,7 +46,8 @@ pub use {
 pub use {
     mapier_types,
     response::{
-        Account, Delivery, Gap, LaneDown, ResponseError, ResponseEvent, ResponseStream,
-        ResponseStreamBuilder,
+        Account, Delivery, LaneDown, OwnedDelivery, OwnedResponseEvent, ResponseError,
+        ResponseEvent, ResponseStream, ResponseStreamBuilder,
     },
+    secrecy,
 };

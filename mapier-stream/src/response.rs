@@ -1,6 +1,8 @@
 //! Mapier's response stream.
 
 mod account;
+mod delivery;
+mod error;
 mod event;
 mod pump;
 mod queue;
@@ -8,15 +10,20 @@ mod vigil;
 
 use std::fmt;
 use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_core::{FusedStream, Stream};
 use http::Method;
 use sse_wire::BytesFramer;
 use tokio::task::AbortHandle;
 use tracing::Instrument;
 
 pub use self::account::Account;
-pub use self::event::{Delivery, Gap, LaneDown, ResponseError, ResponseEvent};
+pub use self::delivery::{Delivery, OwnedDelivery};
+pub use self::error::ResponseError;
+pub use self::event::{LaneDown, OwnedResponseEvent, ResponseEvent};
 use self::pump::Pump;
 use self::queue::{Batch, Queue};
 use crate::lanes::Lanes;
@@ -26,7 +33,8 @@ use crate::{ConfigError, Moment, Policy};
 /// The events of a Mapier account, merged from two connections so that one drop loses nothing.
 ///
 /// A task of its own reads the lanes and queues up to 16 MiB for the caller. Past that, reading
-/// pauses; what is lost then is reported as a [`Gap`]. Dropping the stream closes its connections.
+/// pauses; what is lost then is reported as a [`Gap`](crate::Gap). Dropping the stream closes
+/// its connections.
 ///
 /// ```no_run
 /// # use mapier_stream::{Account, ResponseEvent, ResponseStream};
@@ -41,10 +49,13 @@ use crate::{ConfigError, Moment, Policy};
 /// }
 /// # }
 /// ```
+///
+/// It is also a [`Stream`] of [`OwnedResponseEvent`]s, which ends after its first error.
 pub struct ResponseStream {
     batch: Batch,
     queue: Queue,
     pump: AbortHandle,
+    is_terminated: bool,
 }
 
 /// The settings of a [`ResponseStream`].
@@ -92,7 +103,7 @@ impl ResponseStream {
     /// # Cancel safety
     /// Dropping the future loses nothing, so it may stand in `select!`.
     #[inline]
-    pub async fn next(&mut self) -> Result<ResponseEvent<'_>, ResponseError> {
+    pub async fn next(&mut self) -> Result<ResponseEvent<Delivery<'_>>, ResponseError> {
         if self.batch.is_empty() {
             poll_fn(|cx| self.queue.poll_take(cx, &mut self.batch)).await?;
         }
@@ -187,7 +198,29 @@ impl ResponseStreamBuilder {
             batch: Batch::default(),
             queue,
             pump: pump.abort_handle(),
+            is_terminated: false,
         })
+    }
+}
+
+impl Stream for ResponseStream {
+    type Item = Result<OwnedResponseEvent, ResponseError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.is_terminated {
+            return Poll::Ready(None);
+        }
+        // `next` keeps its state and its waker in the stream, so a new future for each poll works.
+        let item = ready!(pin!(ResponseStream::next(&mut self)).poll(cx));
+        let item = item.map(ResponseEvent::into_owned);
+        self.is_terminated = item.is_err();
+        Poll::Ready(Some(item))
+    }
+}
+
+impl FusedStream for ResponseStream {
+    fn is_terminated(&self) -> bool {
+        self.is_terminated
     }
 }
 

@@ -42,7 +42,7 @@ fn show(event: &Event) {
         }
         Event::Activity(alarm) => println!("alarm {} (missed: {})", alarm.id, alarm.missed),
         Event::Disconnected { cause, .. } => println!("-- {cause}"),
-        Event::Gap { since, until, .. } => println!("-- changes lost from {since} to {until}"),
+        Event::Gap(gap) => println!("-- changes lost from {} to {}", gap.from, gap.to),
         Event::Refused { subject, cause, .. } => println!("-- {subject}: {cause}"),
         _ => {}
     }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use mapier_stream::{ConfigError, TransportError, TransportErrorKind};
 use serde::Deserialize;
 
+use crate::SourceError;
+
 /// The most of a server's words that a [`Failure`] repeats.
 const MAX_MESSAGE_CHARS: usize = 300;
 
@@ -25,15 +27,25 @@ pub enum Error {
     #[error("cannot log in to Metasys{}", advice(.0.status()))]
     Login(#[source] Failure),
     /// The server keeps refusing the stream.
-    #[error("Metasys refuses the stream with HTTP {status}{}", advice(Some(*.status)))]
+    #[error("Metasys refuses the stream{}", advice(Some(*.status)))]
     #[non_exhaustive]
     StreamRefused {
-        /// Its answer.
+        /// The status of its last answer.
         status: u16,
+        /// That answer, with the server's words.
+        #[source]
+        cause: Failure,
     },
     /// The stream cannot be opened, and trying again will not help.
     #[error("cannot open the Metasys stream")]
-    Stream(#[source] mapier_stream::Error),
+    Stream(#[source] SourceError),
+}
+
+impl Error {
+    pub(crate) fn stream_refused(status: u16, words: &str) -> Self {
+        let cause = Failure::from_status(status, words, None);
+        Self::StreamRefused { status, cause }
+    }
 }
 
 fn advice(status: Option<u16>) -> &'static str {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{Activity, Cause, Failure, Subject, Subscription, Update};
+use crate::{Activity, Cause, Failure, Gap, Subject, Subscription, Update};
 
 /// Something that the server sent, or that happened to the stream.
 ///
@@ -43,15 +43,11 @@ pub enum Event {
     },
     /// The server lost the stream, and changes of value with it.
     ///
-    /// Every subscription is being made again. A point's changes are lost until its current value
-    /// follows. The alarms and audits that were created meanwhile follow too.
-    #[non_exhaustive]
-    Gap {
-        /// Shortly before the last event of the old stream came, however late that was read.
-        since: Timestamp,
-        /// When the new stream opened. A subscription that is delayed loses changes after this too.
-        until: Timestamp,
-    },
+    /// The gap runs from shortly before the last event of the old stream came, however late that
+    /// was read, to when the new stream opened. Every subscription is now being made again, and a
+    /// point's changes are lost until its current value follows, which is later still if the
+    /// subscription is delayed. The alarms and audits that were created meanwhile follow too.
+    Gap(Gap),
 
     /// The server accepted these subscriptions, for the first time or again.
     Subscribed(Vec<Subscription>),

@@ -24,7 +24,10 @@ pub use decode::decode;
 pub use error::{Error, Failure};
 pub use event::{Event, Heartbeat, HeartbeatScope, UnknownEvent};
 pub use jiff::Timestamp;
-pub use mapier_stream::{Cause, Connector};
+pub use mapier_stream::{
+    Cause, ConfigError, Connector, ConnectorBuilder, Error as SourceError, Gap, Refusal, Timeout,
+    TransportError, TransportErrorKind,
+};
 pub use stream::MetasysStream;
 pub use subject::{Activities, InvalidPoint, Point, Subject, Subscription};
 pub use timeouts::Timeouts;

@@ -26,7 +26,7 @@ use jiff::Timestamp;
 use mapier_stream::Moment;
 
 use crate::decode::{Frame, decode_into};
-use crate::{Checkpoint, Error, Event, Failure, Subject, Subscription, Timeouts};
+use crate::{Checkpoint, Event, Failure, Gap, Subject, Subscription, Timeouts};
 pub(crate) use calls::{Call, Method, Reply};
 use feeds::Feeds;
 pub(crate) use feeds::SavedFeed;
@@ -35,6 +35,7 @@ use place::Place;
 pub(crate) use place::SavedPlace;
 use points::Points;
 pub(crate) use points::SavedPoints;
+pub(crate) use refusals::FinalRefusal;
 use refusals::Refusals;
 
 #[derive(Debug)]
@@ -168,7 +169,7 @@ impl Machine {
         &mut self,
         now: Moment,
         status: Option<u16>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), FinalRefusal> {
         self.connection = None;
         match status {
             Some(204) => self.lose_stream(),
@@ -300,9 +301,9 @@ impl Machine {
             return;
         }
         self.lose_stream();
-        let until = (self.connection.as_ref()).map_or(Timestamp::MAX, |c| c.opened_at);
-        if let Some(since) = self.place.begin_stream(stream_id.clone(), until) {
-            self.outbox.notices.push_back(Event::Gap { since, until });
+        let to = (self.connection.as_ref()).map_or(Timestamp::MAX, |c| c.opened_at);
+        if let Some(from) = self.place.begin_stream(stream_id.clone(), to) {
+            self.outbox.notices.push_back(Event::Gap(Gap { from, to }));
         }
         self.place.advance(frame);
         self.outbox.notices.push_back(Event::Hello { stream_id });

@@ -2,16 +2,19 @@
 
 use std::fmt;
 use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_core::{FusedStream, Stream};
 use jiff::Timestamp;
-use mapier_stream::{Cause, Clock, Connector, Event as SourceEvent, EventSource};
+use mapier_stream::{Cause, Clock, Connector, Event as SourceEvent, EventSource, Refusal};
 use tokio::task::{JoinError, JoinSet};
 
 use crate::api::Api;
 use crate::decode::{Frame, values::decode_read};
-use crate::machine::{Call, Machine, Reconnect, Reply};
+use crate::machine::{Call, FinalRefusal, Machine, Reconnect, Reply};
 use crate::source::{self, TokenUsed};
 use crate::tokens::{Credentials, Tokens};
 use crate::{
@@ -25,18 +28,24 @@ use crate::{
 ///
 /// Dropping it closes the connection. The server then keeps the stream for about 30 s, in which a
 /// [`Checkpoint`] resumes it.
+///
+/// It is also a [`Stream`] of the same events, which ends after its first error.
 pub struct MetasysStream {
     /// The error, once it has stopped.
     running: Result<Running, Error>,
     machine: Machine,
     tokens: Tokens,
+    is_terminated: bool,
 }
+
+type LoginWait = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
 
 struct Running {
     source: EventSource,
     clock: Clock,
     token_used: Arc<TokenUsed>,
-    is_open: bool,
+    /// Ends with the error of a failed login, or with a login that is newer than the open connection.
+    login: LoginWait,
     /// At most one. Like the keeper, it ends when its set is dropped.
     call: JoinSet<Result<Reply, Failure>>,
     _keeper: JoinSet<()>,
@@ -75,7 +84,7 @@ impl MetasysStream {
             source,
             clock: Clock::new(),
             token_used,
-            is_open: false,
+            login: Box::pin(tokens.clone().login_after(None)),
             call: JoinSet::new(),
             _keeper: keeper,
         };
@@ -83,6 +92,7 @@ impl MetasysStream {
             running: Ok(running),
             machine,
             tokens,
+            is_terminated: false,
         })
     }
 
@@ -160,18 +170,42 @@ impl MetasysStream {
     /// # Cancel safety
     /// Dropping the future loses nothing, so it may stand in `select!`.
     pub async fn next(&mut self) -> Result<Event, Error> {
+        poll_fn(|cx| self.poll_event(cx)).await
+    }
+
+    #[inline]
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<Event, Error>> {
         loop {
             let running = self.running.as_mut().map_err(|error| error.clone())?;
             running.run_calls(&mut self.machine, &self.tokens);
             if let Some(event) = self.machine.poll_event() {
-                return Ok(event);
+                return Poll::Ready(Ok(event));
             }
-            match running.take_input(&mut self.machine, &self.tokens).await {
-                Ok(Some(event)) => return Ok(event),
+            match ready!(running.poll_input(cx, &mut self.machine, &self.tokens)) {
+                Ok(Some(event)) => return Poll::Ready(Ok(event)),
                 Ok(None) => {}
                 Err(error) => self.running = Err(error),
             }
         }
+    }
+}
+
+impl Stream for MetasysStream {
+    type Item = Result<Event, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.is_terminated {
+            return Poll::Ready(None);
+        }
+        let item = ready!(self.poll_event(cx));
+        self.is_terminated = item.is_err();
+        Poll::Ready(Some(item))
+    }
+}
+
+impl FusedStream for MetasysStream {
+    fn is_terminated(&self) -> bool {
+        self.is_terminated
     }
 }
 
@@ -201,55 +235,70 @@ impl Running {
         machine.handle_reply(self.clock.now(), reply);
     }
 
-    /// Waits for one input and hands it to the machine, in the poll that completes it.
-    async fn take_input(
+    /// Hands one input to the machine. Returns an event if the input itself is one.
+    fn poll_input(
         &mut self,
+        cx: &mut Context<'_>,
         machine: &mut Machine,
         tokens: &Tokens,
-    ) -> Result<Option<Event>, Error> {
-        self.source.policy_mut().idle_timeout = Some(machine.idle_timeout());
-        let open_with = self.is_open.then(|| self.token_used.serial());
-        // The source comes first: the other arms act only when the reader has caught up.
-        tokio::select! {
-            biased;
-            event = self.source.next() => match event.map_err(Error::Stream)? {
-                Some(SourceEvent::Message(message)) => {
-                    let id = message.own_id().unwrap_or_default();
-                    let frame = Frame { name: message.name(), id, data: message.data() };
-                    if machine.handle_frame(frame) {
-                        self.source.reset_backoff();
-                    }
-                    Ok(None)
-                }
-                Some(SourceEvent::Opened { .. }) => {
-                    self.is_open = true;
-                    machine.handle_connected(self.clock.now(), Timestamp::now());
-                    Ok(Some(Event::Connected))
-                }
-                Some(SourceEvent::Disconnected { cause, retry_in }) => {
-                    self.disconnected(machine, tokens, cause, retry_in)
-                }
-                Some(SourceEvent::Skipped(error)) => Ok(Some(oversized(&error))),
-                Some(_) => Ok(None),
-                None => Err(Error::StreamRefused { status: 204 }),
+    ) -> Poll<Result<Option<Event>, Error>> {
+        // The source comes first, so the other inputs count only when the reader has caught up.
+        if let Poll::Ready(outcome) = self.poll_source(cx, machine, tokens) {
+            return Poll::Ready(outcome);
+        }
+        if let Poll::Ready(Some(ended)) = self.call.poll_join_next(cx) {
+            self.end_call(machine, ended);
+            return Poll::Ready(Ok(None));
+        }
+        // A new login need not extend the stream, which might then expire in silence.
+        if self.login.as_mut().poll(cx)?.is_ready() {
+            self.source.reset_backoff();
+            return Poll::Ready(self.reconnect(machine, tokens));
+        }
+        ready!(self.clock.poll_until(cx, machine.poll_timeout()));
+        Poll::Ready(
+            match machine.handle_caught_up(self.clock.now(), Timestamp::now()) {
+                Some(Reconnect) => self.reconnect(machine, tokens),
+                None => Ok(None),
             },
-            Some(ended) = self.call.join_next() => {
-                self.end_call(machine, ended);
+        )
+    }
+
+    fn poll_source(
+        &mut self,
+        cx: &mut Context<'_>,
+        machine: &mut Machine,
+        tokens: &Tokens,
+    ) -> Poll<Result<Option<Event>, Error>> {
+        self.source.policy_mut().idle_timeout = Some(machine.idle_timeout());
+        // The source keeps its state and its waker itself, so a new future for each poll works.
+        // Its `Stream` implementation would copy each message.
+        let event = ready!(pin!(self.source.next()).poll(cx)).map_err(Error::Stream)?;
+        Poll::Ready(match event {
+            Some(SourceEvent::Message(message)) => {
+                let frame = Frame {
+                    name: message.name(),
+                    id: message.own_id().unwrap_or_default(),
+                    data: message.data(),
+                };
+                if machine.handle_frame(frame) {
+                    self.source.reset_backoff();
+                }
                 Ok(None)
             }
-            // A new login need not extend the stream, which might then expire in silence.
-            login = tokens.login_after(open_with) => {
-                login?;
-                self.source.reset_backoff();
-                self.reconnect(machine, tokens)
+            Some(SourceEvent::Opened { .. }) => {
+                let serial = self.token_used.serial();
+                self.login = Box::pin(tokens.clone().login_after(Some(serial)));
+                machine.handle_connected(self.clock.now(), Timestamp::now());
+                Ok(Some(Event::Connected))
             }
-            () = poll_fn(|cx| self.clock.poll_until(cx, machine.poll_timeout())) => {
-                match machine.handle_caught_up(self.clock.now(), Timestamp::now()) {
-                    Some(Reconnect) => self.reconnect(machine, tokens),
-                    None => Ok(None),
-                }
+            Some(SourceEvent::Disconnected { cause, retry_in }) => {
+                self.disconnected(machine, tokens, cause, retry_in)
             }
-        }
+            Some(SourceEvent::Skipped(error)) => Ok(Some(oversized(&error))),
+            Some(_) => Ok(None),
+            None => Err(Error::stream_refused(204, "")),
+        })
     }
 
     fn reconnect(
@@ -268,9 +317,13 @@ impl Running {
         cause: Box<Cause>,
         retry_in: Duration,
     ) -> Result<Option<Event>, Error> {
-        self.is_open = false;
+        self.login = Box::pin(tokens.clone().login_after(None));
         let status = cause.status().map(|status| status.as_u16());
-        machine.handle_disconnected(self.clock.now(), status)?;
+        if let Err(FinalRefusal { status }) = machine.handle_disconnected(self.clock.now(), status)
+        {
+            let words = cause.refusal().map_or("", Refusal::excerpt);
+            return Err(Error::stream_refused(status, words));
+        }
         if status == Some(401) {
             tokens.reject(self.token_used.serial());
         }

@@ -58,7 +58,7 @@ impl Tokens {
     }
 
     /// Waits for a login later than the token with this serial, or without one only for an error.
-    pub(crate) async fn login_after(&self, serial: Option<u64>) -> Result<(), Error> {
+    pub(crate) async fn login_after(self, serial: Option<u64>) -> Result<(), Error> {
         let is_later = |token: &Token| serial.is_some_and(|serial| token.login > serial);
         self.wait_for(is_later).await.map(drop)
     }

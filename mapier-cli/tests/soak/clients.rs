@@ -96,7 +96,7 @@ async fn listen(account: &Account) -> Result<()> {
                     Report::Inbound(message.external_id().unwrap_or_default().to_owned()).send();
                 }
             }
-            ResponseEvent::Gap(gap) => Report::Gap(gap.start, gap.end).send(),
+            ResponseEvent::Gap(gap) => Report::Gap(gap.from, gap.to).send(),
             _ => {}
         }
     }
@@ -129,7 +129,7 @@ async fn watch_metasys(url: &str, connector: Connector) -> Result<()> {
                     Report::MetasysValue(reading.value.to_string().parse()?).send();
                 }
             }
-            Event::Gap { .. } | Event::Silent(_) => Report::MetasysGap.send(),
+            Event::Gap(_) | Event::Silent(_) => Report::MetasysGap.send(),
             _ => {}
         }
     }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mapier_stream::{Cause, ResponseError, ResponseEvent, ResponseStream, ResponseStreamBuilder};
+use mapier_stream::{
+    Cause, Delivery, ResponseError, ResponseEvent, ResponseStream, ResponseStreamBuilder,
+};
 
 use super::{Link, Settings, or_never};
 use crate::error::describe;
@@ -122,7 +124,7 @@ impl Lanes {
     }
 }
 
-fn notice(event: ResponseEvent<'_>) -> Option<Notice> {
+fn notice(event: ResponseEvent<Delivery<'_>>) -> Option<Notice> {
     Some(match event {
         ResponseEvent::Frame(frame) => Notice::Frame(Content {
             kind: Kind::Event,
@@ -143,10 +145,7 @@ fn notice(event: ResponseEvent<'_>) -> Option<Notice> {
             reason: down.reason(),
             description: down.to_string(),
         }),
-        ResponseEvent::Gap(gap) => Notice::Lane(LaneChange::Gap(Gap {
-            from: gap.start,
-            to: gap.end,
-        })),
+        ResponseEvent::Gap(gap) => Notice::Lane(LaneChange::Gap(gap)),
         ResponseEvent::Skipped(error) => Notice::Skipped(error.to_string()),
         _ => return None,
     })

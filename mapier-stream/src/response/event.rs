@@ -2,17 +2,18 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mapier_types::{DecodeError, Frame};
 use sse_wire::EventTooLarge;
 
-use crate::Cause;
+use super::{Delivery, OwnedDelivery};
+use crate::{Cause, Gap};
 
-/// What a [`ResponseStream`](crate::ResponseStream) has to tell.
+/// What a [`ResponseStream`](crate::ResponseStream) reports. `F` is the frame: a [`Delivery`] or
+/// an [`OwnedDelivery`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub enum ResponseEvent<'a> {
+pub enum ResponseEvent<F> {
     /// An event of the account, once, from whichever lane had it first.
-    Frame(Delivery<'a>),
+    Frame(F),
     /// A lane has connected.
     LaneUp {
         /// Which lane, from 0.
@@ -22,89 +23,39 @@ pub enum ResponseEvent<'a> {
     },
     /// A lane has dropped or failed to connect. While another is up, nothing is lost.
     LaneDown(Box<LaneDown>),
-    /// Events may have been lost. Mapier never sends them again.
+    /// No lane is known to have been up in this time, so events may be lost. Mapier never sends
+    /// them again.
+    ///
+    /// A gap is reported once it is over and certain. If a lane had died in silence, that is only
+    /// when a timeout shows it.
     Gap(Gap),
     /// An event was over the size limit, and was passed over.
     Skipped(EventTooLarge),
 }
 
-/// One frame, not yet decoded.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Delivery<'a> {
-    name: &'a str,
-    id: &'a str,
-    data: &'a str,
-}
+/// A [`ResponseEvent`] that borrows nothing, as the `Stream` implementation gives it.
+pub type OwnedResponseEvent = ResponseEvent<OwnedDelivery>;
 
-impl<'a> Delivery<'a> {
-    /// A frame with this name, id and data. An empty id means none.
-    pub const fn new(name: &'a str, id: &'a str, data: &'a str) -> Self {
-        Self { name, id, data }
-    }
-
-    /// The event's name, such as `command` or `message`.
-    pub fn name(&self) -> &'a str {
-        self.name
-    }
-
-    /// The frame's own `id`, if it has one.
-    pub fn id(&self) -> Option<&'a str> {
-        Some(self.id).filter(|id| !id.is_empty())
-    }
-
-    /// The data as it came, which should be JSON.
-    pub fn data(&self) -> &'a str {
-        self.data
-    }
-
-    /// Decodes the frame, borrowing from it.
-    ///
-    /// # Errors
-    /// Fails if the data is malformed. That concerns this frame alone: keep reading.
-    #[inline]
-    pub fn decode(&self) -> Result<Frame<'a>, DecodeError> {
-        Frame::decode(self.name, self.data)
+impl<F> ResponseEvent<F> {
+    /// The frame, if this is one.
+    pub fn frame(self) -> Option<F> {
+        match self {
+            Self::Frame(frame) => Some(frame),
+            _ => None,
+        }
     }
 }
 
-/// Leaves out the data, which may hold a message's text.
-impl fmt::Debug for Delivery<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Delivery")
-            .field("name", &self.name)
-            .field("id", &self.id)
-            .finish_non_exhaustive()
-    }
-}
-
-/// A time in which no lane is known to have been up.
-///
-/// It is reported once it is over and certain. If a lane had died in silence, that is only when
-/// a timeout shows it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Gap {
-    /// When the last byte before it came. What was [in flight](crate::lanes::IN_FLIGHT) then may be
-    /// lost too.
-    pub start: Timestamp,
-    /// When a lane was up again.
-    pub end: Timestamp,
-}
-
-impl Gap {
-    /// How long it lasted.
-    pub fn duration(&self) -> Duration {
-        self.end.duration_since(self.start).unsigned_abs()
-    }
-}
-
-impl fmt::Display for Gap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { start, end } = self;
-        write!(
-            f,
-            "a gap of {:.1?}, from {start:.3} to {end:.3}: no lane is known to have been up, so events may be lost",
-            self.duration()
-        )
+impl ResponseEvent<Delivery<'_>> {
+    /// Copies the frame, if this is one, so that the event outlives the next call to the stream.
+    pub fn into_owned(self) -> OwnedResponseEvent {
+        match self {
+            Self::Frame(frame) => ResponseEvent::Frame(frame.into_owned()),
+            Self::LaneUp { lane, lanes_up } => ResponseEvent::LaneUp { lane, lanes_up },
+            Self::LaneDown(down) => ResponseEvent::LaneDown(down),
+            Self::Gap(gap) => ResponseEvent::Gap(gap),
+            Self::Skipped(error) => ResponseEvent::Skipped(error),
+        }
     }
 }
 
@@ -166,19 +117,4 @@ impl fmt::Display for LaneDown {
         }
         write!(f, ", trying again in {:.1}s", self.retry_in.as_secs_f64())
     }
-}
-
-/// Why a [`ResponseStream`](crate::ResponseStream) has stopped for good.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ResponseError {
-    /// HTTP 401.
-    #[error("Mapier rejected the API key (HTTP 401); check MAPIER_API_KEY, then start again")]
-    Unauthenticated,
-    /// The stream has never been open, and the reply points to a wrong setting.
-    #[error("Mapier's response stream cannot be opened; check MAPIER_BASE_URL and any proxy")]
-    Failed(#[source] Box<Cause>),
-    /// The task that reads the lanes is gone.
-    #[error("the runtime of the response stream has shut down; start a new stream")]
-    RuntimeGone,
 }

@@ -10,10 +10,10 @@ use sse_wire::Kind;
 
 use super::queue::{Batch, Queue};
 use super::vigil::Vigil;
-use super::{Gap, LaneDown, ResponseError, ResponseEvent};
+use super::{LaneDown, ResponseError, ResponseEvent};
 use crate::lanes::{LONGEST_RETRY_AFTER, LaneAction, Lanes};
 use crate::net::{Input, Link};
-use crate::{Cause, Moment, Refusal, Request, counters};
+use crate::{Cause, Gap, Moment, Refusal, Request, counters};
 
 /// What one lane may read before the others, and the runtime's other tasks, get their turn.
 const CHUNKS_PER_TURN: usize = 64;
@@ -230,10 +230,10 @@ impl Pump {
             }
             LaneAction::Gap(span) => {
                 let gap = Gap {
-                    start: self.vigil.timestamp(span.start),
-                    end: self.vigil.timestamp(span.end),
+                    from: self.vigil.timestamp(span.start),
+                    to: self.vigil.timestamp(span.end),
                 };
-                tracing::warn!("{gap}");
+                tracing::warn!("{gap}, so events may be lost");
                 counters::add(
                     counters::GAP_MILLISECONDS,
                     gap.duration().as_millis().try_into().unwrap_or(u64::MAX),

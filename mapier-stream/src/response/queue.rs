@@ -25,7 +25,7 @@ pub(super) struct Batch {
 enum Item {
     /// The lengths of the name, the id and the data.
     Frame([usize; 3]),
-    Notice(Box<ResponseEvent<'static>>),
+    Notice(Box<ResponseEvent<Delivery<'static>>>),
 }
 
 impl Batch {
@@ -42,21 +42,20 @@ impl Batch {
         self.items.push_back(Item::Frame(lengths));
     }
 
-    pub(super) fn push_notice(&mut self, notice: ResponseEvent<'static>) {
+    pub(super) fn push_notice(&mut self, notice: ResponseEvent<Delivery<'static>>) {
         self.weight += NOTICE_WEIGHT;
         self.items.push_back(Item::Notice(Box::new(notice)));
     }
 
     #[inline]
-    pub(super) fn pop(&mut self) -> Option<ResponseEvent<'_>> {
+    pub(super) fn pop(&mut self) -> Option<ResponseEvent<Delivery<'_>>> {
         Some(match self.items.pop_front()? {
             Item::Notice(notice) => *notice,
             Item::Frame([name, id, data]) => {
                 let start = self.read;
                 self.read += name + id + data;
-                let (name, rest) = self.text[start..self.read].split_at(name);
-                let (id, data) = rest.split_at(id);
-                ResponseEvent::Frame(Delivery::new(name, id, data))
+                let text = &self.text[start..self.read];
+                ResponseEvent::Frame(Delivery::from_joined(text, name, id))
             }
         })
     }

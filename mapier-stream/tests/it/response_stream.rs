@@ -1,11 +1,14 @@
 //! Mapier's response stream, against the sandbox and against a server played by hand.
 
 use std::collections::HashSet;
+use std::error::Error;
 
+use futures_util::stream::{FusedStream, StreamExt};
 use mapier_sandbox::{API_KEY, CONVERSATION, Ids, Listen, Sandbox, Settings};
 use mapier_stream::mapier_types::Frame;
 use mapier_stream::{
-    Account, ConfigError, Connector, Gap, LaneDown, ResponseError, ResponseEvent, ResponseStream,
+    Account, Cause, ConfigError, Connector, Delivery, Gap, LaneDown, ResponseError, ResponseEvent,
+    ResponseStream,
 };
 use tokio::time::{Instant, sleep};
 
@@ -23,7 +26,10 @@ fn account(peer: &Peer) -> Account {
 }
 
 /// Reads on until `pick` finds what it wants.
-async fn find<T>(stream: &mut ResponseStream, pick: impl Fn(ResponseEvent<'_>) -> Option<T>) -> T {
+async fn find<T>(
+    stream: &mut ResponseStream,
+    pick: impl Fn(ResponseEvent<Delivery<'_>>) -> Option<T>,
+) -> T {
     loop {
         if let Some(found) = pick(stream.next().await.unwrap()) {
             return found;
@@ -515,4 +521,41 @@ async fn connects_drops_copies_and_gap_time_are_counted() {
             .find(|(key, ..)| key.key().name() == format!("mapier_stream_{name}_total"));
         assert_eq!(counter.unwrap().3, DebugValue::Counter(count), "{name}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn as_a_stream_it_gives_owned_frames_once_and_ends_after_its_error() {
+    let mut peer = Peer::memory();
+    let mut stream = start(&peer);
+    let server = async {
+        let mut lanes = two_lanes(&mut peer).await;
+        for lane in &mut lanes {
+            lane.send("event: é\nid: 1\ndata: a\n\ndata: b\n\n").await;
+        }
+        sleep(secs(1)).await;
+        drop(lanes);
+        peer.accept().await.reply(401, "", "").await;
+    };
+    let (mut items, ()) = tokio::join!(stream.by_ref().collect::<Vec<_>>(), server);
+    assert!(stream.is_terminated());
+    let last = items.pop().unwrap();
+    assert!(matches!(last, Err(ResponseError::Unauthenticated)));
+    let events = items.into_iter().map(Result::unwrap);
+    let frames: Vec<_> = events.filter_map(ResponseEvent::frame).collect();
+    let frames: Vec<_> = frames
+        .iter()
+        .map(|f| (f.name(), f.id(), f.data()))
+        .collect();
+    assert_eq!(frames, [("é", Some("1"), "a"), ("message", None, "b")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_has_its_cause_as_its_source_and_does_not_repeat_it() {
+    let mut peer = Peer::memory();
+    let mut stream = start(&peer);
+    peer.accept().await.reply(403, "", "not for you").await;
+    let error = error(&mut stream).await;
+    let cause: &Cause = error.source().unwrap().downcast_ref().unwrap();
+    assert_eq!(cause.refusal().unwrap().excerpt(), "not for you");
+    assert!(!error.to_string().contains("403"), "{error}");
 }

@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use mapier_stream::Moment;
 
-use crate::Error;
-
 /// Each 401 leads to a new login, so this many in a row show that no token will do.
 const MAX_REFUSALS: u32 = 5;
 /// Throttling looks like a lack of permission, but ends within a minute.
 const THROTTLING: Duration = Duration::from_secs(70);
+
+/// The server refuses the stream, and another attempt will not help.
+#[derive(Debug)]
+pub(crate) struct FinalRefusal {
+    pub(crate) status: u16,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Refusals {
@@ -24,7 +28,7 @@ impl Refusals {
         self.run = None;
     }
 
-    pub(super) fn handle_refused(&mut self, now: Moment, status: u16) -> Result<(), Error> {
+    pub(super) fn handle_refused(&mut self, now: Moment, status: u16) -> Result<(), FinalRefusal> {
         let (_, since, count) =
             (self.run.filter(|run| run.0 == status)).unwrap_or((status, now, 0));
         let count = count.saturating_add(1);
@@ -38,7 +42,7 @@ impl Refusals {
             _ => true,
         };
         if is_final {
-            return Err(Error::StreamRefused { status });
+            return Err(FinalRefusal { status });
         }
         Ok(())
     }

@@ -103,7 +103,7 @@ async fn after_a_204_1500_points_are_live_in_at_most_10_requests_and_the_gap_is_
         let (before, lost_at) = (rig.site.requests().len(), jiff::Timestamp::now());
         rig.site.forget_streams();
         let gap = rig.find(|event| match event {
-            Event::Gap { since, until, .. } => Some(*since..=*until),
+            Event::Gap(gap) => Some(gap.from..=gap.to),
             _ => None,
         });
         assert!(gap.await.contains(&lost_at));

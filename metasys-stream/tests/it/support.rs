@@ -7,7 +7,7 @@ use mapier_sandbox::metasys::{self, Metasys, Route, Version};
 use metasys_stream::{Builder, Event, MetasysStream, Point, Subscription, Timeouts, Value};
 
 /// No test should come near this.
-const PATIENCE: Duration = Duration::from_secs(50);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(50);
 
 pub(crate) fn v6() -> metasys::Builder {
     Metasys::builder(Version::V6)
@@ -149,7 +149,7 @@ impl Rig {
 }
 
 pub(crate) fn is_gap(event: &Event) -> bool {
-    matches!(event, Event::Gap { .. })
+    matches!(event, Event::Gap(_))
 }
 
 fn readings(event: &Event) -> impl Iterator<Item = (Subscription, i64)> {

@@ -68,7 +68,7 @@ fn a_reply_for_a_stream_that_is_gone_counts_for_nothing() {
     rig.call().unwrap();
     assert!(matches!(
         rig.open()[..],
-        [Event::Gap { .. }, Event::Hello { .. }]
+        [Event::Gap(_), Event::Hello { .. }]
     ));
     assert!(rig.reply("stale", &json!({})).is_empty());
     assert_eq!(rig.call().unwrap().subscribe.as_deref(), Some("s2"));

@@ -28,9 +28,7 @@ fn a_gap_is_dated_from_when_the_last_event_came_and_not_from_when_it_was_read() 
     rig.update(0, 1);
     rig.wait(20);
     let gap = rig.replace_stream().remove(0);
-    assert!(
-        matches!(gap, Event::Gap { since, until } if (since, until) == (caught_up, rig.time()))
-    );
+    assert!(matches!(gap, Event::Gap(gap) if (gap.from, gap.to) == (caught_up, rig.time())));
 }
 
 #[test]
@@ -88,7 +86,7 @@ fn a_replay_after_a_silent_connection_does_not_shorten_a_gap() {
     rig.machine.handle_disconnected(rig.now, None).unwrap();
     rig.machine.handle_connected(rig.now, rig.time());
     rig.update(0, 1);
-    assert!(matches!(rig.replace_stream()[0], Event::Gap { since, .. } if since == last_heard));
+    assert!(matches!(rig.replace_stream()[0], Event::Gap(gap) if gap.from == last_heard));
 }
 
 #[test]
