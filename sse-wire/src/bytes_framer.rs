@@ -1,5 +1,6 @@
 //! The framer for owned chunks.
 
+use alloc::string::String;
 use core::{fmt, time::Duration};
 
 use bytes::{Buf, Bytes};
@@ -121,6 +122,11 @@ impl BytesFramer {
     /// See [`Framer::is_mid_frame`].
     pub fn is_mid_frame(&self) -> bool {
         self.framer.parser.position < self.text().len() || self.framer.is_mid_frame()
+    }
+
+    /// See [`Framer::stray_text`].
+    pub fn stray_text(&self) -> String {
+        self.framer.stray_text()
     }
 
     /// See [`Framer::reset`].

@@ -9,6 +9,9 @@ use crate::{
     value::Value,
 };
 
+/// The most that is kept of the lines that are no field.
+pub(crate) const MAX_STRAY_TEXT: usize = 16 * 1024;
+
 /// The fields of the frame so far. Every method that takes `text` needs the same one until
 /// [`copy_out_of`](Self::copy_out_of) is called.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +25,8 @@ pub(crate) struct Draft {
     limit: usize,
     /// What is left of the limit.
     room: usize,
+    /// The last run of lines that are no field. An event ends a run.
+    stray: String,
     pub(crate) last_id: Value,
     pub(crate) comment: Value,
     pub(crate) retry: Option<Duration>,
@@ -129,8 +134,38 @@ impl Draft {
             }
             Field::Retry => self.retry = fields::retry(&text[value]).or(self.retry),
             Field::Comment => self.comment.point_at(value),
-            Field::Unknown => self.has.add(Marks::IGNORED),
+            Field::Unknown => self.push_stray_line(&text[value]),
         }
+    }
+
+    #[cold]
+    fn push_stray_line(&mut self, line: &str) {
+        if self.stray_lines().is_empty() {
+            self.stray.clear();
+        }
+        if self.stray.len() + line.len() < MAX_STRAY_TEXT {
+            self.stray.push_str(line);
+            self.stray.push('\n');
+        } else {
+            let room = MAX_STRAY_TEXT - self.stray.len();
+            let end = (0..=room).rfind(|&end| line.is_char_boundary(end));
+            self.stray.push_str(&line[..end.unwrap_or(0)]);
+        }
+        self.has.add(Marks::IGNORED);
+    }
+
+    /// The lines since the last event that are no field.
+    pub(crate) fn stray_lines(&self) -> &str {
+        // Worked out from the marks, so that finishing an event need not clear the text.
+        let is_current = self.has.any(Marks::IGNORED)
+            || (self.had.any(Marks::IGNORED) && !self.had.any(Marks::DATA));
+        if is_current { &self.stray } else { "" }
+    }
+
+    /// Forgets the frame so far and the stray text, for a new stream.
+    pub(crate) fn reset(&mut self) {
+        self.discard();
+        self.stray.clear();
     }
 
     /// Drops the data of this frame, and fails unless that has been done already.
@@ -157,7 +192,7 @@ impl Draft {
     }
 
     #[inline(always)]
-    pub(crate) fn discard(&mut self) {
+    fn discard(&mut self) {
         (self.has, self.room) = (Marks::default(), self.limit);
     }
 

@@ -37,6 +37,13 @@ pub(crate) fn split<T>(line: &[u8], mut then: impl FnMut(Field, usize) -> T) -> 
     }
 }
 
+/// Whether more bytes could make this unfinished line a field or a comment.
+pub(crate) fn may_be_field(start: &[u8]) -> bool {
+    let names: [&[u8]; 4] = [b"data", b"event", b"id", b"retry"];
+    split_at_colon(start).0 != Field::Unknown || names.iter().any(|name| name.starts_with(start))
+}
+
+/// The value of an unknown field is its whole line.
 pub(crate) fn split_at_colon(line: &[u8]) -> (Field, usize) {
     let colon = line.iter().position(|&byte| byte == b':');
     let (name, rest) = line.split_at(colon.unwrap_or(line.len()));
@@ -46,7 +53,7 @@ pub(crate) fn split_at_colon(line: &[u8]) -> (Field, usize) {
         b"id" => Field::Id,
         b"retry" => Field::Retry,
         b"" => Field::Comment,
-        _ => Field::Unknown,
+        _ => return (Field::Unknown, 0),
     };
     (field, name.len() + separator_len(rest))
 }

@@ -1,10 +1,12 @@
 //! The framer for borrowed chunks.
 
-use alloc::string::String;
+use alloc::{string::String, vec::Vec};
 use core::{fmt, mem, time::Duration};
 
 use crate::{
     Event, EventTooLarge, Kind,
+    draft::MAX_STRAY_TEXT,
+    fields,
     parser::Parser,
     text::{Decoder, Padded, Ready},
 };
@@ -157,6 +159,32 @@ impl Framer {
     /// body, that is a cut answer.
     pub fn is_mid_frame(&self) -> bool {
         self.parser.position < self.backlog.len() || self.parser.is_mid_frame(self.decoder.held())
+    }
+
+    /// Up to 16 KiB of the text since the last event that is neither a field nor a comment. The
+    /// standard ignores such text, but some servers report a failure with it, so look at it when a
+    /// body has ended.
+    ///
+    /// ```
+    /// let mut framer = sse_wire::Framer::new();
+    /// assert_eq!(framer.feed(br#"{"error":"overloaded"}"#).next_event()?, None);
+    /// assert_eq!(framer.stray_text(), r#"{"error":"overloaded"}"#);
+    /// # Ok::<(), sse_wire::EventTooLarge>(())
+    /// ```
+    pub fn stray_text(&self) -> String {
+        let mut text = Vec::from(self.parser.draft.stray_lines());
+        let unfinished = self
+            .parser
+            .line
+            .as_bytes()
+            .iter()
+            .chain(self.decoder.held());
+        let unfinished: Vec<u8> = unfinished.copied().take(MAX_STRAY_TEXT).collect();
+        // The decoder may hold several short lines.
+        let lines = unfinished.split_inclusive(|byte| matches!(byte, b'\n' | b'\r'));
+        text.extend(lines.filter(|line| !fields::may_be_field(line)).flatten());
+        text.truncate(MAX_STRAY_TEXT);
+        String::from_utf8_lossy(text.trim_ascii()).into_owned()
     }
 
     /// Starts a new connection: drops the half frame and any unread input, and expects a byte order

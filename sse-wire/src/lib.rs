@@ -18,6 +18,8 @@ mod event;
 mod fields;
 mod framer;
 mod gather;
+#[cfg(feature = "json")]
+mod json;
 mod parser;
 #[cfg(feature = "io")]
 mod reader;

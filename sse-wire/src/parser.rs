@@ -243,7 +243,7 @@ impl Parser {
 
     /// Starts a new stream. The last text must have been released.
     pub(crate) fn reset(&mut self) {
-        self.draft.discard();
+        self.draft.reset();
         self.line.clear();
         (self.position, self.seam) = (0, Seam::StreamStart);
     }

@@ -1,4 +1,3 @@
-
 #[test]
 fn a_target_may_be_a_port_a_host_or_a_url() {
     for (target, url) in [

@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn in_paris(text: &str) -> Result<String, String> {

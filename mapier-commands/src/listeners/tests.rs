@@ -1,4 +1,3 @@
-
 use super::*;
 
 const NOW: Stamp = Stamp(1_000_000_000);

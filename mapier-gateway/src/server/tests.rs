@@ -1,4 +1,3 @@
-
 use axum::routing::get;
 use tokio::io::AsyncReadExt;
 

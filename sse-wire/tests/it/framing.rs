@@ -170,3 +170,27 @@ fn a_body_that_ends_inside_a_frame_can_be_told_from_a_whole_one() {
         assert!(!is_cut(whole), "{}", whole.escape_ascii());
     }
 }
+
+#[test]
+fn stray_text_is_what_follows_the_last_event_however_the_input_is_cut() {
+    let long = "é".repeat(20_000);
+    for (body, stray) in [
+        ("{\"error\":1}", "{\"error\":1}"),
+        ("data: a\n\n{\n \"e\": 1\n}\n\n", "{\n \"e\": 1\n}"),
+        ("old\n\ndata: a\n\n: ping\nnew\n\nnewer", "new\nnewer"),
+        ("foo: bar\ndata: a\n\n", ""),
+        ("data: a\n\nid: 1\ndat", ""),
+        (&format!("{long}\n{long}\n"), &long[..16 * 1024]),
+    ] {
+        for size in [1, 7, 100, usize::MAX] {
+            let mut framer = sse_wire::Framer::new();
+            for chunk in body.as_bytes().chunks(size) {
+                let mut events = framer.feed(chunk);
+                while events.next_event().unwrap().is_some() {}
+            }
+            assert_eq!(framer.stray_text(), stray, "in chunks of {size}");
+            framer.reset();
+            assert_eq!(framer.stray_text(), "");
+        }
+    }
+}

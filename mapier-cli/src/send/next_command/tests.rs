@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn line(arguments: &[&str]) -> Option<CommandLine> {

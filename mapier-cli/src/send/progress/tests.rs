@@ -1,4 +1,3 @@
-
 use super::*;
 
 /// The state after `sent` of 1,000 rows took a minute, beside 5,000 from an earlier run.

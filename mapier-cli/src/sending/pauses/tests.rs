@@ -1,4 +1,3 @@
-
 use super::*;
 
 /// What is said over `seconds`, given the cause of the pause in each.

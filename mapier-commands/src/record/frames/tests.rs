@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn handle(frames: &mut Frames, status: &str, received_at: i64, now: i64) -> bool {

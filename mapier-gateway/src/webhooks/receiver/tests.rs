@@ -1,4 +1,3 @@
-
 use mapier_sandbox::{Listen, Server};
 use tokio::net::TcpStream;
 

@@ -1,4 +1,3 @@
-
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use super::*;

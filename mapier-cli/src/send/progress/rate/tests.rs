@@ -1,4 +1,3 @@
-
 use super::*;
 
 /// Lets the count grow by `per_second` for that many seconds, with five records in each.
