@@ -18,7 +18,7 @@ use self::coverage::Coverage;
 use self::heartbeat::HeartbeatMonitor;
 use self::merge::{Admission, Merge};
 use self::schedule::Schedule;
-use crate::{Action, Ending, Moment, Policy, Timeout};
+use crate::{Action, Ending, Moment, Policy, Retry, RetryRules, Timeout};
 
 /// The most lanes that can be held.
 pub const MAX_LANES: usize = 8;
@@ -31,6 +31,15 @@ pub const IN_FLIGHT: Duration = Duration::from_secs(2);
 
 /// The longest `Retry-After` that is obeyed. It holds back every lane, and events are lost meanwhile.
 pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
+
+/// How the refusals of Mapier's stream are retried.
+pub(crate) const RETRY_RULES: RetryRules = RetryRules {
+    // A 404 means that the account's Mac connector is away.
+    exceptions: &[(&[401], Retry::Never), (&[404], Retry::Always)],
+    transient: Retry::Always,
+    other: Retry::IfSucceededBefore,
+    longest_retry_after: LONGEST_RETRY_AFTER,
+};
 
 /// Numbers the connections of all lanes in the order of their dialling.
 type Serial = u64;

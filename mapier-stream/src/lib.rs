@@ -8,6 +8,8 @@ mod backoff;
 mod moment;
 mod policy;
 mod reconnect;
+mod renewal;
+mod retry_rules;
 
 #[cfg(feature = "tokio")]
 mod clock;
@@ -30,6 +32,8 @@ pub use clock::Clock;
 pub use moment::Moment;
 pub use policy::Policy;
 pub use reconnect::{Action, Ending, Phase, Reconnector, Timeout};
+pub use renewal::{Renewal, RenewalStep};
+pub use retry_rules::{Failures, Retry, RetryRules};
 #[cfg(feature = "gap")]
 pub use {gap::Gap, jiff::Timestamp};
 #[cfg(feature = "http")]

@@ -14,7 +14,6 @@ mod outbox;
 mod place;
 mod points;
 mod refill;
-mod refusals;
 mod repeats;
 #[cfg(test)]
 mod tests;
@@ -23,9 +22,10 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mapier_stream::Moment;
+use mapier_stream::{Failures, Moment};
 
 use crate::decode::{Frame, decode_into};
+use crate::retry::STREAM_RULES;
 use crate::{Checkpoint, Event, Failure, Gap, Subject, Subscription, Timeouts};
 pub(crate) use calls::{Call, Method, Reply};
 use feeds::Feeds;
@@ -35,8 +35,6 @@ use place::Place;
 pub(crate) use place::SavedPlace;
 use points::Points;
 pub(crate) use points::SavedPoints;
-pub(crate) use refusals::FinalRefusal;
-use refusals::Refusals;
 
 #[derive(Debug)]
 pub(crate) struct Machine {
@@ -45,7 +43,8 @@ pub(crate) struct Machine {
     points: Points,
     feeds: Feeds,
     outbox: Outbox,
-    refusals: Refusals,
+    /// The refusals of the stream itself.
+    refusals: Failures,
     next_handle: u64,
     /// What is left of the latest frame.
     decoded: VecDeque<Event>,
@@ -76,6 +75,12 @@ enum Asked {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Reconnect;
 
+/// The server refuses the stream, and another attempt will not help.
+#[derive(Debug)]
+pub(crate) struct FinalRefusal {
+    pub(crate) status: u16,
+}
+
 impl Machine {
     pub(crate) fn new(timeouts: Timeouts, checkpoint: Checkpoint, jitter_seed: u64) -> Self {
         let points = Points::restore(checkpoint.points, timeouts);
@@ -94,7 +99,7 @@ impl Machine {
             points,
             feeds,
             outbox: Outbox::new(Deletions::restore(checkpoint.deletions), jitter_seed),
-            refusals: Refusals::default(),
+            refusals: Failures::default(),
             next_handle,
             decoded: VecDeque::new(),
             connection: None,
@@ -160,7 +165,7 @@ impl Machine {
             quiet: Duration::ZERO,
         });
         self.place.handle_connected();
-        self.refusals.handle_accepted();
+        self.refusals.handle_success();
         self.plan_calls();
     }
 
@@ -173,8 +178,10 @@ impl Machine {
         self.connection = None;
         match status {
             Some(204) => self.lose_stream(),
-            Some(status) => self.refusals.handle_refused(now, status)?,
-            None => {}
+            Some(status) if !self.refusals.handle_refusal(&STREAM_RULES, now, status) => {
+                return Err(FinalRefusal { status });
+            }
+            _ => {}
         }
         Ok(())
     }

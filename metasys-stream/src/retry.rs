@@ -1,66 +1,94 @@
-//! Which failed calls are repeated, and when.
+//! Which failed requests are repeated, and when.
 
 use std::time::Duration;
 
-use mapier_stream::{Backoff, Exponential};
+use mapier_stream::{Backoff, Exponential, Failures, Moment, Retry, RetryRules};
 
 use crate::Failure;
 
 const BACKOFF: Exponential =
     Exponential::new(Duration::from_secs(1), Duration::from_secs(60)).jitter(0.25);
-/// A 403 means throttling or a lack of permission. The waits between this many tries outlast the
-/// server's window of one minute, so one that is left is the second.
-const MAX_FORBIDDEN_TRIES: u32 = 8;
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 
-/// How often something has failed in a row.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Tries {
-    pub(crate) all: u32,
-    /// Counted apart, so that one 403 after a long outage is not taken for the last.
-    forbidden: u32,
-}
+/// Metasys answers 403 both to too many requests and to a lack of permission. The waits between
+/// eight tries outlast its throttling window of one minute, so a refusal after that is final.
+const FORBIDDEN: (&[u16], Retry) = (&[401, 403, 429], Retry::tries(8));
 
-impl Tries {
-    /// Counts a try that failed with this status, or with none.
-    pub(crate) fn count(&mut self, status: Option<u16>) -> Self {
-        self.all = self.all.saturating_add(1);
-        self.forbidden = match status {
-            Some(401 | 403 | 429) => self.forbidden.saturating_add(1),
-            _ => 0,
-        };
-        *self
+/// The rules for subscriptions, deletions, lists and refreshes. A 501 is a device that lacks the
+/// feature.
+pub(crate) const CALL_RULES: RetryRules = RetryRules {
+    exceptions: &[FORBIDDEN, (&[501], Retry::Never)],
+    longest_retry_after: Duration::from_secs(300),
+    ..RetryRules::DEFAULT
+};
+
+/// A URL that has worked answers 404 or 501 only while the server restarts.
+pub(crate) const LOGIN_RULES: RetryRules = RetryRules {
+    exceptions: &[FORBIDDEN, (&[404, 501], Retry::IfSucceededBefore)],
+    ..CALL_RULES
+};
+
+/// Attempts to open the stream follow each other quickly, so only time can outlast throttling.
+const STREAM_THROTTLED: Retry = Retry::Limited {
+    tries: 5,
+    time: Duration::from_secs(70),
+};
+
+pub(crate) const STREAM_RULES: RetryRules = RetryRules {
+    exceptions: &[
+        // Each 401 leads to a new login, so five in a row show that no token will do.
+        (&[401], Retry::tries(5)),
+        (&[403], STREAM_THROTTLED),
+        (&[429], STREAM_THROTTLED),
+        // The web server answers so while the application behind it restarts.
+        (&[404], Retry::IfSucceededBefore),
+    ],
+    ..RetryRules::DEFAULT
+};
+
+/// Adds a failure to `failures`, and says whether to try again.
+pub(crate) fn should_retry(
+    rules: &RetryRules<'_>,
+    failures: &mut Failures,
+    now: Moment,
+    failure: &Failure,
+) -> bool {
+    if let Some(status) = failure.status() {
+        return failures.handle_refusal(rules, now, status);
     }
+    failures.handle_no_reply();
+    matches!(failure, Failure::Network(_) | Failure::NoToken)
 }
 
+/// Draws the waits between tries.
 #[derive(Debug)]
-pub(crate) struct Retries(fastrand::Rng);
+pub(crate) struct RetryDelays(fastrand::Rng);
 
-impl Retries {
+impl RetryDelays {
     pub(crate) fn new(jitter_seed: u64) -> Self {
         Self(fastrand::Rng::with_seed(jitter_seed))
     }
 
-    /// The wait after a failure, which `tries` includes, or `None` to give up.
-    pub(crate) fn after(&mut self, failure: &Failure, tries: Tries) -> Option<Duration> {
-        let asked = match failure {
-            Failure::Status {
-                status,
-                retry_after,
-                ..
-            } => {
-                // 501 is a device that lacks the feature.
-                let may_pass = matches!(status, 408 | 500 | 502..)
-                    || (1..MAX_FORBIDDEN_TRIES).contains(&tries.forbidden);
-                may_pass.then(|| retry_after.unwrap_or_default())?
-            }
-            Failure::Network(_) | Failure::NoToken => Duration::ZERO,
-            Failure::Config(_) | Failure::Malformed(_) | Failure::TooMany => return None,
-        };
-        Some(self.wait(tries).max(asked.min(MAX_RETRY_AFTER)))
+    /// Adds a failed call to `failures`. Returns the wait before the next try, or `None` to give up.
+    pub(crate) fn handle_failure(
+        &mut self,
+        failures: &mut Failures,
+        now: Moment,
+        failure: &Failure,
+    ) -> Option<Duration> {
+        should_retry(&CALL_RULES, failures, now, failure)
+            .then(|| self.delay(failures.count(), failure))
     }
 
-    pub(crate) fn wait(&mut self, tries: Tries) -> Duration {
-        BACKOFF.delay(tries.all.saturating_sub(1), self.0.f64())
+    /// The wait after `count` failures in a row, or longer if the latest has a `Retry-After`.
+    pub(crate) fn delay(&mut self, count: u32, latest: &Failure) -> Duration {
+        let asked = match latest {
+            Failure::Status { retry_after, .. } => retry_after.unwrap_or_default(),
+            _ => Duration::ZERO,
+        };
+        self.backoff(count).max(CALL_RULES.bound_retry_after(asked))
+    }
+
+    pub(crate) fn backoff(&mut self, count: u32) -> Duration {
+        BACKOFF.delay(count.saturating_sub(1), self.0.f64())
     }
 }

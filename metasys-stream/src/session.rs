@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mapier_stream::Moment;
+use mapier_stream::{Failures, Moment, Retry};
 
-use crate::retry::{Retries, Tries};
+use crate::retry::{LOGIN_RULES, RetryDelays, should_retry};
 use crate::{Error, Failure};
 
 /// The vendor's cap on a token's life.
@@ -25,8 +25,8 @@ pub(crate) struct Session {
     expires: Option<Moment>,
     due: Moment,
     granted_at: Option<Moment>,
-    tries: Tries,
-    retries: Retries,
+    failures: Failures,
+    delays: RetryDelays,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,8 +41,8 @@ impl Session {
             expires: None,
             due: Moment::ZERO,
             granted_at: None,
-            tries: Tries::default(),
-            retries: Retries::new(jitter_seed),
+            failures: Failures::default(),
+            delays: RetryDelays::new(jitter_seed),
         }
     }
 
@@ -68,14 +68,14 @@ impl Session {
         self.expires = Some(now + life);
         self.due = now + (life / 2).max(LEAST_PAUSE);
         self.granted_at = Some(now);
-        self.tries = Tries::default();
+        self.failures.handle_success();
     }
 
     /// The server answered 401 to the current token.
     pub(crate) fn handle_rejected(&mut self) {
         if self.expires.take().is_some() {
             self.due = self.granted_at.unwrap_or_default() + LEAST_PAUSE;
-            self.tries = Tries::default();
+            self.failures.handle_success();
         }
     }
 
@@ -85,7 +85,6 @@ impl Session {
         step: Step,
         failure: Failure,
     ) -> Result<(), Error> {
-        self.tries.count(failure.status());
         let wait = match (step, failure.status()) {
             (Step::Refresh, Some(401)) => {
                 self.handle_rejected();
@@ -93,30 +92,36 @@ impl Session {
             }
             (Step::Refresh, _) => {
                 let left = self.expires.unwrap_or(now) - now;
-                let wait = self.retries.after(&failure, self.tries);
+                let wait = self
+                    .delays
+                    .handle_failure(&mut self.failures, now, &failure);
                 wait.unwrap_or(left).min(left / 2).max(LEAST_PAUSE)
             }
             (Step::Login, Some(401)) => return Err(Error::PasswordRefused),
             (Step::Login, _) => {
                 self.expires = None;
-                self.login_wait(&failure).ok_or(Error::Login(failure))?
+                self.login_wait(now, &failure)
+                    .ok_or(Error::Login(failure))?
             }
         };
         self.due = now + wait;
         Ok(())
     }
 
-    fn login_wait(&mut self, failure: &Failure) -> Option<Duration> {
-        if self.granted_at.is_none() {
-            let wait = self.retries.after(failure, self.tries);
-            return wait.filter(|_| !failure.is_certificate() && self.tries.all < MAX_FIRST_TRIES);
+    fn login_wait(&mut self, now: Moment, failure: &Failure) -> Option<Duration> {
+        let is_retried = should_retry(&LOGIN_RULES, &mut self.failures, now, failure);
+        let count = self.failures.count();
+        if !self.failures.has_succeeded() {
+            let is_retried = is_retried && !failure.is_certificate() && count < MAX_FIRST_TRIES;
+            return is_retried.then(|| self.delays.delay(count, failure));
         }
-        match failure.status() {
-            // The URL has worked before, so these are a server that is down or restarting.
-            None | Some(404 | 408 | 500..) => {
-                Some(self.retries.wait(self.tries).min(LONGEST_LOGIN_WAIT))
+        // The URL has worked before, so a failure that is retried without a limit, or that has no
+        // status, is a server that is down or restarting.
+        match failure.status().map(|status| LOGIN_RULES.rule(status)) {
+            None | Some(Retry::Always | Retry::IfSucceededBefore) => {
+                Some(self.delays.backoff(count).min(LONGEST_LOGIN_WAIT))
             }
-            Some(_) => self.retries.after(failure, self.tries),
+            Some(_) => is_retried.then(|| self.delays.delay(count, failure)),
         }
     }
 }

@@ -17,12 +17,12 @@ const BACKOFF: Exponential = Exponential::new(Duration::from_millis(100), Durati
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 const LONGEST_RETRY_HINT: Duration = Duration::from_secs(1);
 
-/// The serial of the token that the latest attempt carried.
+/// The generation of the token that the latest attempt carried.
 #[derive(Debug, Default)]
 pub(crate) struct TokenUsed(AtomicU64);
 
 impl TokenUsed {
-    pub(crate) fn serial(&self) -> u64 {
+    pub(crate) fn generation(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
 }
@@ -51,7 +51,7 @@ pub(crate) fn build(
             let (tokens, used) = (tokens.clone(), Arc::clone(&used));
             async move {
                 let token = tokens.current().await?;
-                used.0.store(token.serial, Ordering::Relaxed);
+                used.0.store(token.generation, Ordering::Relaxed);
                 let bearer = format!("Bearer {}", token.secret.expose_secret()).parse()?;
                 Ok(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
             }

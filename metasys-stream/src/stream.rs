@@ -287,8 +287,8 @@ impl Running {
                 Ok(None)
             }
             Some(SourceEvent::Opened { .. }) => {
-                let serial = self.token_used.serial();
-                self.login = Box::pin(tokens.clone().login_after(Some(serial)));
+                let generation = self.token_used.generation();
+                self.login = Box::pin(tokens.clone().login_after(Some(generation)));
                 machine.handle_connected(self.clock.now(), Timestamp::now());
                 Ok(Some(Event::Connected))
             }
@@ -325,7 +325,7 @@ impl Running {
             return Err(Error::stream_refused(status, words));
         }
         if status == Some(401) {
-            tokens.reject(self.token_used.serial());
+            tokens.reject(self.token_used.generation());
         }
         (self.source).set_last_event_id(machine.resume_id().unwrap_or_default());
         Ok(Some(Event::Disconnected { cause, retry_in }))

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::time::Duration;
 
-use mapier_stream::{Clock, Request};
+use mapier_stream::{Clock, Renewal, RenewalStep, Request};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tokio::sync::watch;
@@ -26,17 +26,34 @@ pub(crate) struct Credentials {
 #[derive(Debug, Clone)]
 pub(crate) struct Token {
     pub(crate) secret: SecretString,
-    /// Its place among the tokens, from 1.
-    pub(crate) serial: u64,
-    /// The serial of the token that began its chain of refreshes.
+    /// Its number among the tokens, from 1.
+    pub(crate) generation: u64,
+    /// The generation of the token that began its chain of refreshes.
     login: u64,
 }
 
-#[derive(Debug)]
-enum State {
-    LoggingIn,
-    Ready(Token),
-    Failed(Error),
+#[derive(Debug, Default)]
+struct State {
+    /// It runs while a login is needed. A refresh does not hold up any call.
+    renewal: Renewal,
+    latest: Option<Token>,
+    /// Why no more tokens will come.
+    error: Option<Error>,
+}
+
+impl State {
+    fn store(&mut self, secret: SecretString, step: Step) {
+        self.renewal.start();
+        self.renewal.finish(true);
+        let generation = self.renewal.generation();
+        let refreshed = self.latest.as_ref().filter(|_| step == Step::Refresh);
+        let token = Token {
+            secret,
+            generation,
+            login: refreshed.map_or(generation, |token| token.login),
+        };
+        self.latest = Some(token);
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -48,7 +65,7 @@ pub(crate) struct Tokens {
 impl Tokens {
     /// Tokens come for as long as [`Self::keep_fresh`] runs.
     pub(crate) fn new(api: Api) -> Self {
-        let state = watch::Sender::new(State::LoggingIn);
+        let state = watch::Sender::default();
         Self { api, state }
     }
 
@@ -57,20 +74,21 @@ impl Tokens {
         self.wait_for(|_| true).await
     }
 
-    /// Waits for a login later than the token with this serial, or without one only for an error.
-    pub(crate) async fn login_after(self, serial: Option<u64>) -> Result<(), Error> {
-        let is_later = |token: &Token| serial.is_some_and(|serial| token.login > serial);
+    /// Waits for a login later than the token of this generation, or with `None` only for an error.
+    pub(crate) async fn login_after(self, generation: Option<u64>) -> Result<(), Error> {
+        let is_later = |token: &Token| generation.is_some_and(|used| token.login > used);
         self.wait_for(is_later).await.map(drop)
     }
 
-    /// Says that the server answered 401 to a token. If there is a newer one, nothing happens.
-    pub(crate) fn reject(&self, serial: u64) {
+    /// The server answered 401 to the token of this generation. Only the first 401 to the newest
+    /// token starts a login.
+    pub(crate) fn reject(&self, generation: u64) {
         self.state.send_if_modified(|state| {
-            let is_current = matches!(state, State::Ready(token) if token.serial == serial);
-            if is_current {
-                *state = State::LoggingIn;
+            let is_first = state.renewal.after_rejection(generation) == RenewalStep::Start;
+            if is_first {
+                state.renewal.start();
             }
-            is_current
+            is_first
         });
     }
 
@@ -89,7 +107,7 @@ impl Tokens {
         };
         let outcome = self.send_with(&token, request, CALL_TIMEOUT).await;
         if outcome.as_ref().is_err_and(|f| f.status() == Some(401)) {
-            self.reject(token.serial);
+            self.reject(token.generation);
         }
         outcome
     }
@@ -108,8 +126,16 @@ impl Tokens {
         let mut changes = self.state.subscribe();
         loop {
             match &*changes.borrow_and_update() {
-                State::Ready(token) if test(token) => return Ok(token.clone()),
-                State::Failed(error) => return Err(error.clone()),
+                State {
+                    error: Some(error), ..
+                } => return Err(error.clone()),
+                State {
+                    latest: Some(token),
+                    renewal,
+                    ..
+                } if !renewal.is_running() && test(token) => {
+                    return Ok(token.clone());
+                }
                 _ => {}
             }
             // It cannot fail while this sender lives.
@@ -122,10 +148,9 @@ impl Tokens {
         let mut session = Session::new(fastrand::u64(..));
         let mut clock = Clock::new();
         let mut changes = self.state.subscribe();
-        let mut latest: Option<Token> = None;
         let mut keepalives = JoinSet::new();
         loop {
-            if matches!(*changes.borrow_and_update(), State::LoggingIn) {
+            if changes.borrow_and_update().renewal.is_running() {
                 session.handle_rejected();
             }
             tokio::select! {
@@ -134,10 +159,9 @@ impl Tokens {
             }
 
             let (step, limit) = session.step(clock.now());
-            let refreshed = latest.as_ref().filter(|_| step == Step::Refresh);
-            let reply = match refreshed {
-                Some(token) => self.get("refreshToken", token, limit).await,
-                None => self.log_in(&credentials, limit).await,
+            let reply = match step {
+                Step::Refresh => self.get("refreshToken", limit).await,
+                Step::Login => self.log_in(&credentials, limit).await,
             };
             let (granted, issued) = match reply.and_then(|r| Ok((Granted::parse(&r)?, r.time))) {
                 Ok(granted) => granted,
@@ -145,7 +169,9 @@ impl Tokens {
                     tracing::warn!(?step, %failure, "no token came");
                     match session.handle_failure(clock.now(), step, failure) {
                         Ok(()) => continue,
-                        Err(error) => return drop(self.state.send_replace(State::Failed(error))),
+                        Err(error) => {
+                            return self.state.send_modify(|state| state.error = Some(error));
+                        }
                     }
                 }
             };
@@ -153,31 +179,26 @@ impl Tokens {
             tracing::debug!(?step, "a token came");
             let expires = granted.expires.as_str().unwrap_or_default();
             session.handle_token(clock.now(), issued, expires);
-            let serial = latest.as_ref().map_or(1, |token| token.serial + 1);
-            let token = Token {
-                secret: granted.access_token.into(),
-                serial,
-                login: refreshed.map_or(serial, |token| token.login),
-            };
-            self.state.send_replace(State::Ready(token.clone()));
+            let secret = granted.access_token.into();
+            self.state.send_modify(|state| state.store(secret, step));
             if step == Step::Refresh && self.api.wants_keepalive() {
                 while keepalives.try_join_next().is_some() {}
-                let (tokens, token) = (self.clone(), token.clone());
-                // Nothing says that it is needed, so its outcome counts for nothing.
-                keepalives
-                    .spawn(async move { tokens.get("stream/keepalive", &token, limit).await });
+                let tokens = self.clone();
+                // The vendor's documents do not say that it is needed, so a failure is ignored.
+                keepalives.spawn(async move { tokens.get("stream/keepalive", limit).await });
             }
-            latest = Some(token);
         }
     }
 
-    async fn get(&self, path: &str, token: &Token, limit: Duration) -> Result<Reply, Failure> {
+    /// Makes one GET with the newest token, without waiting for a login.
+    async fn get(&self, path: &str, limit: Duration) -> Result<Reply, Failure> {
         let request = self.api.request(&Call::get(path))?;
-        self.send_with(token, request, limit).await
+        let token = self.state.borrow().latest.clone().ok_or(Failure::NoToken)?;
+        self.send_with(&token, request, limit).await
     }
 
     async fn log_in(&self, credentials: &Credentials, limit: Duration) -> Result<Reply, Failure> {
-        self.state.send_replace(State::LoggingIn);
+        self.state.send_modify(|state| state.renewal.start());
         let Credentials { username, password } = credentials;
         let body =
             serde_json::json!({ "username": username, "password": password.expose_secret() });

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::{IN_FLIGHT, LONGEST_RETRY_AFTER, MAX_LANES};
+use super::{IN_FLIGHT, MAX_LANES, RETRY_RULES};
 use crate::{Action, Backoff, Ending, Exponential, Moment, Phase, Policy, Reconnector, Timeout};
 
 /// Lanes open at least this far apart, so that an age limit at the server never ends two at once.
@@ -143,7 +143,7 @@ impl Schedule {
     }
 
     pub(super) fn handle_closed(&mut self, now: Moment, lane: usize, ending: Ending) {
-        let capped = |wait: Option<Duration>| wait.map(|wait| wait.min(LONGEST_RETRY_AFTER));
+        let capped = |wait: Option<Duration>| wait.map(|wait| RETRY_RULES.bound_retry_after(wait));
         let ending = match ending {
             Ending::Dropped => Ending::Dropped,
             Ending::Refused(wait) => Ending::Refused(capped(wait)),

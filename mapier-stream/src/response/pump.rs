@@ -11,9 +11,9 @@ use sse_wire::Kind;
 use super::queue::{Batch, Queue};
 use super::vigil::Vigil;
 use super::{LaneDown, ResponseError, ResponseEvent};
-use crate::lanes::{LONGEST_RETRY_AFTER, LaneAction, Lanes};
+use crate::lanes::{LaneAction, Lanes, RETRY_RULES};
 use crate::net::{Input, Link};
-use crate::{Cause, Gap, Moment, Refusal, Request, counters};
+use crate::{Cause, Failures, Gap, Moment, Refusal, Request, counters};
 
 /// What one lane may read before the others, and the runtime's other tasks, get their turn.
 const CHUNKS_PER_TURN: usize = 64;
@@ -27,8 +27,8 @@ pub(super) struct Pump {
     lanes: Vec<Lane>,
     new_link: Box<dyn Fn() -> Link + Send>,
     request: Request,
-    /// Whether the address has worked, so that a refusal is an outage and not a wrong setting.
-    known_good: bool,
+    /// Knows whether the address has worked, so that a refusal is an outage and not a wrong setting.
+    failures: Failures,
     /// Until when a `Retry-After` holds back the lanes, and how long it asked for.
     retry_after: Option<(Moment, Duration)>,
     vigil: Vigil,
@@ -49,12 +49,16 @@ impl Pump {
         new_link: impl Fn() -> Link + Send + 'static,
         queue: Queue,
     ) -> Self {
+        let mut failures = Failures::default();
+        if known_good {
+            failures.handle_success();
+        }
         Self {
             machine,
             lanes: Vec::new(),
             new_link: Box::new(new_link),
             request,
-            known_good,
+            failures,
             retry_after: None,
             vigil: Vigil::new(),
             queue,
@@ -133,7 +137,7 @@ impl Pump {
                     bytes += self.merge_frames(now, lane);
                 }
                 Poll::Ready(Input::Opened(_)) => {
-                    self.known_good = true;
+                    self.failures.handle_success();
                     self.machine.handle_opened(now, lane);
                     self.batch.push_notice(ResponseEvent::LaneUp {
                         lane,
@@ -190,17 +194,18 @@ impl Pump {
     }
 
     fn handle_end(&mut self, now: Moment, lane: usize, cause: Cause) -> Result<(), ResponseError> {
-        if cause.status() == Some(StatusCode::UNAUTHORIZED) {
-            return Err(ResponseError::Unauthenticated);
-        }
-        let may_recover = self.known_good
-            || cause.is_transient(false)
-            || cause.status() == Some(StatusCode::NOT_FOUND);
-        if !may_recover {
-            return Err(ResponseError::Failed(Box::new(cause)));
+        let should_retry = match cause.status() {
+            Some(status) => (self.failures).handle_refusal(&RETRY_RULES, now, status.as_u16()),
+            None => self.failures.has_succeeded() || cause.is_transient(false),
+        };
+        if !should_retry {
+            return Err(match cause.status() {
+                Some(StatusCode::UNAUTHORIZED) => ResponseError::Unauthenticated,
+                _ => ResponseError::Failed(Box::new(cause)),
+            });
         }
         if let Some(asked) = cause.refusal().and_then(Refusal::retry_after) {
-            self.retry_after = Some((now + asked.min(LONGEST_RETRY_AFTER), asked));
+            self.retry_after = Some((now + RETRY_RULES.bound_retry_after(asked), asked));
         }
         match cause {
             Cause::Ended if !self.lanes[lane].link.framer.is_mid_frame() => {

@@ -6,13 +6,12 @@ mod watching;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use mapier_stream::Moment;
+use mapier_stream::{Failures, Moment};
 use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
 use super::refill::{Refill, list_call};
 use super::{Call, Outbox, Reply};
-use crate::retry::Tries;
 use crate::{Activities, Activity, Event, Failure, Subject, Subscription};
 pub(crate) use saved::SavedFeed;
 
@@ -33,7 +32,7 @@ struct Feed {
     refill: Option<Refill>,
     /// What was fetched and is yet to be handed out, oldest last.
     missed: Vec<Activity>,
-    tries: Tries,
+    failures: Failures,
     not_before: Moment,
     quiet: Duration,
 }
@@ -108,11 +107,11 @@ impl Feeds {
             return;
         };
         let Err(cause) = reply.and_then(|reply| feed.handle_reply(handle, reply, outbox)) else {
-            feed.tries = Tries::default();
+            feed.failures.handle_success();
             return;
         };
-        feed.tries.count(cause.status());
-        let notice = match (outbox.retries.after(&cause, feed.tries), &feed.coverage) {
+        let wait = (outbox.delays).handle_failure(&mut feed.failures, now, &cause);
+        let notice = match (wait, &feed.coverage) {
             (Some(retry_in), _) => {
                 feed.not_before = now + retry_in;
                 Event::Delayed {
@@ -163,7 +162,7 @@ impl Feed {
             coverage: None,
             refill: None,
             missed: Vec::new(),
-            tries: Tries::default(),
+            failures: Failures::default(),
             not_before: Moment::ZERO,
             quiet: Duration::ZERO,
         }
@@ -206,6 +205,6 @@ impl Feed {
 
     fn finish_refill(&mut self) {
         self.missed = self.refill.take().unwrap_or_default().into_newest_first();
-        self.tries = Tries::default();
+        self.failures = Failures::default();
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use mapier_stream::Moment;
+use mapier_stream::{Failures, Moment};
 
 use super::{Call, Method, Reply};
-use crate::retry::{Retries, Tries};
+use crate::retry::RetryDelays;
 use crate::{Event, Failure};
 
 /// A deletion that fails this often is given up: its events are filtered out in any case.
@@ -16,7 +16,7 @@ pub(super) struct Outbox {
     /// The machine's own events. They are all handed out before the next frame is read.
     pub(super) notices: VecDeque<Event>,
     pub(super) deletions: Deletions,
-    pub(super) retries: Retries,
+    pub(super) delays: RetryDelays,
 }
 
 impl Outbox {
@@ -24,7 +24,7 @@ impl Outbox {
         Self {
             notices: VecDeque::new(),
             deletions,
-            retries: Retries::new(jitter_seed),
+            delays: RetryDelays::new(jitter_seed),
         }
     }
 
@@ -37,14 +37,14 @@ impl Outbox {
         let deletions = &mut self.deletions;
         let failure = reply.err().filter(|failure| failure.status() != Some(404));
         let wait = failure.as_ref().and_then(|failure| {
-            let tries = deletions.tries.count(failure.status());
-            (self.retries.after(failure, tries)).filter(|_| tries.all < MAX_DELETION_TRIES)
+            let wait = (self.delays).handle_failure(&mut deletions.failures, now, failure);
+            wait.filter(|_| deletions.failures.count() < MAX_DELETION_TRIES)
         });
         deletions.not_before = now + wait.unwrap_or_default();
         if wait.is_some() {
             return None;
         }
-        deletions.tries = Tries::default();
+        deletions.failures = Failures::default();
         (deletions.locations.pop_front()).filter(|_| failure.is_none())
     }
 }
@@ -53,7 +53,7 @@ impl Outbox {
 #[derive(Debug, Default)]
 pub(super) struct Deletions {
     locations: VecDeque<String>,
-    tries: Tries,
+    failures: Failures,
     not_before: Moment,
 }
 

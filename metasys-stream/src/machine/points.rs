@@ -11,12 +11,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use mapier_stream::Moment;
+use mapier_stream::{Failures, Moment};
 use smallvec::SmallVec;
 
 use super::Outbox;
 use super::batches::Allowance;
-use crate::retry::Tries;
 use crate::{Point, Subject, Subscription, Timeouts};
 use copies::Copies;
 use leftovers::Leftovers;
@@ -50,7 +49,7 @@ struct Entry {
     /// The subscription ids in the first of those values, which stand in for a missing location.
     source: Option<Vec<String>>,
     /// Requests in a row that failed.
-    tries: Tries,
+    failures: Failures,
     /// How often it has been found silent since its last value.
     silences: u32,
     not_before: Moment,
@@ -95,7 +94,7 @@ impl Entry {
             state: State::Waiting,
             heard: false,
             source: None,
-            tries: Tries::default(),
+            failures: Failures::default(),
             silences: 0,
             not_before: Moment::ZERO,
             max_batch: usize::MAX,

@@ -7,7 +7,7 @@ use mapier_stream::Moment;
 
 use super::{Points, State};
 use crate::machine::{Call, Outbox, Reply, batches};
-use crate::retry::Tries;
+use crate::retry::{CALL_RULES, should_retry};
 use crate::{Event, Failure, Subscription};
 
 /// A smaller limit on a batch probably comes from one bad entry. It is neither applied to other
@@ -132,20 +132,22 @@ impl Points {
         outbox: &mut Outbox,
     ) -> Moment {
         // Points that failed alike wait equally long, so that they share a batch again.
-        let mut alike: BTreeMap<(Tries, Option<u16>), Vec<_>> = BTreeMap::new();
+        let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (handle, failure) in failed {
             if let Some(entry) = self.entries.get_mut(&handle) {
-                let key = (entry.tries.count(failure.status()), failure.status());
+                let is_retried = should_retry(&CALL_RULES, &mut entry.failures, now, &failure);
+                let key = (entry.failures.count(), failure.status(), is_retried);
                 alike.entry(key).or_default().push((handle, failure));
             }
         }
         let mut next_try = None;
-        for ((tries, _), failed) in alike {
-            let cause = failed[0].1.clone();
-            let Some(retry_in) = outbox.retries.after(&cause, tries) else {
+        for ((count, _, is_retried), failed) in alike {
+            if !is_retried {
                 self.refuse(failed, outbox);
                 continue;
-            };
+            }
+            let cause = failed[0].1.clone();
+            let retry_in = outbox.delays.delay(count, &cause);
             let retry_in = self.shared_wait(now, &cause, retry_in);
             let subscriptions: Vec<_> = failed.into_iter().map(|(handle, _)| handle).collect();
             for &handle in &subscriptions {

@@ -8,7 +8,6 @@ use super::{Fate, Group, Points, State};
 use crate::decode::values::subscription_ids;
 use crate::machine::Outbox;
 use crate::machine::calls::is_among;
-use crate::retry::Tries;
 use crate::{Event, Heartbeat, HeartbeatScope, Point, Subscription, Update};
 
 /// A point that is asked for again gets twice as long for its first value, up to this many times.
@@ -50,7 +49,7 @@ impl Points {
             return true;
         };
         entry.heard = true;
-        entry.tries = Tries::default();
+        entry.failures.handle_success();
         entry.silences = 0;
         (entry.source).get_or_insert_with(|| subscription_ids(update));
         if let Some(leftovers) = self.leftovers.count(&entry.point) {
