@@ -14,6 +14,18 @@ pub(crate) fn parse(text: &str) -> Result<Duration, &'static str> {
     Ok(duration)
 }
 
+/// The same, but a plain number such as `2.5` is seconds, as in curl's options.
+pub(crate) fn parse_or_seconds(text: &str) -> Result<Duration, &'static str> {
+    let is_number = text
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || byte == b'.');
+    parse(&if is_number {
+        format!("{text}s")
+    } else {
+        text.to_owned()
+    })
+}
+
 pub(crate) fn parse_or_zero(text: &str) -> Result<Duration, &'static str> {
     // In lower case, because humantime reads `5M` as five months.
     match humantime::parse_duration(&text.to_lowercase()) {

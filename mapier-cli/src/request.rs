@@ -1,13 +1,15 @@
-//! The options that shape a request: its headers, and whom it trusts.
+//! The options that shape a request: its headers, how it connects, and whom it trusts.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::builder::BoolishValueParser;
 use mapier_stream::http::{HeaderMap, HeaderName, HeaderValue};
-use mapier_stream::{ConfigError, Connector};
+use mapier_stream::{ConfigError, Connector, ConnectorBuilder};
 
+use crate::duration;
 use crate::exit::Usage;
 
 /// The most that a file of headers, a body or a certificate may hold.
@@ -76,6 +78,10 @@ pub(crate) struct Security {
 
 impl Security {
     pub(crate) fn connector(&self) -> anyhow::Result<Connector> {
+        Ok(self.connector_builder()?.build())
+    }
+
+    fn connector_builder(&self) -> anyhow::Result<ConnectorBuilder> {
         let mut builder = Connector::builder().allow_plain_http(self.allow_plain_http);
         if let Some(path) = &self.cacert {
             builder = builder.extra_ca_pem(&read(path)?).context("--cacert")?;
@@ -85,8 +91,44 @@ impl Security {
                 .pinned_certificate_pem(&read(path)?)
                 .context("--pin")?;
         }
+        Ok(builder)
+    }
+}
+
+/// How to reach a URL that the user names. The options have curl's names.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Connection {
+    /// Connect to this Unix socket, instead of the URL's host and port
+    #[cfg(unix)]
+    #[arg(long, value_name = "PATH")]
+    unix_socket: Option<PathBuf>,
+    /// Give up an attempt that has not connected by then; a plain number is seconds [default: 15s]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse_or_seconds)]
+    pub(crate) connect_timeout: Option<Duration>,
+    #[command(flatten)]
+    security: Security,
+}
+
+impl Connection {
+    pub(crate) fn connector(&self) -> anyhow::Result<Connector> {
+        let mut builder = self.security.connector_builder()?;
+        #[cfg(unix)]
+        if let Some(path) = &self.unix_socket {
+            // Nothing crosses a network, whatever host the URL names.
+            builder = builder.proxy(None)?.allow_plain_http(true);
+            let path = path.clone();
+            builder = builder.dialer(move |_, _| connect_to_socket(path.clone()));
+        }
         Ok(builder.build())
     }
+}
+
+/// The error names the socket, because the library's message names only the URL.
+#[cfg(unix)]
+async fn connect_to_socket(path: PathBuf) -> std::io::Result<tokio::net::UnixStream> {
+    let connected = tokio::net::UnixStream::connect(&path).await;
+    connected
+        .map_err(|error| std::io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 
 /// The option that lifts a library's refusal, where the library can name only the setting.

@@ -15,7 +15,7 @@ use crate::duration;
 use crate::exit::{Exit, Usage};
 use crate::output::text::{DIM, NAME};
 use crate::output::{Line, Object, Output, Text, note};
-use crate::request::{self, Headers, Security};
+use crate::request::{self, Connection, Headers};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,7 +51,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "BYTES", default_value_t = DEFAULT_MAX_EVENT_SIZE)]
     max_event_size: usize,
     #[command(flatten)]
-    security: Security,
+    connection: Connection,
 }
 
 pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
@@ -85,7 +85,7 @@ impl Args {
         }
 
         let mut builder = EventSource::builder(request.headers(headers))
-            .connector(self.security.connector()?)
+            .connector(self.connection.connector()?)
             .max_event_size(self.max_event_size);
         if self.once {
             builder = builder.one_shot(true);
@@ -96,7 +96,11 @@ impl Args {
         if let Some(id) = &self.last_event_id {
             builder = builder.last_event_id(id);
         }
-        Ok(builder.build()?)
+        let mut source = builder.build()?;
+        if let Some(timeout) = self.connection.connect_timeout {
+            source.policy_mut().connect_timeout = Some(timeout);
+        }
+        Ok(source)
     }
 }
 

@@ -85,6 +85,52 @@ async fn silence_ends_a_connection_at_the_idle_timeout() {
 }
 
 #[tokio::test]
+async fn a_stalled_handshake_is_given_up_at_the_connect_timeout() {
+    // The system accepts connections for it, and nothing answers them.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    let user = User::of(&url);
+    for timeout in ["0.2", "200ms"] {
+        let mut tail = user.start(&["tail", &url, "--connect-timeout", timeout]);
+        let note = tail.note("the connect timeout").await;
+        assert!(
+            note.contains("200") && note.contains("reconnecting"),
+            "{note}"
+        );
+    }
+    let zero = user.run(&["tail", &url, "--connect-timeout", "0"]).await;
+    zero.says("more than zero").exits(2);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_unix_socket_is_waited_for_and_replaces_the_host_and_any_proxy() {
+    let mut endpoint = Endpoint::start().await;
+    let (_port, proxy) = crate::run::closed_port();
+    let user = User::of(&proxy);
+    let url = "http://daemon.invalid/events";
+    let mut command = user.command(&["tail", url, "--unix-socket", "api.sock"]);
+    command.args(["-H", "Authorization: Bearer secret"]);
+    let mut tail = Running::start(command.env("HTTP_PROXY", &proxy));
+    tail.note("api.sock: No such file").await;
+
+    let listener = tokio::net::UnixListener::bind(user.home().join("api.sock")).unwrap();
+    let address = endpoint.server.address();
+    tokio::spawn(async move {
+        let (mut client, _) = listener.accept().await.unwrap();
+        let mut server = tokio::net::TcpStream::connect(address).await.unwrap();
+        _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+    });
+    let call = endpoint.next().await;
+    assert_eq!(call.head.uri, "/events");
+    assert_eq!(call.headers()["host"], "daemon.invalid");
+    assert_eq!(call.headers()["authorization"], "Bearer secret");
+    let stream = call.stream();
+    stream.send_raw("data: a\n\n");
+    assert_eq!(tail.line().await["data"], "a");
+}
+
+#[tokio::test]
 async fn a_refusal_is_shown_without_control_characters_or_secrets() {
     let (mut endpoint, _user, tail) = tail(&["-H", "@headers"]).await;
     let refusal = (StatusCode::FORBIDDEN, "\x1b]0;title\x07 bad token secret");
