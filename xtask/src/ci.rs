@@ -26,6 +26,7 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
     step(cargo("doc --workspace --no-deps --all-features").env("RUSTDOCFLAGS", "-D warnings"))?;
     each_feature_alone()?;
     readme_commands()?;
+    crate::manual::run(&[])?;
     crate::web::run()?;
     if args
         .first()

@@ -5,6 +5,7 @@ mod chaos;
 mod ci;
 mod conformance;
 mod fuzz;
+mod manual;
 mod pgbouncer;
 mod postgres;
 mod process;
@@ -19,6 +20,7 @@ const USAGE: &str = "\
 usage: cargo xtask TASK
   test [ARGS]                    every test, with a throwaway PostgreSQL and PgBouncer if installed
   ci [DIR]                       all that CI checks; DIR is as for `conformance`
+  manual [--links | --slow]      the links between pages, and the commands of the tutorial and how-tos
   web                            the status page in Chromium, and the TypeScript and Python examples
   bench [NAME]                   the benchmarks, beside their peers
   conformance DIR                the framer against the vectors and captures in DIR
@@ -33,6 +35,7 @@ fn main() -> Result<()> {
     match task.as_str() {
         "test" => test::run(args),
         "ci" => ci::run(args),
+        "manual" => manual::run(args),
         "web" => web::run(),
         "bench" => bench::run(args),
         "conformance" => conformance::run(args),
