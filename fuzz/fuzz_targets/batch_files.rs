@@ -50,7 +50,7 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
             // A text whose lines read as rows can be sent only as JSON.
             Err(Error::Rows(problems)) => assert!(
                 (problems.iter())
-                    .all(|problem| matches!(problem.cause, Cause::SwallowedRow { .. }))
+                    .all(|problem| matches!(problem.cause, Cause::StrayQuotes { .. }))
             ),
             Err(error) => panic!("{error}"),
         }

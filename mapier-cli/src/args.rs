@@ -3,10 +3,10 @@
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::settings::LedgerPlace;
+use crate::settings::LedgerLocation;
 use crate::{doctor, ledger, listen, metasys, sandbox, send, serve, tail, watch};
 
-const SETTINGS: &str = "\
+const AFTER_HELP: &str = "\
 Examples:
   mapier demo
   mapier send --conversation ID --key order-2481 'Your order is on its way.'
@@ -25,13 +25,13 @@ Exit status: 0 done, 1 error, 2 wrong usage, 3 not done, 4 unknown.";
     reason = "clap prints these comments as they are"
 )]
 #[derive(Debug, Parser)]
-#[command(name = "mapier", version, after_help = SETTINGS, max_term_width = 100)]
+#[command(name = "mapier", version, after_help = AFTER_HELP, max_term_width = 100)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
 
     #[command(flatten)]
-    pub(crate) ledger: LedgerPlace,
+    pub(crate) ledger: LedgerLocation,
 
     /// Print JSON lines on a terminal too
     #[arg(long, global = true, help_heading = "Global options")]

@@ -16,7 +16,7 @@ mod json_lines;
 mod lines;
 mod problem;
 mod records;
-mod swallowed;
+mod stray_quotes;
 pub(crate) mod verdict_columns;
 
 use std::collections::HashMap;
@@ -30,20 +30,20 @@ use serde::{Deserialize, Serialize};
 use columns::Column;
 pub use columns::{ColumnNames, MappingError};
 use lines::Lines;
-pub use problem::{Cause, Error, Found, Problem};
+pub use problem::{Cause, Error, FoundNames, Problem};
 
 /// The most rows in one file.
 const MAX_ROWS: usize = 5_000_000;
-/// How many problems are worth listing before the user fixes any.
+/// The most problems that one error lists.
 const MAX_PROBLEMS: usize = 10;
 /// How many lines from the top are searched for the header.
-const MAX_HEAD: usize = 100;
+const HEADER_SEARCH_LINES: usize = 100;
 
 /// One message to send.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Row {
-    /// Its place in the file as a spreadsheet or an editor shows it, from 1.
+    /// Its row number as a spreadsheet or an editor shows it, from 1.
     pub number: u64,
     /// Its idempotency key, which no other row has.
     pub key: String,
@@ -103,24 +103,24 @@ pub fn read_with(
     mut each: impl FnMut(Row) -> io::Result<()>,
 ) -> Result<Layout, Error> {
     let mut lines = Lines::new(file, options.encoding.unwrap_or(encoding_rs::UTF_8));
-    let head: Vec<String> = lines.by_ref().take(MAX_HEAD).collect();
+    let first_lines: Vec<String> = lines.by_ref().take(HEADER_SEARCH_LINES).collect();
 
     let mut layout = Layout::default();
-    let mut keys = Keys::default();
+    let mut keys = SeenKeys::default();
     let mut problems = Vec::new();
-    for row in rows(head, &mut lines, options, &mut layout) {
-        match row.and_then(|row| keys.admit(row)) {
+    for row in rows(first_lines, &mut lines, options, &mut layout) {
+        match row.and_then(|row| keys.insert_unique(row)) {
             Ok(row) => each(row)?,
             Err(problem) => {
                 // These concern the whole file. Every further row would repeat them.
                 let is_first = keys.rows.is_empty() && problems.is_empty();
-                let is_final = match problem.cause {
+                let is_fatal = match problem.cause {
                     Cause::JsonArray | Cause::MissingField { .. } => is_first,
-                    Cause::Garbled(_) | Cause::TooManyFields => true,
+                    Cause::BadEncoding(_) | Cause::TooManyFields => true,
                     _ => false,
                 };
                 problems.push(problem);
-                if is_final || problems.len() == MAX_PROBLEMS {
+                if is_fatal || problems.len() == MAX_PROBLEMS {
                     break;
                 }
             }
@@ -129,7 +129,7 @@ pub fn read_with(
             return Err(Error::TooManyRows);
         }
     }
-    // First, because a file that breaks off also looks malformed.
+    // Report a read error first, because a file that was cut short also looks malformed.
     lines.finish()?;
     if !problems.is_empty() {
         return Err(Error::Rows(problems));
@@ -138,32 +138,32 @@ pub fn read_with(
     Ok(layout)
 }
 
-/// Tells the format from the first lines, and reads all of them by it.
+/// Detects the format from the first lines, and reads the whole file in that format.
 fn rows<'a>(
-    head: Vec<String>,
+    first_lines: Vec<String>,
     rest: impl Iterator<Item = String> + 'a,
     options: &'a Options,
     layout: &'a mut Layout,
 ) -> Box<dyn Iterator<Item = Result<Row, Problem>> + 'a> {
     let is_json = |line: &str| line.starts_with(['{', '[']) && line.contains('"') || line == "{";
-    let mut filled = head
+    let mut non_empty = first_lines
         .iter()
         .map(|line| line.trim())
         .filter(|l| !l.is_empty());
-    let starts_as_json = filled.clone().next().is_none_or(is_json);
-    let has_json = starts_as_json || filled.any(is_json);
-    let header = (!starts_as_json).then(|| csv::Header::find(&head, options));
+    let starts_as_json = non_empty.clone().next().is_none_or(is_json);
+    let has_json = starts_as_json || non_empty.any(is_json);
+    let header = (!starts_as_json).then(|| csv::Header::find(&first_lines, options));
     match header.flatten() {
         Some(Ok(header)) => {
             *layout = header.layout();
-            Box::new(csv::rows(header, head.into_iter().chain(rest)))
+            Box::new(csv::rows(header, first_lines.into_iter().chain(rest)))
         }
         Some(Err(problem)) => Box::new(once(Err(problem))),
         None if has_json => {
-            let lines = head.into_iter().chain(rest);
+            let lines = first_lines.into_iter().chain(rest);
             Box::new(json_lines::rows(lines, options, &mut layout.columns))
         }
-        None => Box::new(once(Err(csv::no_header(&head, &options.names)))),
+        None => Box::new(once(Err(csv::no_header(&first_lines, &options.names)))),
     }
 }
 
@@ -186,13 +186,13 @@ impl Row {
 
 /// The keys seen so far, as 128-bit hashes, each with its row.
 #[derive(Default)]
-struct Keys {
+struct SeenKeys {
     hasher: RandomState,
     rows: HashMap<[u64; 2], u64>,
 }
 
-impl Keys {
-    fn admit(&mut self, row: Row) -> Result<Row, Problem> {
+impl SeenKeys {
+    fn insert_unique(&mut self, row: Row) -> Result<Row, Problem> {
         let hash = [0_u8, 1].map(|half| self.hasher.hash_one((half, &row.key)));
         let first = *self.rows.entry(hash).or_insert(row.number);
         if first == row.number {

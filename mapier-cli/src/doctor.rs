@@ -12,10 +12,10 @@ use crate::exit::Exit;
 use crate::output::text::{BAD, DIM, GOOD};
 use crate::output::{Line, Object, Output, Text};
 use crate::request::{self, Security};
-use crate::settings::{self, LedgerPlace};
+use crate::settings::{self, LedgerLocation};
 
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-/// Mapier writes `: connected` at once, so this is long.
+/// Mapier writes `: connected` at once, so a longer silence means that a proxy is buffering.
 const FIRST_BYTE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     security: Security,
 }
 
-/// In the order in which each needs the one before it, but for the ledger, which needs none.
+/// Each check depends on the one before it, except `Ledger`, which depends on none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Check {
@@ -50,7 +50,7 @@ enum Status {
     Skipped,
 }
 
-struct Finding {
+struct CheckResult {
     check: Check,
     status: Status,
     detail: String,
@@ -59,13 +59,17 @@ struct Finding {
 /// The first check that failed, and why.
 type Failure = (Check, anyhow::Error);
 
-pub(crate) async fn run(args: Args, ledger: &LedgerPlace, output: &Output) -> anyhow::Result<Exit> {
+pub(crate) async fn run(
+    args: Args,
+    ledger: &LedgerLocation,
+    output: &Output,
+) -> anyhow::Result<Exit> {
     let is_wanted = |check| args.checks.is_empty() || args.checks.contains(&check);
     let all = Check::value_variants().iter().copied();
-    let mut findings = Vec::new();
+    let mut results = Vec::new();
     if let Some(last) = all.clone().rfind(|c| *c != Check::Ledger && is_wanted(*c)) {
         let mut passed = Vec::new();
-        let failure = examine(&args.security, last, &mut passed).await.err();
+        let failure = check_server(&args.security, last, &mut passed).await.err();
         for check in all.filter(|check| *check <= last) {
             let detail = passed.iter().find(|(passed, _)| *passed == check);
             let (status, detail) = match (&failure, detail) {
@@ -73,9 +77,9 @@ pub(crate) async fn run(args: Args, ledger: &LedgerPlace, output: &Output) -> an
                 (_, Some((_, detail))) => (Status::Ok, detail.clone()),
                 _ => (Status::Skipped, "not reached".to_owned()),
             };
-            // A failure is shown even unasked, since it is why a wanted check was not reached.
+            // Show a failed check even if it was not asked for: it explains the skipped ones.
             if is_wanted(check) || status == Status::Failed {
-                findings.push(Finding {
+                results.push(CheckResult {
                     check,
                     status,
                     detail,
@@ -83,19 +87,19 @@ pub(crate) async fn run(args: Args, ledger: &LedgerPlace, output: &Output) -> an
             }
         }
     }
-    for finding in &findings {
-        output.emit(finding).await;
+    for result in &results {
+        output.emit(result).await;
     }
-    let mut has_failed = findings.iter().any(|f| f.status == Status::Failed);
+    let mut has_failed = results.iter().any(|f| f.status == Status::Failed);
     if is_wanted(Check::Ledger) {
-        let (status, detail) = match examine_ledger(ledger).await {
+        let (status, detail) = match check_ledger(ledger).await {
             Ok(detail) => (Status::Ok, detail),
             Err(cause) => (Status::Failed, describe(&cause)),
         };
         has_failed |= status == Status::Failed;
         let check = Check::Ledger;
         output
-            .emit(&Finding {
+            .emit(&CheckResult {
                 check,
                 status,
                 detail,
@@ -109,14 +113,14 @@ fn describe(cause: &anyhow::Error) -> String {
     format!("{cause:#}{}", request::remedy(cause))
 }
 
-async fn examine_ledger(place: &LedgerPlace) -> anyhow::Result<String> {
-    let ledger = place.open().await?;
+async fn check_ledger(location: &LedgerLocation) -> anyhow::Result<String> {
+    let ledger = location.open().await?;
     ledger.probe().await?;
     Ok(format!("{ledger} can be written"))
 }
 
-/// Runs the checks up to `last`, with at most one request, and notes those that pass.
-async fn examine(
+/// Runs the checks up to `last`, with at most one request, and adds those that pass to `passed`.
+async fn check_server(
     security: &Security,
     last: Check,
     passed: &mut Vec<(Check, String)>,
@@ -134,7 +138,7 @@ async fn examine(
     let proxy = proxy.as_ref().and_then(|uri| uri.host());
     let route = proxy.map_or("none is used".into(), |host| format!("through {host}"));
     passed.push((Check::Proxy, route));
-    let source = stream(&account).map_err(|cause| (Check::Settings, cause))?;
+    let source = response_stream(&account).map_err(|cause| (Check::Settings, cause))?;
     if last <= Check::Proxy {
         return Ok(());
     }
@@ -159,7 +163,7 @@ async fn examine(
     failure.map_or(Ok(()), Err)
 }
 
-fn stream(account: &Account) -> anyhow::Result<EventSource> {
+fn response_stream(account: &Account) -> anyhow::Result<EventSource> {
     let mut policy = Policy::default();
     policy.connect_timeout = Some(HEAD_TIMEOUT);
     policy.idle_timeout = Some(FIRST_BYTE_TIMEOUT);
@@ -232,7 +236,7 @@ fn diagnose(cause: Cause, has_proxy: bool) -> Failure {
     }
 }
 
-impl Line for Finding {
+impl Line for CheckResult {
     fn json(&self, object: &mut Object<'_>) {
         object
             .value("check", &self.check)

@@ -35,7 +35,7 @@ pub(crate) fn parse_or_zero(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
-/// A duration for a person, no finer than its size calls for.
+/// Formats a duration for display. The longer it is, the coarser the unit.
 pub(crate) fn show(duration: Duration) -> String {
     match duration.as_secs() {
         0 => format!("{}ms", duration.as_millis()),

@@ -20,7 +20,7 @@ impl Exit {
     }
 }
 
-/// Wrong usage that the argument parser cannot see.
+/// Wrong usage that the argument parser cannot detect. It gives exit status 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Usage(pub(crate) String);

@@ -1,7 +1,6 @@
 //! `mapier ledger`: reads the ledger, and does an operator's work on it.
 
 mod cancel;
-mod choice;
 mod entry_line;
 mod list;
 mod migrate;
@@ -9,12 +8,13 @@ mod prune;
 mod recover;
 mod resolve;
 mod retry;
+mod selector;
 mod show;
 mod status;
 
 use crate::exit::Exit;
 use crate::output::Output;
-use crate::settings::LedgerPlace;
+use crate::settings::LedgerLocation;
 use crate::stop::Stop;
 
 #[derive(Debug, clap::Subcommand)]
@@ -43,23 +43,32 @@ pub(crate) enum Command {
 
 pub(crate) async fn run(
     command: Command,
-    place: &LedgerPlace,
+    location: &LedgerLocation,
     output: &Output,
     stop: &Stop,
 ) -> anyhow::Result<Exit> {
     let ledger = &match command {
-        Command::Migrate(_) => place.open().await?,
-        _ => place.open_existing().await?,
+        Command::Migrate(_) => location.open().await?,
+        _ => location.open_existing().await?,
     };
     match command {
-        Command::Status => stop.ends(status::run(ledger, output)).await,
-        Command::List(args) => stop.ends(list::run(args, ledger, output)).await,
-        Command::Show(args) => stop.ends(show::run(args, ledger, output)).await,
-        Command::Cancel(args) => stop.breaks(cancel::run(args, ledger, output)).await,
-        Command::Resolve(args) => stop.breaks(resolve::run(args, ledger, output)).await,
-        Command::Retry(args) => stop.breaks(retry::run(args, ledger, output)).await,
+        Command::Status => stop.ok_if_stopped(status::run(ledger, output)).await,
+        Command::List(args) => stop.ok_if_stopped(list::run(args, ledger, output)).await,
+        Command::Show(args) => stop.ok_if_stopped(show::run(args, ledger, output)).await,
+        Command::Cancel(args) => {
+            stop.fail_if_stopped(cancel::run(args, ledger, output))
+                .await
+        }
+        Command::Resolve(args) => {
+            stop.fail_if_stopped(resolve::run(args, ledger, output))
+                .await
+        }
+        Command::Retry(args) => stop.fail_if_stopped(retry::run(args, ledger, output)).await,
         Command::Recover(args) => recover::run(args, ledger, output, stop).await,
-        Command::Prune(args) => stop.ends(prune::run(args, ledger, output)).await,
-        Command::Migrate(args) => stop.breaks(migrate::run(args, ledger, output)).await,
+        Command::Prune(args) => stop.ok_if_stopped(prune::run(args, ledger, output)).await,
+        Command::Migrate(args) => {
+            stop.fail_if_stopped(migrate::run(args, ledger, output))
+                .await
+        }
     }
 }

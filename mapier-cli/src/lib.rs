@@ -51,7 +51,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<Exit> {
-    // One thread: the socket is read by the task that consumes it, with no hand-over.
+    // One thread, so that no event has to cross from the thread that reads it to another.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
@@ -60,7 +60,7 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
         let output = Output::new(cli.json, stop.clone());
         output.drive(Box::pin(dispatch(cli, &output, &stop))).await
     });
-    // A thread may be stuck on a pipe that nobody serves.
+    // Do not wait for a thread that is blocked on standard input or output.
     runtime.shutdown_background();
     result
 }
@@ -68,16 +68,19 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
 async fn dispatch(cli: Cli, output: &Output, stop: &Stop) -> anyhow::Result<Exit> {
     let ledger = &cli.ledger;
     match cli.command {
-        Command::Demo => stop.breaks(demo::run(output)).await,
+        Command::Demo => stop.fail_if_stopped(demo::run(output)).await,
         Command::Send(args) => send::run(args, ledger, output, stop).await,
         Command::Serve(args) => serve::run(args, ledger, output, stop).await,
         Command::Listen(args) => listen::run(args, ledger, output, stop).await,
         Command::Ledger(command) => ledger::run(command, ledger, output, stop).await,
-        Command::Doctor(args) => stop.breaks(doctor::run(args, ledger, output)).await,
-        Command::Tail(args) => stop.ends(tail::run(args, output)).await,
-        Command::Watch(args) => stop.ends(watch::run(args, output)).await,
-        Command::Metasys(command) => stop.ends(metasys::run(command, output)).await,
-        Command::Sandbox(args) => stop.ends(sandbox::run(args, output)).await,
+        Command::Doctor(args) => {
+            stop.fail_if_stopped(doctor::run(args, ledger, output))
+                .await
+        }
+        Command::Tail(args) => stop.ok_if_stopped(tail::run(args, output)).await,
+        Command::Watch(args) => stop.ok_if_stopped(watch::run(args, output)).await,
+        Command::Metasys(command) => stop.ok_if_stopped(metasys::run(command, output)).await,
+        Command::Sandbox(args) => stop.ok_if_stopped(sandbox::run(args, output)).await,
         Command::Completions { shell } => {
             output.raw(&args::completions(shell));
             Ok(Exit::Done)

@@ -13,7 +13,7 @@ use crate::duration;
 use crate::exit::Exit;
 use crate::output::{EventLine, Output, note};
 use crate::request::Security;
-use crate::settings::{self, LedgerPlace};
+use crate::settings::{self, LedgerLocation};
 use crate::stop::Stop;
 
 const EXAMPLES: &str = "\
@@ -52,7 +52,7 @@ fn event_name(text: &str) -> Result<String, &'static str> {
 
 pub(crate) async fn run(
     args: Args,
-    ledger: &LedgerPlace,
+    ledger: &LedgerLocation,
     output: &Output,
     stop: &Stop,
 ) -> anyhow::Result<Exit> {
@@ -77,7 +77,7 @@ pub(crate) async fn run(
     };
     match args.forward.target(account.connector())? {
         Some(target) => forward::run(account, ledger, &target, printer, stop).await,
-        None => stop.ends(listen(&account, printer)).await,
+        None => stop.ok_if_stopped(listen(&account, printer)).await,
     }
 }
 

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use clap::ValueEnum;
 use tracing_subscriber::EnvFilter;
 
-/// The target under which the command's own notes join a log in JSON.
+/// The `tracing` target of the command's own messages, when standard error is JSON.
 pub(crate) const NOTES: &str = "mapier::notes";
 
-/// The warnings that no event carries, such as that the ledger cannot be written.
-const QUIET: &str = "off,mapier=error,mapier_commands::database=warn,mapier_commands::ledger=warn,\
+/// Shows only the warnings that the commands do not report themselves, such as a failing ledger.
+const DEFAULT_FILTER: &str = "off,mapier=error,mapier_commands::database=warn,mapier_commands::ledger=warn,\
     mapier_commands::worker::outbox=warn,mapier_gateway=warn,mapier_stream::net=warn";
-const VERBOSE: &str = "warn,mapier=debug,metasys=debug";
+const VERBOSE_FILTER: &str = "warn,mapier=debug,metasys=debug";
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
@@ -22,9 +22,13 @@ pub(crate) enum Format {
 }
 
 pub(crate) fn start(verbose: bool, format: Format) {
-    let default = if verbose { VERBOSE } else { QUIET };
+    let default = if verbose {
+        VERBOSE_FILTER
+    } else {
+        DEFAULT_FILTER
+    };
     let filter = EnvFilter::try_from_env("MAPIER_LOG").unwrap_or_else(|_| default.into());
-    // No filter hides a note, in either format.
+    // The command's own messages are shown whatever the filter, as they are in text format.
     let notes = format!("{NOTES}=info").parse().expect("it is a directive");
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter.add_directive(notes))

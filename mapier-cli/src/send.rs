@@ -2,14 +2,15 @@
 
 mod batch;
 mod causes;
+mod checker;
 mod detach;
 mod dry_run;
 mod next_command;
 mod progress;
-mod reading;
+mod read_options;
 mod report;
 mod results;
-mod scheduling;
+mod schedule_options;
 mod single;
 mod spool;
 mod summary;
@@ -23,11 +24,11 @@ use crate::batch::identifier;
 use crate::exit::{Exit, Usage};
 use crate::output::Output;
 use crate::request::{self, Security};
-use crate::sending::Sending;
-use crate::settings::LedgerPlace;
+use crate::sending::SendOptions;
+use crate::settings::LedgerLocation;
 use crate::stop::Stop;
-use reading::Reading;
-use scheduling::Scheduling;
+use read_options::ReadOptions;
+use schedule_options::ScheduleOptions;
 
 const USAGE: &str = "\
 mapier send [OPTIONS] --conversation <ID> <TEXT>
@@ -53,10 +54,10 @@ pub(crate) struct Args {
     #[arg(conflicts_with_all = ["batch", "kind"])]
     text: Option<String>,
     /// The conversation to send to
-    #[arg(long, value_name = "ID", requires = "text", value_parser = conversation)]
+    #[arg(long, value_name = "ID", requires = "text", value_parser = parse_conversation)]
     conversation: Option<String>,
     /// The idempotency key: a rerun with it sends nothing twice [default: a new one]
-    #[arg(long, conflicts_with = "batch", value_parser = key)]
+    #[arg(long, conflicts_with = "batch", value_parser = parse_key)]
     key: Option<String>,
     /// Send each row of a CSV or JSON Lines file, or - for standard input: key, conversation, text
     #[arg(long, value_name = "FILE")]
@@ -74,24 +75,24 @@ pub(crate) struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    sending: Sending,
+    sending: SendOptions,
     #[command(flatten)]
     security: Security,
     #[command(flatten)]
-    reading: Reading,
+    reading: ReadOptions,
     #[command(flatten)]
-    scheduling: Scheduling,
+    scheduling: ScheduleOptions,
     /// Write the file's columns to this CSV file, with each row's verdict beside them
     #[arg(long, value_name = "FILE", help_heading = "Batches", conflicts_with_all = ["conversation", "kind"])]
     results: Option<PathBuf>,
 }
 
-fn key(text: &str) -> Result<String, String> {
+fn parse_key(text: &str) -> Result<String, String> {
     validate_key(text).map_err(|error| error.to_string())?;
-    visible(text)
+    reject_invisible(text)
 }
 
-fn conversation(text: &str) -> Result<String, String> {
+fn parse_conversation(text: &str) -> Result<String, String> {
     let id = text.trim();
     if id.is_empty() {
         return Err("it is empty".to_owned());
@@ -100,11 +101,11 @@ fn conversation(text: &str) -> Result<String, String> {
         Some(kind) => Err(format!(
             "it is {kind}, not a conversation's id; use the UUID that Mapier gave it"
         )),
-        None => visible(id),
+        None => reject_invisible(id),
     }
 }
 
-fn visible(text: &str) -> Result<String, String> {
+fn reject_invisible(text: &str) -> Result<String, String> {
     match text.chars().find(|c| identifier::is_invisible(*c)) {
         Some(character) => Err(format!(
             "it holds the invisible character U+{:04X}; remove it",
@@ -116,7 +117,7 @@ fn visible(text: &str) -> Result<String, String> {
 
 pub(crate) async fn run(
     args: Args,
-    ledger: &LedgerPlace,
+    ledger: &LedgerLocation,
     output: &Output,
     stop: &Stop,
 ) -> anyhow::Result<Exit> {
@@ -128,14 +129,15 @@ pub(crate) async fn run(
 }
 
 impl Args {
-    /// Clap's `requires` would not do: it is waived beside any option that conflicts with its target.
-    fn validate(&self, ledger: &LedgerPlace) -> Result<(), Usage> {
+    /// Checks which options need which. Clap's `requires` cannot: clap ignores it when another given
+    /// option conflicts with the required one.
+    fn validate(&self, ledger: &LedgerLocation) -> Result<(), Usage> {
         let detaches = self.scheduling.detach;
         let problem = if self.retry && self.key.is_none() && self.batch.is_none() {
             "--retry needs the --key of the earlier send, or --batch"
         } else if self.retry && self.scheduling.has_times() {
             "a retry goes at once and has no deadline; leave out --at and --by"
-        } else if detaches && self.sending != Sending::default() {
+        } else if detaches && self.sending != SendOptions::default() {
             "with --detach a worker sends the rows; give --rate, --window, --concurrency and \
              --timeout to `mapier serve`"
         } else if detaches && ledger.is_memory() {

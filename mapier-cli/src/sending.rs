@@ -15,20 +15,20 @@ use crate::output::note;
 use crate::stop::Stop;
 use rate::Rate;
 
-/// How long a command waits for a lane where a person is waiting for the result.
+/// How long `send` and `ledger recover` wait for the response stream to open.
 pub(crate) const STREAM_WAIT: Duration = Duration::from_secs(30);
 
-/// How long a stop waits for the commands that have left. Mapier expires what has waited for 30 s,
+/// How long a stop waits for the commands that were posted. Mapier expires what has waited for 30 s,
 /// and a settlement that is missed makes a verdict unknown.
 const STOP_GRACE: Duration = Duration::from_secs(35);
-/// The same wait after the work has ended, when only a failure can have left something open.
+/// How long to wait after the work has ended, when commands are still open only after a failure.
 const END_GRACE: Duration = Duration::from_secs(3);
 /// A stop that is quicker than this is not announced.
-const QUICK_STOP: Duration = Duration::from_millis(300);
-const COUNT_EVERY: Duration = Duration::from_secs(2);
+const REPORT_STOP_AFTER: Duration = Duration::from_millis(300);
+const REPORT_STOP_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
-pub(crate) struct Sending {
+pub(crate) struct SendOptions {
     /// How long to wait for each verdict, from the command's first attempt [default: 6m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
@@ -43,9 +43,9 @@ pub(crate) struct Sending {
     rate: Option<Rate>,
 }
 
-impl Sending {
-    /// Runs `work` with a client. At a stop, no new command starts, and `work` gets what is left
-    /// as unfinished.
+impl SendOptions {
+    /// Runs `work` with a client. After a stop request no new command starts, and `work` gets a
+    /// `ShutDown` result for each unfinished one.
     pub(crate) async fn with_client<T>(
         &self,
         builder: ClientBuilder,
@@ -57,20 +57,20 @@ impl Sending {
         let client = builder.connect().await?;
 
         let mut work = pin!(work(&client));
-        let (result, closed) = if let Some(result) = stop.or(&mut work).await {
+        let (result, closed) = if let Some(result) = stop.unless_requested(&mut work).await {
             (result, client.interrupt(END_GRACE).await)
         } else {
             let stopping = async {
                 tokio::select! {
                     biased;
                     closed = client.interrupt(STOP_GRACE) => closed,
-                    never = count_under_way(&client) => match never {},
+                    never = report_stop_progress(&client) => match never {},
                 }
             };
             let (closed, result) = tokio::join!(biased; stopping, work);
             (result, closed)
         };
-        // The verdicts are true all the same, and the exit status must be theirs.
+        // A failed shutdown does not change the verdicts, so it must not change the exit status.
         if let (Ok(_), Err(error)) = (&result, closed) {
             note::warning(error);
         }
@@ -95,8 +95,8 @@ impl Sending {
 }
 
 /// Says what a stop is waiting for.
-async fn count_under_way(client: &Client) -> Infallible {
-    sleep(QUICK_STOP).await;
+async fn report_stop_progress(client: &Client) -> Infallible {
+    sleep(REPORT_STOP_AFTER).await;
     let mut shown = client.health().under_way;
     let subject = match shown {
         0 => "the last steps".to_owned(),
@@ -107,7 +107,7 @@ async fn count_under_way(client: &Client) -> Infallible {
         duration::show(STOP_GRACE)
     ));
     loop {
-        sleep(COUNT_EVERY).await;
+        sleep(REPORT_STOP_EVERY).await;
         let count = client.health().under_way;
         if std::mem::replace(&mut shown, count) != count && count > 0 {
             note::info(format_args!("Stopping: {count} still under way"));

@@ -15,8 +15,8 @@ use self::access::Access;
 use crate::exit::Exit;
 use crate::output::{Line, Object, Output, Text, note};
 use crate::request::Security;
-use crate::sending::Sending;
-use crate::settings::{self, LedgerPlace};
+use crate::sending::SendOptions;
+use crate::settings::{self, LedgerLocation};
 use crate::stop::Stop;
 use crate::{duration, forward, logging};
 
@@ -51,14 +51,14 @@ pub(crate) struct Args {
     #[command(flatten)]
     forward: forward::Args,
     #[command(flatten)]
-    sending: Sending,
+    sending: SendOptions,
     #[command(flatten)]
     security: Security,
 }
 
 pub(crate) async fn run(
     args: Args,
-    place: &LedgerPlace,
+    place: &LedgerLocation,
     output: &Output,
     stop: &Stop,
 ) -> anyhow::Result<Exit> {
@@ -81,7 +81,7 @@ pub(crate) async fn run(
     })?;
     let address = listener.local_addr()?;
     let Some(ledger) = stop
-        .or(open_ledger(place, args.sandbox))
+        .unless_requested(open_ledger(place, args.sandbox))
         .await
         .transpose()?
     else {
@@ -144,7 +144,7 @@ async fn forward_all(
 }
 
 /// A sandbox never gets the user's ledger: it would bind the outbox, and swallow real messages.
-async fn open_ledger(place: &LedgerPlace, is_sandbox: bool) -> anyhow::Result<Ledger> {
+async fn open_ledger(place: &LedgerLocation, is_sandbox: bool) -> anyhow::Result<Ledger> {
     if !is_sandbox {
         return place.open().await;
     }

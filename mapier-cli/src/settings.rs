@@ -17,13 +17,13 @@ const DATA_VARIABLE: &str = if cfg!(windows) {
     "XDG_DATA_HOME"
 };
 
-/// The account that the environment names, reached as the options say.
+/// The account from the environment, with the TLS options applied.
 pub(crate) fn account(security: &Security) -> anyhow::Result<Account> {
     Ok(Account::from_env()?.with_connector(security.connector()?))
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct LedgerPlace {
+pub(crate) struct LedgerLocation {
     /// The ledger: a file, a postgres:// URL, or `memory` [default: in your data directory]
     #[arg(
         long,
@@ -35,29 +35,33 @@ pub(crate) struct LedgerPlace {
     ledger: Option<OsString>,
 }
 
-impl LedgerPlace {
+impl LedgerLocation {
     /// Opens the ledger, and makes it if it is not there.
     pub(crate) async fn open(&self) -> anyhow::Result<Ledger> {
-        Ok(announce(Ledger::open(self.location()?).await?))
+        Ok(report_if_new_or_upgraded(
+            Ledger::open(self.location()?).await?,
+        ))
     }
 
     /// Opens the ledger without making it: one that is not there reads as empty.
     pub(crate) async fn open_or_empty(&self) -> anyhow::Result<Ledger> {
         match Ledger::open_existing(self.location()?).await {
             Err(error) if error.kind() == LedgerErrorKind::Missing => Ok(Ledger::memory()),
-            opened => Ok(announce(opened?)),
+            opened => Ok(report_if_new_or_upgraded(opened?)),
         }
     }
 
-    /// The same, except that a missing ledger which the user named is an error: it may be a typo.
+    /// Like `open_or_empty`, but a missing ledger that the user named is an error: it may be a typo.
     pub(crate) async fn open_existing(&self) -> anyhow::Result<Ledger> {
         match self.ledger {
-            Some(_) => Ok(announce(Ledger::open_existing(self.location()?).await?)),
+            Some(_) => Ok(report_if_new_or_upgraded(
+                Ledger::open_existing(self.location()?).await?,
+            )),
             None => self.open_or_empty().await,
         }
     }
 
-    /// Whether the user has named one.
+    /// Whether `--ledger` or `MAPIER_LEDGER` was given.
     pub(crate) fn is_named(&self) -> bool {
         self.ledger.is_some()
     }
@@ -77,7 +81,7 @@ impl LedgerPlace {
 
     fn location(&self) -> anyhow::Result<OsString> {
         match &self.ledger {
-            // An unset shell variable must not switch to a ledger that knows nothing.
+            // `--ledger "$UNSET"` must not fall back to the default ledger, which lacks the sent keys.
             Some(location) if location.is_empty() => {
                 let empty = "--ledger or MAPIER_LEDGER is empty; name a ledger, or unset it";
                 Err(Usage(empty.to_owned()).into())
@@ -99,8 +103,8 @@ impl LedgerPlace {
     }
 }
 
-/// A new ledger where an old one was meant knows nothing of what was sent, so the user must hear of it.
-fn announce(ledger: Ledger) -> Ledger {
+/// Tells the user of a new ledger: if the path was a mistake, sent keys would be sent again.
+fn report_if_new_or_upgraded(ledger: Ledger) -> Ledger {
     match ledger.opened() {
         Opened::Created => note::info(format_args!("Made a new ledger at {ledger}")),
         Opened::Upgraded => note::info(format_args!(

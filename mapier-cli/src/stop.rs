@@ -1,4 +1,4 @@
-//! The request to stop: SIGINT, SIGTERM, or a standard output that is gone.
+//! The request to stop: SIGINT, SIGTERM, or a closed standard output.
 
 use std::io;
 use std::sync::{Arc, Once};
@@ -17,14 +17,14 @@ const SAME_SIGNAL_WITHIN: Duration = Duration::from_millis(250);
 #[derive(Debug, Clone)]
 pub(crate) struct Stop {
     requested: watch::Sender<bool>,
-    catching: Arc<Once>,
+    handlers_installed: Arc<Once>,
 }
 
 impl Stop {
     pub(crate) fn new() -> Self {
         Self {
             requested: watch::Sender::new(false),
-            catching: Arc::new(Once::new()),
+            handlers_installed: Arc::new(Once::new()),
         }
     }
 
@@ -38,11 +38,13 @@ impl Stop {
     }
 
     /// The result of `work`, or `None` if a stop was requested first.
-    pub(crate) async fn or<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        // Not before `work` first waits: until then it may block on `-d @-`, where only a signal's
-        // default action can end it. That action also stays if signals cannot be caught.
+    pub(crate) async fn unless_requested<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        // Install the handlers only once `work` has yielded. Before that it may block on standard
+        // input (`-d @-`), where only a signal's default action can end the process. If installing
+        // fails, the default action stays.
         let catch_signals = async {
-            self.catching.call_once(|| _ = self.catch_signals());
+            self.handlers_installed
+                .call_once(|| _ = self.catch_signals());
             std::future::pending::<()>().await;
         };
         tokio::select! {
@@ -53,29 +55,29 @@ impl Stop {
         }
     }
 
-    /// Runs a command for which being stopped is the ordinary end.
-    pub(crate) fn ends(
+    /// Runs a command that normally ends by being stopped, which gives status 0.
+    pub(crate) fn ok_if_stopped(
         &self,
         command: impl Future<Output = anyhow::Result<Exit>>,
     ) -> impl Future<Output = anyhow::Result<Exit>> {
-        self.exits_with(Exit::Done, command)
+        self.exit_if_stopped(Exit::Done, command)
     }
 
-    /// Runs a command whose success means that it ran to its end.
-    pub(crate) fn breaks(
+    /// Runs a command that must run to its end, so that being stopped gives status 1.
+    pub(crate) fn fail_if_stopped(
         &self,
         command: impl Future<Output = anyhow::Result<Exit>>,
     ) -> impl Future<Output = anyhow::Result<Exit>> {
-        self.exits_with(Exit::Error, command)
+        self.exit_if_stopped(Exit::Error, command)
     }
 
-    fn exits_with(
+    fn exit_if_stopped(
         &self,
         exit: Exit,
         command: impl Future<Output = anyhow::Result<Exit>>,
     ) -> impl Future<Output = anyhow::Result<Exit>> {
         // Boxed, or each layer around a large future would hold a copy of it.
-        let ended = self.or(Box::pin(command));
+        let ended = self.unless_requested(Box::pin(command));
         async move { ended.await.unwrap_or(Ok(exit)) }
     }
 

@@ -6,7 +6,7 @@ use jiff::{Timestamp, ZonedDateTime, civil};
 
 use crate::duration;
 
-const FORM: &str = "write a date and a time, such as '2027-03-01 09:00' (local time), \
+const EXPECTED_FORMAT: &str = "write a date and a time, such as '2027-03-01 09:00' (local time), \
                     2027-03-01T09:00+01:00 or '2027-03-01 09:00[Europe/Paris]'";
 
 /// Parses a time. One without an offset or a zone is local time, and a date alone is its midnight.
@@ -14,7 +14,7 @@ pub(crate) fn parse(text: &str) -> Result<ZonedDateTime, String> {
     parse_in(text.trim(), local_zone)
 }
 
-/// The same, or a duration, which means that long ago.
+/// Parses a time, or a duration as the time that long ago.
 pub(crate) fn parse_or_ago(text: &str) -> Result<Timestamp, String> {
     match duration::parse_or_zero(text) {
         Ok(ago) => Ok(Timestamp::now() - ago),
@@ -43,7 +43,7 @@ fn parse_in(
     text: &str,
     local: impl FnOnce() -> Result<TimeZone, String>,
 ) -> Result<ZonedDateTime, String> {
-    let pieces = Pieces::parse(text).map_err(|_| FORM)?;
+    let pieces = Pieces::parse(text).map_err(|_| EXPECTED_FORMAT)?;
     let named = (pieces.to_time_zone())
         .map_err(|_| "its time zone is not known here; give an offset, such as +01:00")?;
     let time = pieces.time().unwrap_or(civil::Time::midnight());
@@ -58,7 +58,7 @@ fn parse_in(
         let problem = "the clocks change then, so it comes twice or never; add an offset";
         return Err(problem.to_owned());
     }
-    zoned.unambiguous().map_err(|_| FORM.to_owned())
+    zoned.unambiguous().map_err(|_| EXPECTED_FORMAT.to_owned())
 }
 
 /// A system that names no zone, as many containers do, is on UTC. A `TZ` that cannot be read is

@@ -96,8 +96,8 @@ pub(crate) fn was_never_queued(entry: &Entry) -> bool {
     entry.verdict() == Some(Verdict::NotDone) && entry.command_id().is_none()
 }
 
-/// Whether a person or a schedule ended it, so that only a retry of its key sends it.
-pub(crate) fn was_decided(entry: &Entry) -> bool {
+/// Whether it was cancelled, resolved or past its send-by time. Only a retry sends it then.
+pub(crate) fn was_closed_deliberately(entry: &Entry) -> bool {
     matches!(
         entry.reason(),
         Some(Reason::Cancelled | Reason::TooLate | Reason::Resolved { .. })
@@ -109,21 +109,21 @@ pub(crate) fn was_stopped(outcome: &Outcome) -> bool {
     outcome.reason() == Some(&Reason::ShutDown)
 }
 
-/// Whether the API key has just been rejected. An unknown that the ledger repeats may date from
-/// an earlier key.
-pub(crate) fn shows_bad_api_key(outcome: &Outcome) -> bool {
+/// Whether Mapier rejected the API key of this run. A stored unknown with that reason does not
+/// count, since it may date from an earlier API key.
+pub(crate) fn api_key_was_rejected(outcome: &Outcome) -> bool {
     outcome.reason() == Some(&Reason::Unauthenticated)
         && Entry::verdict(outcome) != Some(Verdict::Unknown)
 }
 
-/// Reports a ledger that failed while a command was open. The command may have left, and status 1
-/// would pass for "not sent".
-pub(crate) fn lost_to(error: &LedgerError) -> Exit {
+/// Reports a ledger that failed while a command was open. The command may have been sent, so the
+/// status is 4: a script could take 1 to mean "not sent".
+pub(crate) fn report_ledger_failure(error: &LedgerError) -> Exit {
     note::error(format_args!("the verdict is unknown, because {error}"));
     Exit::Unknown
 }
 
-pub(crate) fn exit(outcome: &Outcome) -> Exit {
+pub(crate) fn exit_status(outcome: &Outcome) -> Exit {
     match outcome.verdict() {
         Verdict::Done => Exit::Done,
         Verdict::NotDone if outcome.reason() == Some(&Reason::Unauthenticated) => Exit::Error,

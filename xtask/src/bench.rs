@@ -10,7 +10,7 @@ use crate::postgres::{Postgres, URL_VARIABLE};
 use crate::process::{self, cargo, root};
 use crate::workspace::{self, Target};
 
-/// The benchmark whose cells are drawn, and the variable that tells it where to write them.
+/// The benchmark whose results are drawn, and the variable that tells it where to write them.
 const CHARTED: &str = "framer";
 const CELLS_VARIABLE: &str = "SSE_BENCH_CELLS";
 const CHART: &str = "docs/framer.svg";
@@ -44,7 +44,7 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
         names.join(", ")
     );
 
-    // One that fails should not cost the figures of the rest.
+    // Run them all, even if one fails.
     let failures: Vec<_> = benches
         .iter()
         .filter_map(|(package, bench)| measure(package, bench).err())

@@ -30,10 +30,10 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
         directory.display()
     );
 
-    let (mut cuts, mut failures) = (0, 0);
+    let (mut splits, mut failures) = (0, 0);
     for case in vectors.iter().chain(&captures) {
         match case.check() {
-            Ok(count) => cuts += count,
+            Ok(count) => splits += count,
             Err(error) => {
                 failures += 1;
                 eprintln!("{}: {error:#}", case.name);
@@ -46,7 +46,7 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
         vectors.len() + captures.len()
     );
     println!(
-        "{} vectors and {} captures pass through both framers, cut in {cuts} ways.",
+        "{} vectors and {} captures pass through both framers, cut in {splits} ways.",
         vectors.len(),
         captures.len()
     );
@@ -69,7 +69,7 @@ struct Case {
     final_last_event_id: Option<String>,
     #[serde(default)]
     client_must_reject: bool,
-    /// A capture states its events alone.
+    /// A capture lists only its events, and no `retry` value.
     #[serde(skip)]
     is_capture: bool,
 }
@@ -82,7 +82,7 @@ struct Event {
     data: String,
 }
 
-/// What a framer made of a body.
+/// A framer's output for one body.
 #[derive(PartialEq)]
 struct Outcome {
     events: Vec<Event>,
@@ -93,8 +93,8 @@ struct Outcome {
 impl Case {
     /// Reads the body whole, byte by byte and split in two, and counts those ways.
     fn check(&self) -> Result<usize> {
-        self.check_cut(&[&self.body]).context("whole")?;
-        self.check_cut(&self.body.chunks(1).collect::<Vec<_>>())
+        self.check_chunks(&[&self.body]).context("whole")?;
+        self.check_chunks(&self.body.chunks(1).collect::<Vec<_>>())
             .context("byte by byte")?;
         let step = if self.is_capture {
             self.body.len() / MAX_SPLITS + 1
@@ -104,16 +104,19 @@ impl Case {
         let mut count = 2;
         for offset in (0..=self.body.len()).step_by(step) {
             let (head, tail) = self.body.split_at(offset);
-            self.check_cut(&[head, tail])
+            self.check_chunks(&[head, tail])
                 .with_context(|| format!("split at {offset}"))?;
             count += 1;
         }
         Ok(count)
     }
 
-    fn check_cut(&self, chunks: &[&[u8]]) -> Result<()> {
-        let outcome = self.feed(chunks)?;
-        ensure!(self.push(chunks)? == outcome, "the two framers disagree");
+    fn check_chunks(&self, chunks: &[&[u8]]) -> Result<()> {
+        let outcome = self.run_framer(chunks)?;
+        ensure!(
+            self.run_bytes_framer(chunks)? == outcome,
+            "the two framers disagree"
+        );
         for index in 0..outcome.events.len().max(self.events.len()) {
             let (found, expected) = (outcome.events.get(index), self.events.get(index));
             ensure!(
@@ -138,7 +141,7 @@ impl Case {
         Ok(())
     }
 
-    fn feed(&self, chunks: &[&[u8]]) -> Result<Outcome> {
+    fn run_framer(&self, chunks: &[&[u8]]) -> Result<Outcome> {
         let mut framer = Framer::new();
         framer.set_last_event_id(&self.initial_last_event_id);
         let mut found = Vec::new();
@@ -156,7 +159,7 @@ impl Case {
         })
     }
 
-    fn push(&self, chunks: &[&[u8]]) -> Result<Outcome> {
+    fn run_bytes_framer(&self, chunks: &[&[u8]]) -> Result<Outcome> {
         let mut framer = BytesFramer::new();
         framer.set_last_event_id(&self.initial_last_event_id);
         let mut found = Vec::new();

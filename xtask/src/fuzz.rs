@@ -16,7 +16,7 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
     while let Some(arg) = args.next() {
         match arg.as_str() {
             "--seconds" => {
-                // To libFuzzer, zero means for ever.
+                // To libFuzzer, zero means no time limit.
                 let value = args
                     .next()
                     .and_then(|value| value.parse().ok())

@@ -1,4 +1,4 @@
-//! The workspace's chores: `cargo xtask TASK`.
+//! The workspace's development tasks: `cargo xtask TASK`.
 
 mod bench;
 mod chaos;

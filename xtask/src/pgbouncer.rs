@@ -22,7 +22,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// A running pooler. Dropping it stops the process.
 pub(crate) struct PgBouncer {
     process: Child,
-    home: TempDir,
+    directory: TempDir,
     port: u16,
 }
 
@@ -44,29 +44,29 @@ impl PgBouncer {
     }
 
     fn start(mut command: Command, postgres: &Postgres) -> Result<Self> {
-        let home = tempfile::Builder::new()
+        let directory = tempfile::Builder::new()
             .prefix("mapier-pgbouncer")
             .tempdir()?;
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        fs::write(home.path().join("users.txt"), "\"mapier\" \"\"\n")?;
+        fs::write(directory.path().join("users.txt"), "\"mapier\" \"\"\n")?;
         fs::write(
-            home.path().join("pgbouncer.ini"),
+            directory.path().join("pgbouncer.ini"),
             settings(port, postgres.port()),
         )?;
-        if postgres.hand_over(home.path())? {
+        if postgres.chown_if_root(directory.path())? {
             command.args(["-u", UNPRIVILEGED_USER]);
         }
         let process = command
             .arg("pgbouncer.ini")
-            .current_dir(home.path())
+            .current_dir(directory.path())
             .stdin(Stdio::null())
             .stdout(Stdio::null())
-            .stderr(File::create(home.path().join("log"))?)
+            .stderr(File::create(directory.path().join("log"))?)
             .spawn()
             .context("cannot start PgBouncer")?;
         let mut pooler = Self {
             process,
-            home,
+            directory,
             port,
         };
         pooler.wait_until_listening()?;
@@ -77,7 +77,7 @@ impl PgBouncer {
     fn wait_until_listening(&mut self) -> Result<()> {
         let started = Instant::now();
         loop {
-            let log = fs::read_to_string(self.home.path().join("log"))?;
+            let log = fs::read_to_string(self.directory.path().join("log"))?;
             if log.contains(&format!("listening on 127.0.0.1:{}", self.port)) {
                 return Ok(());
             }

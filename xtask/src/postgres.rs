@@ -18,7 +18,7 @@ pub(crate) const UNPRIVILEGED_USER: &str = "nobody";
 /// A running server. Dropping it stops the server and deletes its data.
 pub(crate) struct Postgres {
     binaries: PathBuf,
-    home: TempDir,
+    directory: TempDir,
     port: u16,
     as_root: bool,
 }
@@ -32,13 +32,13 @@ impl Postgres {
         let server = Self {
             binaries: find_binaries()
                 .context("PostgreSQL's `initdb` was not found; install the `postgresql` package")?,
-            home: tempfile::Builder::new()
+            directory: tempfile::Builder::new()
                 .prefix("mapier-postgres")
                 .tempdir()?,
             port: TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(),
             as_root: cfg!(unix) && output(Command::new("id").arg("-u"))?.trim() == "0",
         };
-        server.hand_over(server.home.path())?;
+        server.chown_if_root(server.directory.path())?;
         let settings = [
             "--username=mapier",
             "--auth=trust",
@@ -47,7 +47,7 @@ impl Postgres {
             "--no-sync",
         ];
         output(server.command("initdb").args(settings))?;
-        server.control("start")?;
+        server.pg_ctl("start")?;
         Ok(server)
     }
 
@@ -60,7 +60,7 @@ impl Postgres {
     }
 
     /// When we are root, gives a directory to the unprivileged user. Returns whether it did.
-    pub(crate) fn hand_over(&self, directory: &Path) -> Result<bool> {
+    pub(crate) fn chown_if_root(&self, directory: &Path) -> Result<bool> {
         if self.as_root {
             output(
                 Command::new("chown")
@@ -73,10 +73,10 @@ impl Postgres {
 
     /// Stops the server as a crash would, and starts it again on the same port.
     pub(crate) fn restart(&self) -> Result<()> {
-        self.control("restart")
+        self.pg_ctl("restart")
     }
 
-    fn control(&self, action: &str) -> Result<()> {
+    fn pg_ctl(&self, action: &str) -> Result<()> {
         let options = format!(
             "-p {} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_connections=300",
             self.port
@@ -104,16 +104,16 @@ impl Postgres {
             command.args(["-u", UNPRIVILEGED_USER, "--"]).arg(&program);
         }
         command
-            .current_dir(self.home.path())
+            .current_dir(self.directory.path())
             .arg("-D")
-            .arg(self.home.path().join("data"));
+            .arg(self.directory.path().join("data"));
         command
     }
 }
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        if let Err(error) = self.control("stop") {
+        if let Err(error) = self.pg_ctl("stop") {
             eprintln!("warning: {error}");
         }
     }

@@ -1,4 +1,4 @@
-//! Other people's programs that some tests run.
+//! The external programs that some tests run.
 
 use std::path::PathBuf;
 

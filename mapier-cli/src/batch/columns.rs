@@ -1,4 +1,4 @@
-//! The three columns: how they are named, and what cannot be meant in them.
+//! The three columns: their names, and the values that are refused in them.
 
 use super::{Cause, formula, identifier};
 
@@ -35,7 +35,7 @@ impl Column {
             ("text", Self::Text),
         ];
         (known.into_iter())
-            .find_map(|(known, column)| letters(name).eq(known.chars()).then_some(column))
+            .find_map(|(known, column)| normalize(name).eq(known.chars()).then_some(column))
     }
 
     pub(super) fn check(self, cell: &str) -> Result<(), Cause> {
@@ -43,11 +43,11 @@ impl Column {
         if let Some(error) = FORMULA_ERRORS.into_iter().find(|error| *error == cell) {
             return Err(Cause::FormulaError(self.name(), error));
         }
-        // What the decoder leaves for each bad byte.
+        // The decoder replaces each invalid byte with this character.
         if cell.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(Cause::Garbled(self.name()));
+            return Err(Cause::BadEncoding(self.name()));
         }
-        // Only a JSON escape can bring one this far.
+        // `Lines` refuses a raw NUL, so this one came from a JSON escape.
         if cell.contains('\0') {
             return Err(Cause::Nul(self.name()));
         }
@@ -57,7 +57,7 @@ impl Column {
         if cell.len() > MAX_IDENTIFIER_BYTES || cell.contains(char::is_control) {
             return Err(Cause::NotIdentifier(self.name()));
         }
-        // Under a rounded key, a message that was sent under the whole one would be sent again.
+        // A key that a spreadsheet has rounded is a new key, so its message would be sent again.
         if cell.contains("E+") && cell.replace(',', ".").parse::<f64>().is_ok() {
             return Err(Cause::Rounded(self.name(), cell.to_owned()));
         }
@@ -77,7 +77,7 @@ impl Column {
     }
 }
 
-/// What a file calls the three columns. One that is given no name goes by its own.
+/// What a file calls the three columns. An unmapped column has its default name.
 #[derive(Debug, Clone, Default)]
 pub struct ColumnNames([Option<String>; 3]);
 
@@ -102,7 +102,7 @@ impl ColumnNames {
     pub fn set(&mut self, mapping: &str) -> Result<(), MappingError> {
         let (column, name) = (mapping.split_once('='))
             .and_then(|(column, name)| Some((Column::named(column)?, name.trim())))
-            .filter(|(_, name)| letters(name).next().is_some())
+            .filter(|(_, name)| normalize(name).next().is_some())
             .ok_or(MappingError::Malformed)?;
         if self.0[column as usize].is_some() {
             return Err(MappingError::Repeated(column.name()));
@@ -114,8 +114,8 @@ impl ColumnNames {
         Ok(())
     }
 
-    /// The name that is looked for.
-    pub(super) fn of(&self, column: Column) -> &str {
+    /// The name to look for in the file's header.
+    pub(super) fn name_of(&self, column: Column) -> &str {
         self.0[column as usize].as_deref().unwrap_or(column.name())
     }
 
@@ -141,7 +141,7 @@ impl ColumnNames {
             if let Some(column) = self.column(name.as_ref())
                 && picked[column as usize].replace(value).is_some()
             {
-                return Err(Cause::RepeatedColumn(self.of(column).to_owned()));
+                return Err(Cause::RepeatedColumn(self.name_of(column).to_owned()));
             }
         }
         Ok(picked)
@@ -150,10 +150,10 @@ impl ColumnNames {
 
 /// Whether two names differ only in letter case and spacing.
 pub(super) fn is_same_name(one: &str, other: &str) -> bool {
-    letters(one).eq(letters(other))
+    normalize(one).eq(normalize(other))
 }
 
-fn letters(name: &str) -> impl Iterator<Item = char> {
+fn normalize(name: &str) -> impl Iterator<Item = char> {
     let is_spacing = |c| matches!(c, ' ' | '_' | '-' | '"' | '\'') || identifier::is_invisible(c);
     (name.chars().filter(move |c| !is_spacing(*c))).flat_map(char::to_lowercase)
 }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::columns::Column;
 use super::records::{Record, Records};
-use super::{Cause, ColumnNames, Found, Layout, Options, Problem, Row};
-use super::{formula, identifier, swallowed, verdict_columns};
+use super::{Cause, ColumnNames, FoundNames, Layout, Options, Problem, Row};
+use super::{formula, identifier, stray_quotes, verdict_columns};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
@@ -28,9 +28,9 @@ pub(super) struct Header<'a> {
     columns: Vec<String>,
     number: u64,
     separator: u8,
-    /// The cell of each of [`Column::ALL`].
-    places: [usize; 3],
-    /// Whether it was typed with spaces round its names, which then are no part of a text either.
+    /// The index of the cell for each of [`Column::ALL`].
+    indexes: [usize; 3],
+    /// Whether each separator in it is followed by a space. Then the cells of all rows are trimmed.
     padded: bool,
     /// Whether this is a results file, whose cells were escaped against formulas.
     escaped: bool,
@@ -40,9 +40,12 @@ pub(super) struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
-    /// The first record that, under any separator, names most of the three columns.
-    pub(super) fn find(head: &[String], options: &'a Options) -> Option<Result<Self, Problem>> {
-        let best = candidates(head)
+    /// Tries each separator, and takes the first record that names the most of the three columns.
+    pub(super) fn find(
+        first_lines: &[String],
+        options: &'a Options,
+    ) -> Option<Result<Self, Problem>> {
+        let best = candidates(first_lines)
             .map(|(record, separator)| (named_columns(&record, &options.names), record, separator))
             .filter(|(named, ..)| *named > 0)
             .min_by_key(|(named, record, _)| (Column::ALL.len() - named, record.number));
@@ -52,22 +55,22 @@ impl<'a> Header<'a> {
 
     fn new(record: &Record, separator: u8, options: &'a Options) -> Result<Self, Cause> {
         let found = options.names.pick(record.cells.iter().zip(0..))?;
-        let mut places = [0; 3];
+        let mut indexes = [0; 3];
         for column in Column::ALL {
             let missing = || Cause::MissingColumn {
                 column: column.name(),
-                name: options.names.of(column).to_owned(),
-                found: Found::new(&record.cells),
+                name: options.names.name_of(column).to_owned(),
+                found: FoundNames::new(&record.cells),
             };
-            places[column as usize] = found[column as usize].ok_or_else(missing)?;
+            indexes[column as usize] = found[column as usize].ok_or_else(missing)?;
         }
         Ok(Self {
             options,
             columns: record.cells.clone(),
             number: record.number,
             separator,
-            places,
-            padded: !record.has_tight_cell,
+            indexes,
+            padded: !record.has_unspaced_separator,
             escaped: verdict_columns::find(&record.cells).is_some(),
             first_row: None,
         })
@@ -76,7 +79,7 @@ impl<'a> Header<'a> {
     pub(super) fn layout(&self) -> Layout {
         Layout {
             rows: 0,
-            columns: self.kept(&self.columns),
+            columns: self.cells_to_keep(&self.columns),
             separator: Some(self.separator),
         }
     }
@@ -85,10 +88,10 @@ impl<'a> Header<'a> {
     fn row(&mut self, record: &Record) -> Result<Option<Row>, Cause> {
         let is_blank = |cell: &String| cell.trim().is_empty();
         let cells = self
-            .places
-            .map(|place| record.cells.get(place).map(String::as_str));
+            .indexes
+            .map(|index| record.cells.get(index).map(String::as_str));
         if record.number < self.number {
-            // Sorting a sheet can move the header among its rows, which must not pass for a title.
+            // Sorting a sheet can move the header among its rows, and a row above it is no title.
             let conversation = cells[Column::Conversation as usize].unwrap_or_default();
             if identifier::is_uuid(conversation) {
                 return Err(Cause::AboveHeader);
@@ -102,23 +105,25 @@ impl<'a> Header<'a> {
         }
 
         record.check_quotes()?;
-        swallowed::check(record, self.places, self.separator.into())?;
-        // A separator in a bare text would cut the message short.
-        let beyond = record.cells.get(self.columns.len()..).unwrap_or_default();
+        stray_quotes::check(record, self.indexes, self.separator.into())?;
+        // Extra cells come from a separator in an unquoted text, which would cut the message short.
+        let extra_cells = record.cells.get(self.columns.len()..).unwrap_or_default();
         let separator = self.separator.into();
-        if !beyond.iter().all(is_blank) {
+        if !extra_cells.iter().all(is_blank) {
             return Err(Cause::CellCount {
                 found: record.cells.len(),
                 expected: self.columns.len(),
                 separator,
             });
         }
-        let (first, excess) = *self.first_row.get_or_insert((record.number, beyond.len()));
-        if beyond.len() != excess {
+        let (first, excess) = *self
+            .first_row
+            .get_or_insert((record.number, extra_cells.len()));
+        if extra_cells.len() != excess {
             return Err(Cause::UnevenEnd { first, separator });
         }
         let mut row = Row::new(record.number, cells.map(|cell| Some(self.value(cell?))))?;
-        row.cells = self.kept(&record.cells);
+        row.cells = self.cells_to_keep(&record.cells);
         Ok(Some(row))
     }
 
@@ -131,7 +136,7 @@ impl<'a> Header<'a> {
         }
     }
 
-    fn kept(&self, cells: &[String]) -> Vec<String> {
+    fn cells_to_keep(&self, cells: &[String]) -> Vec<String> {
         if !self.options.keep_cells {
             return Vec::new();
         }
@@ -141,26 +146,26 @@ impl<'a> Header<'a> {
 }
 
 /// The problem of a file that names none of the columns, with the names that it seems to have.
-pub(super) fn no_header(head: &[String], names: &ColumnNames) -> Problem {
-    let filled = |record: &Record| record.cells.iter().filter(|c| !c.trim().is_empty()).count();
-    let likeliest = candidates(head)
+pub(super) fn no_header(first_lines: &[String], names: &ColumnNames) -> Problem {
+    let non_empty = |record: &Record| record.cells.iter().filter(|c| !c.trim().is_empty()).count();
+    let likely_header = candidates(first_lines)
         .map(|(record, _)| record)
-        .filter(|record| filled(record) >= Column::ALL.len())
-        .min_by_key(|record| (record.number, Reverse(filled(record))))
-        // That is a message, whose text no error may show.
+        .filter(|record| non_empty(record) >= Column::ALL.len())
+        .min_by_key(|record| (record.number, Reverse(non_empty(record))))
+        // A record with an id is a message and no header, and errors must not show its text.
         .filter(|record| !record.cells.iter().any(|cell| identifier::is_uuid(cell)));
-    let [key, conversation, text] = Column::ALL.map(|column| names.of(column));
+    let [key, conversation, text] = Column::ALL.map(|column| names.name_of(column));
     let cause = Cause::NoHeader {
         wanted: format!("{key}, {conversation} and {text}"),
-        found: Found::new(likeliest.iter().flat_map(|record| &record.cells)),
+        found: FoundNames::new(likely_header.iter().flat_map(|record| &record.cells)),
     };
-    cause.in_row(likeliest.map_or(1, |record| record.number))
+    cause.in_row(likely_header.map_or(1, |record| record.number))
 }
 
-/// The first records under each separator.
-fn candidates(head: &[String]) -> impl Iterator<Item = (Record, u8)> {
+/// The records of the first lines, parsed once with each separator.
+fn candidates(first_lines: &[String]) -> impl Iterator<Item = (Record, u8)> {
     SEPARATORS.into_iter().flat_map(|separator| {
-        let records = Records::new(head.iter(), separator).flatten();
+        let records = Records::new(first_lines.iter(), separator).flatten();
         records.map(move |record| (record, separator))
     })
 }

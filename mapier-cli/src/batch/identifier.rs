@@ -1,4 +1,4 @@
-//! What cannot be meant as a key or as a conversation's id.
+//! Detects mistakes in a key or in a conversation's id.
 
 use icu_properties::CodePointSetData;
 use icu_properties::props::DefaultIgnorableCodePoint;
@@ -7,8 +7,8 @@ use icu_properties::props::DefaultIgnorableCodePoint;
 const PHONE_DIGITS: std::ops::RangeInclusive<usize> = 7..=18;
 const BRAILLE_BLANK: char = '\u{2800}';
 
-/// Whether a character shows as nothing, or as a space that it is not. Two keys that differ only by
-/// one look the same, and would send the message twice.
+/// Whether a character is invisible, or looks like an ordinary space. Two keys that differ only by
+/// such a character look the same, and would send the message twice.
 pub(crate) fn is_invisible(character: char) -> bool {
     if character.is_ascii() {
         return character.is_control();
@@ -18,7 +18,7 @@ pub(crate) fn is_invisible(character: char) -> bool {
         || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(character)
 }
 
-/// What `text` is, if it names a recipient and not a conversation.
+/// Describes `text` if it is a phone number, an email address or a name, and so no conversation id.
 ///
 /// Mapier's ids are UUIDs, but the sandbox takes any word, so a UUID is not demanded.
 pub(crate) fn mistaken_for_conversation(text: &str) -> Option<&'static str> {
@@ -26,10 +26,10 @@ pub(crate) fn mistaken_for_conversation(text: &str) -> Option<&'static str> {
         .find_map(|scheme| text.strip_prefix(scheme))
         .unwrap_or(text);
     let digits = number.chars().filter(|c| c.is_numeric()).count();
-    let is_dialled = PHONE_DIGITS.contains(&digits) && !number.contains(char::is_alphabetic);
+    let is_phone_number = PHONE_DIGITS.contains(&digits) && !number.contains(char::is_alphabetic);
     if text.contains('@') {
         Some("an email address")
-    } else if is_dialled || digits > 0 && text.contains('+') {
+    } else if is_phone_number || digits > 0 && text.contains('+') {
         Some("a phone number")
     } else if text.contains(' ') {
         Some("several words")

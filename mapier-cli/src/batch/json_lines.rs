@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::columns::Column;
 use super::lines::MAX_ROW_BYTES;
-use super::{Cause, Found, Options, Problem, Row};
+use super::{Cause, FoundNames, Options, Problem, Row};
 
 /// The most field names that are kept as columns. Each row could bring new ones.
 pub(super) const MAX_FIELDS: usize = 1000;
@@ -37,7 +37,7 @@ fn row(
     }
     let mut parser = serde_json::Deserializer::from_str(line);
     let fields = parser
-        .deserialize_map(Fields)
+        .deserialize_map(FieldsVisitor)
         .and_then(|fields| parser.end().map(|()| fields))
         .map_err(|error| Cause::NotJsonObject(error.column().max(1)))?;
     let values = options
@@ -46,8 +46,8 @@ fn row(
     let [key, conversation, text] = Column::ALL.map(|column| match values[column as usize] {
         None => Err(Cause::MissingField {
             column: column.name(),
-            name: options.names.of(column).to_owned(),
-            found: Found::new(fields.iter().map(|(name, _)| name)),
+            name: options.names.name_of(column).to_owned(),
+            found: FoundNames::new(fields.iter().map(|(name, _)| name)),
         }),
         // A whole number, such as an order's, is taken as it is written.
         Some(value) if value.get().bytes().all(|byte| byte.is_ascii_digit()) => {
@@ -71,7 +71,7 @@ fn cells(
     let mut cells = Vec::new();
     for (name, value) in fields {
         let known = columns.iter().position(|column| *column == name);
-        let place = known.unwrap_or(columns.len());
+        let index = known.unwrap_or(columns.len());
         if known.is_none() {
             columns.push(name);
             let bytes: usize = columns.iter().map(String::len).sum();
@@ -79,17 +79,17 @@ fn cells(
                 return Err(Cause::TooManyFields);
             }
         }
-        cells.resize(cells.len().max(place + 1), String::new());
-        cells[place] = serde_json::from_str(value.get())
+        cells.resize(cells.len().max(index + 1), String::new());
+        cells[index] = serde_json::from_str(value.get())
             .map_or_else(|_| value.get().to_owned(), Option::unwrap_or_default);
     }
     Ok(cells)
 }
 
-/// An object's fields as a list, where a map would hide a name that is used twice.
-struct Fields;
+/// Reads an object's fields into a list, because a map would hide a name that is used twice.
+struct FieldsVisitor;
 
-impl<'de> Visitor<'de> for Fields {
+impl<'de> Visitor<'de> for FieldsVisitor {
     type Value = Vec<(String, &'de RawValue)>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

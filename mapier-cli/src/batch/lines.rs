@@ -10,7 +10,7 @@ use super::Error;
 pub(super) const MAX_ROW_BYTES: usize = 1 << 20;
 
 /// Lines without their ends, which are LF, CRLF or CR. A byte that the encoding lacks becomes
-/// U+FFFD. A failure ends the lines, and waits in [`finish`](Self::finish).
+/// U+FFFD. An error ends the iterator, and [`finish`](Self::finish) returns it.
 pub(super) struct Lines<R> {
     text: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     number: u64,
@@ -66,11 +66,11 @@ impl<R: Read> Lines<R> {
         if self.number == 1 && line.starts_with("PK\x03\x04") {
             return Err(Error::Workbook);
         }
-        // What UTF-16 looks like without its byte order mark.
+        // UTF-16 without a byte order mark has NUL bytes when it is read as UTF-8.
         if line.contains('\0') {
             return Err(Error::Nul(self.number));
         }
-        // Files that were joined keep their byte order marks.
+        // Concatenated files have a byte order mark at the start of each part.
         Ok(line.trim_start_matches('\u{feff}').to_owned())
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use super::json_lines::MAX_FIELDS;
 use super::lines::MAX_ROW_BYTES;
-use super::{MAX_HEAD, MAX_PROBLEMS, MAX_ROWS};
+use super::{HEADER_SEARCH_LINES, MAX_PROBLEMS, MAX_ROWS};
 
 /// Why a batch file is refused.
 #[derive(Debug, thiserror::Error)]
@@ -60,10 +60,10 @@ pub struct Problem {
 #[non_exhaustive]
 pub enum Cause {
     #[error(
-        "no header: none of the first {MAX_HEAD} lines names the columns {wanted}; add one, or give \
+        "no header: none of the first {HEADER_SEARCH_LINES} lines names the columns {wanted}; add one, or give \
          yours with --column, as in --column text=Message{found}"
     )]
-    NoHeader { wanted: String, found: Found },
+    NoHeader { wanted: String, found: FoundNames },
     #[error(
         "the header has no column named {name}; say which holds the {column} with --column \
          {column}=NAME{found}"
@@ -71,7 +71,7 @@ pub enum Cause {
     MissingColumn {
         column: &'static str,
         name: String,
-        found: Found,
+        found: FoundNames,
     },
     #[error(
         "its {column} is missing: it has no field named {name}; add one, or name another with \
@@ -80,7 +80,7 @@ pub enum Cause {
     MissingField {
         column: &'static str,
         name: String,
-        found: Found,
+        found: FoundNames,
     },
     #[error(
         "with it, the file has more field names than --results can keep ({MAX_FIELDS}, or \
@@ -117,7 +117,7 @@ pub enum Cause {
          {line} reads as a row of its own; put a cell that begins with a quote in quotes, and write \
          each quote inside it twice. If these lines are one text, use JSON Lines"
     )]
-    SwallowedRow {
+    StrayQuotes {
         cell: usize,
         opens: u64,
         closes: u64,
@@ -144,7 +144,7 @@ pub enum Cause {
          encoding leaves behind; name the file's encoding, as in --encoding windows-1252 for \
          Excel's plain CSV, or save it as \"CSV UTF-8\""
     )]
-    Garbled(&'static str),
+    BadEncoding(&'static str),
     #[error("its {0} holds a NUL (\\u0000); remove it")]
     Nul(&'static str),
     #[error("its {column} holds the invisible character U+{:04X}; remove it", u32::from(*.character))]
@@ -169,11 +169,11 @@ impl Cause {
     }
 }
 
-/// The names that a file has, listed after the one that it lacks.
+/// The column names in a file, for the error about a missing one.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Found(Vec<String>);
+pub struct FoundNames(Vec<String>);
 
-impl Found {
+impl FoundNames {
     const MAX_NAMES: usize = 50;
     const MAX_CHARS: usize = 60;
 
@@ -185,7 +185,7 @@ impl Found {
     }
 }
 
-impl fmt::Display for Found {
+impl fmt::Display for FoundNames {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, name) in self.0.iter().take(Self::MAX_NAMES).enumerate() {
             let before = if index == 0 { ". Columns found:" } else { "," };

@@ -1,7 +1,7 @@
 //! Lines to CSV records.
 //!
-//! The parser never fails: it drops a stray quote, and lets an unclosed one swallow the file. Either
-//! would change a message, so each record is held against the lines that it came from.
+//! `csv_core` never fails: it drops a stray quote, and reads an unclosed one to the end of the file.
+//! Either would change a message, so each record is compared with the lines that it came from.
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
@@ -16,12 +16,12 @@ pub(super) struct Record {
     pub(super) line: u64,
     pub(super) cells: Vec<String>,
     /// Whether some separator has no space after it.
-    pub(super) has_tight_cell: bool,
+    pub(super) has_unspaced_separator: bool,
     raw: String,
 }
 
 impl Record {
-    /// Checks that each cell was written either bare, or wholly in quotes.
+    /// Checks that each cell was written either without quotes, or wholly in quotes.
     pub(super) fn check_quotes(&self) -> Result<(), Cause> {
         let mut rest = self.raw.as_str();
         for (index, cell) in self.cells.iter().enumerate() {
@@ -91,15 +91,15 @@ impl<I: Iterator<Item: AsRef<str>>> Records<I> {
     fn parse(&mut self, record: &mut Record, start: usize, cell: &mut Vec<u8>) -> bool {
         let mut rest = &record.raw[start..];
         // No cell is longer than its line, so the parser never runs out of room.
-        let mut room = vec![0; rest.len()];
+        let mut buffer = vec![0; rest.len()];
         let mut opens_cell = start == 0;
         loop {
             if opens_cell {
-                record.has_tight_cell |= !record.cells.is_empty() && !rest.starts_with(' ');
+                record.has_unspaced_separator |= !record.cells.is_empty() && !rest.starts_with(' ');
                 rest = quoted(rest).unwrap_or(rest);
             }
-            let (result, read, written) = self.parser.read_field(rest.as_bytes(), &mut room);
-            cell.extend_from_slice(&room[..written]);
+            let (result, read, written) = self.parser.read_field(rest.as_bytes(), &mut buffer);
+            cell.extend_from_slice(&buffer[..written]);
             let ReadFieldResult::Field { record_end } = result else {
                 return false;
             };

@@ -7,7 +7,7 @@ use super::columns::is_same_name;
 const NAMES: [&str; 5] = ["verdict", "status", "error_code", "reason", "command_id"];
 const PREFIX: &str = "mapier_";
 
-/// Their names beside a file's own columns. If one is taken, all five get a prefix.
+/// The names of the five columns. If the file already has one of them, all five get a prefix.
 pub(crate) fn names(own: &[&str]) -> [String; 5] {
     let mut names = NAMES.map(str::to_owned);
     while (names.iter()).any(|name| own.iter().any(|own| is_same_name(own, name))) {
@@ -16,7 +16,7 @@ pub(crate) fn names(own: &[&str]) -> [String; 5] {
     names
 }
 
-/// Where a header has them, if it is a results file's.
+/// The indexes of the five columns, if this is the header of a results file.
 pub(crate) fn find(header: &[String]) -> Option<Range<usize>> {
     let start = header.windows(NAMES.len()).rposition(|cells| {
         (cells.iter().zip(NAMES))

@@ -10,20 +10,20 @@ use crate::output::text::{BAD, BOLD, DIM, GOOD};
 use crate::output::{Line, Object, Text};
 use crate::verdicts::Tally;
 
-/// The timeline's columns, which fit 80 with their labels.
+/// The timeline's width. With its labels it fits a terminal of 80 columns.
 const WIDTH: u32 = 60;
-const NAMES: [&str; 2] = ["two lanes", "one lane"];
+const CLIENT_NAMES: [&str; 2] = ["two lanes", "one lane"];
 
-/// A row of the table: its name, and where a score has it.
-type Figure<T> = (&'static str, fn(&Score) -> T);
+/// A row of the table: its label, and the function that gives a client's value.
+type TableRow<T> = (&'static str, fn(&ClientResults) -> T);
 
 pub(super) struct Report {
     pub(super) length: Duration,
     /// The default client's, then the one-lane client's.
-    pub(super) scores: [Score; 2],
+    pub(super) clients: [ClientResults; 2],
 }
 
-pub(super) struct Score {
+pub(super) struct ClientResults {
     pub(super) verdicts: Tally,
     pub(super) lost_settlements: usize,
     pub(super) false_verdicts: usize,
@@ -36,9 +36,9 @@ pub(super) struct Score {
 }
 
 impl Report {
-    pub(super) fn is_true(&self) -> bool {
-        let faults = |score: &Score| score.false_verdicts + score.sent_twice;
-        self.scores.iter().all(|score| faults(score) == 0)
+    pub(super) fn passed(&self) -> bool {
+        let faults = |results: &ClientResults| results.false_verdicts + results.sent_twice;
+        self.clients.iter().all(|results| faults(results) == 0)
     }
 
     /// A lane's line: a column is filled only if the lane was up for all of it.
@@ -51,18 +51,18 @@ impl Report {
             .collect()
     }
 
-    fn score_json(&self, score: &Score) -> Value {
+    fn results_json(&self, results: &ClientResults) -> Value {
         json!({
-            "done": score.verdicts.done,
-            "notDone": score.verdicts.not_done,
-            "unknown": score.verdicts.unknown,
-            "lostSettlements": score.lost_settlements,
-            "falseVerdicts": score.false_verdicts,
-            "sentTwice": score.sent_twice,
-            "lostMessages": score.lost_messages,
-            "doubledMessages": score.doubled_messages,
-            "drops": score.drops,
-            "timeline": score.lanes.iter().map(|up| self.timeline(up)).collect::<Vec<_>>(),
+            "done": results.verdicts.done,
+            "notDone": results.verdicts.not_done,
+            "unknown": results.verdicts.unknown,
+            "lostSettlements": results.lost_settlements,
+            "falseVerdicts": results.false_verdicts,
+            "sentTwice": results.sent_twice,
+            "lostMessages": results.lost_messages,
+            "doubledMessages": results.doubled_messages,
+            "drops": results.drops,
+            "timeline": results.lanes.iter().map(|up| self.timeline(up)).collect::<Vec<_>>(),
         })
     }
 }
@@ -70,10 +70,10 @@ impl Report {
 impl Line for Report {
     fn json(&self, object: &mut Object<'_>) {
         object
-            .value("passed", &self.is_true())
+            .value("passed", &self.passed())
             .value("commands", &COMMANDS)
-            .value("twoLanes", &self.score_json(&self.scores[0]))
-            .value("oneLane", &self.score_json(&self.scores[1]));
+            .value("twoLanes", &self.results_json(&self.clients[0]))
+            .value("oneLane", &self.results_json(&self.clients[1]));
     }
 
     fn text(&self, text: &mut Text<'_>) {
@@ -82,8 +82,8 @@ impl Line for Report {
             DIM,
             format_args!("{:14}{:<50}{end:>10}", "connected", "0 s"),
         );
-        for (name, score) in NAMES.into_iter().zip(&self.scores) {
-            for (lane, up) in score.lanes.iter().enumerate() {
+        for (name, results) in CLIENT_NAMES.into_iter().zip(&self.clients) {
+            for (lane, up) in results.lanes.iter().enumerate() {
                 let label = if lane == 0 { name } else { "" };
                 text.newline()
                     .styled(BOLD, format_args!("{label:14}"))
@@ -91,40 +91,42 @@ impl Line for Report {
             }
         }
 
-        let [two, one] = NAMES;
+        let [two, one] = CLIENT_NAMES;
         text.newline()
             .newline()
             .styled(BOLD, format_args!("{:30}{two:>12}{one:>12}", ""));
-        let counts: [Figure<u64>; 4] = [
-            ("connections dropped", |score| score.drops.into()),
-            ("done", |score| score.verdicts.done),
-            ("not done", |score| score.verdicts.not_done),
-            ("unknown", |score| score.verdicts.unknown),
+        let counts: [TableRow<u64>; 4] = [
+            ("connections dropped", |results| results.drops.into()),
+            ("done", |results| results.verdicts.done),
+            ("not done", |results| results.verdicts.not_done),
+            ("unknown", |results| results.verdicts.unknown),
         ];
         for (name, count) in counts {
-            let [two, one] = self.scores.each_ref().map(count);
+            let [two, one] = self.clients.each_ref().map(count);
             text.newline()
                 .plain(format_args!("{name:30}{two:12}{one:12}"));
         }
-        let losses: [Figure<usize>; 5] = [
-            ("  as the settlement was lost", |score| {
-                score.lost_settlements
+        let losses: [TableRow<usize>; 5] = [
+            ("  as the settlement was lost", |results| {
+                results.lost_settlements
             }),
-            ("inbound messages lost", |score| score.lost_messages),
-            ("inbound messages doubled", |score| score.doubled_messages),
-            ("false verdicts", |score| score.false_verdicts),
-            ("messages sent twice", |score| score.sent_twice),
+            ("inbound messages lost", |results| results.lost_messages),
+            ("inbound messages doubled", |results| {
+                results.doubled_messages
+            }),
+            ("false verdicts", |results| results.false_verdicts),
+            ("messages sent twice", |results| results.sent_twice),
         ];
         for (name, count) in losses {
             text.newline().plain(format_args!("{name:30}"));
-            for lost in self.scores.each_ref().map(count) {
+            for lost in self.clients.each_ref().map(count) {
                 text.styled(
                     if lost == 0 { GOOD } else { BAD },
                     format_args!("{lost:12}"),
                 );
             }
         }
-        if self.is_true() {
+        if self.passed() {
             text.newline().newline().plain(format_args!(
                 "All {} verdicts agree with what the sandbox really did. Two lanes are the default.",
                 2 * COMMANDS

@@ -1,4 +1,4 @@
-//! `ledger cancel`: takes back what has not left.
+//! `ledger cancel`: cancels commands that have not been sent.
 
 use anyhow::{bail, ensure};
 use clap::ArgGroup;
@@ -42,7 +42,7 @@ async fn cancel_batch(ledger: &Ledger, name: String) -> anyhow::Result<Cancellat
     let counts = ledger.cancel_batch(&name).await?;
     let mut filter = Filter::default();
     filter.batch = Some(name.clone());
-    // A mistyped name must not pass for a batch that has been stopped.
+    // A mistyped name must not look like a successful cancel.
     ensure!(
         counts != Cancellation::default()
             || !ledger

@@ -1,4 +1,4 @@
-//! An entry as a line: its verdict, and whose it is, since a ledger may hold a sandbox's entries
+//! An entry as a line: its verdict, server and account, since a ledger may hold a sandbox's entries
 //! beside live ones.
 
 use mapier_commands::{Account, Entry, Settlement};
@@ -7,15 +7,15 @@ use crate::output::text::DIM;
 use crate::output::{Line, Object, Text};
 use crate::verdicts::VerdictLine;
 
-/// The two differ only on a terminal.
+/// The two forms differ only as text; their JSON is the same.
 pub(super) enum EntryLine<'a> {
     Short(&'a Entry),
-    Whole(&'a Entry),
+    Detailed(&'a Entry),
 }
 
 impl Line for EntryLine<'_> {
     fn json(&self, object: &mut Object<'_>) {
-        let (Self::Short(entry) | Self::Whole(entry)) = *self;
+        let (Self::Short(entry) | Self::Detailed(entry)) = *self;
         VerdictLine::from(entry).json(object);
         object
             .string("stage", entry.stage().as_str())
@@ -31,7 +31,7 @@ impl Line for EntryLine<'_> {
     fn text(&self, text: &mut Text<'_>) {
         match self {
             Self::Short(entry) => short(entry, text),
-            Self::Whole(entry) => whole(entry, text),
+            Self::Detailed(entry) => detailed(entry, text),
         }
     }
 }
@@ -50,7 +50,7 @@ fn short(entry: &Entry, text: &mut Text<'_>) {
     }
 }
 
-fn whole(entry: &Entry, text: &mut Text<'_>) {
+fn detailed(entry: &Entry, text: &mut Text<'_>) {
     VerdictLine::from(entry).text(text);
     let (recorded, closed) = (Some(entry.recorded_at()), entry.closed_at());
     let [recorded, closed] = [recorded, closed].map(|at| at.map(|at| format!("{at:.3}")));

@@ -14,7 +14,7 @@ Examples:
   mapier ledger list --conversation ID --since 24h
   mapier ledger list --batch spring-sale --format csv > spring-sale.csv";
 
-const PAGE: usize = 1000;
+const PAGE_SIZE: usize = 1000;
 
 const CSV_HEADER: [&str; 15] = [
     "key",
@@ -39,7 +39,7 @@ const CSV_HEADER: [&str; 15] = [
 pub(crate) struct Args {
     /// Only the entries with one of these verdicts
     #[arg(long, value_delimiter = ',')]
-    verdict: Vec<Wanted>,
+    verdict: Vec<VerdictFilter>,
     /// Only the rows of the batch with this name
     #[arg(long, value_name = "NAME")]
     batch: Option<String>,
@@ -56,7 +56,7 @@ pub(crate) struct Args {
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 #[value(rename_all = "snake_case")]
-enum Wanted {
+enum VerdictFilter {
     Done,
     #[value(alias = "not-done")]
     NotDone,
@@ -72,7 +72,7 @@ enum Format {
 
 pub(super) async fn run(args: Args, ledger: &Ledger, output: &Output) -> anyhow::Result<Exit> {
     let (format, filter) = (args.format, args.filter());
-    let mut page = ledger.list_where(&filter, None, PAGE).await?;
+    let mut page = ledger.list_where(&filter, None, PAGE_SIZE).await?;
     if format == Format::Csv {
         output.start_csv(&CSV_HEADER).await;
     }
@@ -89,17 +89,17 @@ pub(super) async fn run(args: Args, ledger: &Ledger, output: &Output) -> anyhow:
         if page.next.is_none() {
             return Ok(Exit::Done);
         }
-        page = ledger.list_where(&filter, page.next, PAGE).await?;
+        page = ledger.list_where(&filter, page.next, PAGE_SIZE).await?;
     }
 }
 
 impl Args {
     fn filter(self) -> Filter {
         let verdict = |wanted| match wanted {
-            Wanted::Done => Some(Verdict::Done),
-            Wanted::NotDone => Some(Verdict::NotDone),
-            Wanted::Unknown => Some(Verdict::Unknown),
-            Wanted::Open => None,
+            VerdictFilter::Done => Some(Verdict::Done),
+            VerdictFilter::NotDone => Some(Verdict::NotDone),
+            VerdictFilter::Unknown => Some(Verdict::Unknown),
+            VerdictFilter::Open => None,
         };
         let mut filter = Filter::default();
         filter.verdicts = self.verdict.into_iter().map(verdict).collect();

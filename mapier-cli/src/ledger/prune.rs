@@ -1,4 +1,4 @@
-//! `ledger prune`: shrinks what is old.
+//! `ledger prune`: erases the details of old entries.
 
 use std::time::Duration;
 

@@ -7,7 +7,7 @@ use mapier_commands::{Client, Error, Handle, Ledger};
 use crate::exit::Exit;
 use crate::output::{Output, note};
 use crate::request::Security;
-use crate::sending::{STREAM_WAIT, Sending};
+use crate::sending::{STREAM_WAIT, SendOptions};
 use crate::settings;
 use crate::stop::Stop;
 use crate::verdicts::{self, Tally, VerdictLine};
@@ -16,7 +16,7 @@ use crate::verdicts::{self, Tally, VerdictLine};
 #[command(after_help = "Example:\n  mapier ledger recover --timeout 30s")]
 pub(crate) struct Args {
     #[command(flatten)]
-    sending: Sending,
+    sending: SendOptions,
     #[command(flatten)]
     security: Security,
 }
@@ -27,7 +27,7 @@ pub(super) async fn run(
     output: &Output,
     stop: &Stop,
 ) -> anyhow::Result<Exit> {
-    // It takes commands over only when asked, so that each one gets its line.
+    // No recovery in the background: `recover` needs the handle of each command to print its verdict.
     let builder = Client::builder(settings::account(&args.security)?, ledger.clone())
         .recover(false)
         .stream_wait(STREAM_WAIT);
@@ -51,9 +51,9 @@ async fn recover(client: &Client, output: &Output) -> anyhow::Result<Exit> {
         while let Some(outcome) = outcomes.next().await {
             let outcome = match outcome {
                 Ok(outcome) => outcome,
-                Err(error) => return Ok(verdicts::lost_to(&error)),
+                Err(error) => return Ok(verdicts::report_ledger_failure(&error)),
             };
-            exit = exit.max(verdicts::exit(&outcome));
+            exit = exit.max(verdicts::exit_status(&outcome));
             tally.add(outcome.verdict());
             output.emit(&VerdictLine::from(&outcome)).await;
         }

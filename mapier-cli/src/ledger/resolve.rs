@@ -3,8 +3,8 @@
 use clap::ValueEnum;
 use mapier_commands::{Finding, Ledger};
 
-use super::choice::Choice;
 use super::entry_line::EntryLine;
+use super::selector::EntrySelector;
 use crate::exit::Exit;
 use crate::output::Output;
 
@@ -19,17 +19,17 @@ const MAX_NOTE_CHARS: usize = 1000;
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     #[command(flatten)]
-    choice: Choice,
+    selector: EntrySelector,
     /// What happened; not-done allows a retry, so it must wait 6 minutes from the last attempt
     #[arg(long = "as", value_name = "VERDICT")]
-    found: Found,
+    found: FindingArg,
     /// How you know
     #[arg(long, value_name = "TEXT", value_parser = note)]
     note: String,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
-enum Found {
+enum FindingArg {
     Done,
     #[value(alias = "not_done")]
     NotDone,
@@ -44,10 +44,10 @@ fn note(text: &str) -> Result<String, &'static str> {
 
 pub(super) async fn run(args: Args, ledger: &Ledger, output: &Output) -> anyhow::Result<Exit> {
     let finding = match args.found {
-        Found::Done => Finding::Done,
-        Found::NotDone => Finding::NotDone,
+        FindingArg::Done => Finding::Done,
+        FindingArg::NotDone => Finding::NotDone,
     };
-    let entry = args.choice.entry(ledger).await?;
+    let entry = args.selector.entry(ledger).await?;
     let resolved = ledger.resolve(&entry, finding, &args.note).await?;
     output.emit(&EntryLine::Short(&resolved)).await;
     Ok(Exit::Done)

@@ -2,8 +2,8 @@
 
 use mapier_commands::Ledger;
 
-use super::choice::Choice;
 use super::entry_line::EntryLine;
+use super::selector::EntrySelector;
 use crate::exit::Exit;
 use crate::output::{Output, note};
 use crate::serve;
@@ -18,18 +18,18 @@ Example:
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     #[command(flatten)]
-    choice: Choice,
+    selector: EntrySelector,
 }
 
 pub(super) async fn run(args: Args, ledger: &Ledger, output: &Output) -> anyhow::Result<Exit> {
-    let before = args.choice.entry(ledger).await?;
+    let before = args.selector.entry(ledger).await?;
     let entry = ledger.retry(&before).await?;
     output.emit(&EntryLine::Short(&entry)).await;
     output.flush().await;
     if entry.tries() == before.tries() {
         note::info("No try was added, because an earlier one is open, or has or may have happened");
     }
-    // The retry is stored, so a failure to look for a worker must not be reported as its own.
+    // The retry is stored, so a failed look for a worker must not fail the command.
     if entry.verdict().is_none()
         && let Ok(status) = ledger.status().await
     {

@@ -16,7 +16,7 @@ pub(crate) struct Args {
 
 pub(super) async fn run(args: Args, ledger: &Ledger, output: &Output) -> anyhow::Result<Exit> {
     for entry in &find(ledger, &args.key).await? {
-        output.emit(&EntryLine::Whole(entry)).await;
+        output.emit(&EntryLine::Detailed(entry)).await;
     }
     Ok(Exit::Done)
 }

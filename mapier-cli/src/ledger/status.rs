@@ -1,4 +1,4 @@
-//! `ledger status`: the counts, and who works for each account.
+//! `ledger status`: the counts, and each account's workers.
 
 use mapier_commands::{AccountStatus, Ledger, LedgerStatus};
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ impl Line for LedgerStatus {
     }
 }
 
-/// Each with its JSON field and its label.
+/// Each count, after its JSON field and its label.
 fn counts(status: &LedgerStatus) -> [(&'static str, &'static str, u64); 7] {
     [
         ("waiting", "waiting", status.waiting),

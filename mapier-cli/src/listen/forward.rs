@@ -11,12 +11,12 @@ use super::{Printer, skipped};
 use crate::exit::Exit;
 use crate::forward::{self, Target};
 use crate::output::note;
-use crate::settings::LedgerPlace;
+use crate::settings::LedgerLocation;
 use crate::stop::Stop;
 
 pub(super) async fn run(
     account: Account,
-    ledger: &LedgerPlace,
+    ledger: &LedgerLocation,
     target: &Target,
     printer: Printer<'_>,
     stop: &Stop,
@@ -42,7 +42,7 @@ pub(super) async fn run(
         std::future::pending().await
     };
 
-    let ended = stop.ends(async {
+    let ended = stop.ok_if_stopped(async {
         tokio::select! {
             biased;
             ended = print(events, printer) => ended,

@@ -8,29 +8,29 @@ use futures_util::StreamExt;
 use mapier_commands::{Account, BatchOptions, Client, Error, Ledger};
 use tokio::time::Instant;
 
-use super::dry_run::Checker;
+use super::checker::LedgerChecker;
 use super::progress::{self, Counts};
 use super::report::Report;
 use super::results::ResultsFile;
 use super::spool::{Finished, Spool, command, commands};
 use super::summary::{self, rows};
-use super::{Args, detach};
+use super::{Args, detach, dry_run};
 use crate::exit::Exit;
 use crate::output::{Output, note};
-use crate::settings::{self, LedgerPlace};
+use crate::settings::{self, LedgerLocation};
 use crate::stop::Stop;
 use crate::verdicts::{self, VerdictLine};
 
-const STOPPED_EARLY: &str = "stopped while it was checked";
+const STOPPED_DURING_CHECK: &str = "stopped while it was checked";
 /// How often `--retry` sends one row again in one run.
 const RETRIES: u32 = 3;
 
-/// A file that has been read, and the ledger that answers for its rows.
+/// A file that has been read, and the ledger in which its rows are looked up.
 struct Batch<'a> {
     path: &'a Path,
     spool: Spool,
-    checker: Checker,
-    place: &'a LedgerPlace,
+    checker: LedgerChecker,
+    location: &'a LedgerLocation,
     output: &'a Output,
     stop: &'a Stop,
 }
@@ -38,7 +38,7 @@ struct Batch<'a> {
 pub(super) async fn run(
     path: &Path,
     args: &Args,
-    place: &LedgerPlace,
+    location: &LedgerLocation,
     output: &Output,
     stop: &Stop,
 ) -> anyhow::Result<Exit> {
@@ -47,36 +47,36 @@ pub(super) async fn run(
     options.keep_cells = args.results.is_some();
     let account = (!args.dry_run).then(|| settings::account(&args.security));
     let account = account.transpose()?;
-    let results = (args.results.as_ref()).map(|results| ResultsFile::at(results, path, place));
+    let results = (args.results.as_ref()).map(|results| ResultsFile::new(results, path, location));
     let results = results.transpose().with_context(|| refused(path))?;
 
-    let opening = stop.or(async {
-        let spool = Spool::of(path, options).await?;
+    let opening = stop.unless_requested(async {
+        let spool = Spool::create(path, options).await?;
         let Some(account) = account else {
-            return Ok((spool, Checker::for_dry_run(place).await?, None));
+            return Ok((spool, LedgerChecker::for_dry_run(location).await?, None));
         };
-        let ledger = place.open().await?;
+        let ledger = location.open().await?;
         Ok((
             spool,
-            Checker::new(&account, &ledger),
+            LedgerChecker::new(&account, &ledger),
             Some((account, ledger)),
         ))
     });
     let (spool, checker, sender) = (opening.await)
-        .unwrap_or_else(|| Err(anyhow!(STOPPED_EARLY)))
+        .unwrap_or_else(|| Err(anyhow!(STOPPED_DURING_CHECK)))
         .with_context(|| refused(path))?;
     let batch = Batch {
         path,
         spool,
         checker,
-        place,
+        location,
         output,
         stop,
     };
 
     let ended = match sender {
         Some((account, ledger)) => check_and_send(&batch, args, account, ledger).await,
-        None => (stop.breaks(dry_run(&batch)).await).with_context(|| refused(path)),
+        None => (stop.fail_if_stopped(run_dry(&batch)).await).with_context(|| refused(path)),
     };
     if let Some(results) = results
         && let Err(error) = results.write(&batch.spool, &batch.checker).await
@@ -91,11 +91,11 @@ fn refused(path: &Path) -> String {
     format!("nothing was sent from {}", path.display())
 }
 
-async fn dry_run(batch: &Batch<'_>) -> anyhow::Result<Exit> {
+async fn run_dry(batch: &Batch<'_>) -> anyhow::Result<Exit> {
     let (spool, checker) = (&batch.spool, &batch.checker);
     let finished = spool.check(checker, false).await?.count;
     for rows in spool.chunks()? {
-        checker.show(&commands(&rows?), batch.output).await?;
+        dry_run::show(checker, &commands(&rows?), batch.output).await?;
     }
     batch.output.flush().await;
     note::info(format_args!(
@@ -113,8 +113,10 @@ async fn check_and_send(
     ledger: Ledger,
 ) -> anyhow::Result<Exit> {
     let stop = batch.stop;
-    let finished = (stop.or(batch.spool.check(&batch.checker, args.retry)).await)
-        .unwrap_or_else(|| Err(anyhow!(STOPPED_EARLY)))
+    let finished = (stop
+        .unless_requested(batch.spool.check(&batch.checker, args.retry))
+        .await)
+        .unwrap_or_else(|| Err(anyhow!(STOPPED_DURING_CHECK)))
         .with_context(|| refused(batch.path))?;
     if args.scheduling.detach {
         let target = (&account, &ledger);
@@ -142,14 +144,14 @@ async fn check_and_send(
             sent = send(batch, client, &options, &finished, &counts) => sent?,
             never = progress::show(&counts, client) => match never {},
         };
-        Ok(conclude(batch, sent, started).await)
+        Ok(finish(batch, sent, started).await)
     };
     let builder = Client::builder(account, ledger).recover(false);
     args.sending.with_client(builder, stop, work).await
 }
 
 /// How sending ended.
-struct Sent {
+struct SendResult {
     report: Report,
     /// What the rows without a verdict add to the exit status.
     exit: Exit,
@@ -162,8 +164,8 @@ async fn send(
     options: &BatchOptions,
     before: &Finished,
     counts: &Cell<Counts>,
-) -> anyhow::Result<Sent> {
-    // The first failure ends the supply of rows; those that are under way still get their verdicts.
+) -> anyhow::Result<SendResult> {
+    // After the first failure no more rows are read; those that are under way still get their verdicts.
     let failure = Cell::new(None);
     let has_failed = Cell::new(false);
     let fail = |error: anyhow::Error| {
@@ -183,7 +185,7 @@ async fn send(
         match result {
             Ok(outcome) if verdicts::was_stopped(&outcome) => exit = Exit::Unknown,
             Ok(outcome) => {
-                if verdicts::shows_bad_api_key(&outcome) {
+                if verdicts::api_key_was_rejected(&outcome) {
                     fail(Error::Unauthenticated.into());
                 }
                 let is_new = outcome.closed_at() > before.latest;
@@ -204,7 +206,7 @@ async fn send(
                 note::error(format_args!("{key}: {error}"));
                 exit = exit.max(Exit::Error);
             }
-            // The row may have left before the ledger failed.
+            // The row may have been sent before the ledger failed.
             Err(error @ Error::Ledger(_)) => {
                 fail(error.into());
                 exit = Exit::Unknown;
@@ -213,20 +215,20 @@ async fn send(
         }
     }
     let failure = failure.take();
-    Ok(Sent {
+    Ok(SendResult {
         report,
         exit,
         failure,
     })
 }
 
-/// Gives the summary and the exit status.
-async fn conclude(batch: &Batch<'_>, mut sent: Sent, started: Instant) -> Exit {
+/// Prints the summary, and returns the exit status.
+async fn finish(batch: &Batch<'_>, mut sent: SendResult, started: Instant) -> Exit {
     let (spool, report) = (&batch.spool, &mut sent.report);
     batch.output.flush().await;
     if sent.failure.is_none() && sent.exit == Exit::Done && report.exit() != Exit::Done {
-        // A user who acts on a "not done" that Mapier has taken back would send twice.
-        let revised = spool.entries(&batch.checker, |entry| report.revise(entry));
+        // Mapier may have replaced a printed "not done". A user who resent that row would send it twice.
+        let revised = spool.for_each_entry(&batch.checker, |entry| report.revise(entry));
         if let Err(error) = revised.await {
             note::warning(format_args!("cannot look for changed verdicts: {error:#}"));
         }
@@ -237,7 +239,7 @@ async fn conclude(batch: &Batch<'_>, mut sent: Sent, started: Instant) -> Exit {
         note::error(format_args!("{error:#}"));
         exit = exit.max(Exit::Error);
     }
-    summary::show_next_steps(report, spool.count(), batch.place);
+    summary::show_next_steps(report, spool.count(), batch.location);
     if exit == Exit::Done && report.tally().total() < spool.count() {
         exit = Exit::Unknown;
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use mapier_commands::{Entry, Reason, Verdict};
 
-/// The server words the causes, so their number and length need limits.
+/// The causes contain the server's text, so their number and length need limits.
 const MAX_CAUSES: usize = 20;
 const MAX_CHARS: usize = 120;
 const OTHER: &str = "other causes";
@@ -18,7 +18,7 @@ struct Count {
     rows: u64,
 }
 
-/// The count that a row went to.
+/// The index of the count that a row was added to.
 #[derive(Clone, Copy)]
 pub(super) struct CauseId(u16);
 
@@ -28,7 +28,7 @@ impl Causes {
         if self.0.len() >= MAX_CAUSES && self.find(verdict, &cause).is_none() {
             OTHER.clone_into(&mut cause);
         }
-        let place = self.find(verdict, &cause).unwrap_or_else(|| {
+        let index = self.find(verdict, &cause).unwrap_or_else(|| {
             self.0.push(Count {
                 verdict,
                 cause,
@@ -36,8 +36,8 @@ impl Causes {
             });
             self.0.len() - 1
         });
-        self.0[place].rows += 1;
-        CauseId(place.try_into().expect("there are few causes"))
+        self.0[index].rows += 1;
+        CauseId(index.try_into().expect("there are few causes"))
     }
 
     /// Takes a row out of its count, and returns the verdict that it had.
@@ -63,7 +63,7 @@ impl Causes {
 /// The settlement's status and error code or, without a settlement, the kind of reason.
 pub(super) fn cause(entry: &Entry, reason: Option<&Reason>) -> String {
     let Some(settlement) = entry.settlement() else {
-        return reason.map_or_else(|| OTHER.to_owned(), kind);
+        return reason.map_or_else(|| OTHER.to_owned(), without_details);
     };
     let status = settlement.status();
     match settlement.error_code() {
@@ -73,7 +73,7 @@ pub(super) fn cause(entry: &Entry, reason: Option<&Reason>) -> String {
 }
 
 /// A reason without the details that differ from row to row.
-fn kind(reason: &Reason) -> String {
+fn without_details(reason: &Reason) -> String {
     match reason {
         Reason::Refused { status, .. } => format!("Mapier refused it (HTTP {status})"),
         Reason::ResendRefused { .. } => "a reply was lost, and the resend refused".to_owned(),

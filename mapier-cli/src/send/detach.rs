@@ -27,7 +27,7 @@ pub(super) async fn run(
         retries: args.retry,
         counts: Counts::default(),
     };
-    let added = stop.or(batch.add_all(spool)).await;
+    let added = stop.unless_requested(batch.add_all(spool)).await;
     if let Err(error) = added.unwrap_or_else(|| Err(anyhow!("it was stopped"))) {
         note::error(format_args!(
             "only a part of the batch may be in the ledger, where a worker sends it: {error:#}\n\
@@ -37,7 +37,7 @@ pub(super) async fn run(
     }
     output.emit(&batch).await;
     output.flush().await;
-    batch.advise(args.scheduling.has_times()).await;
+    batch.print_advice(args.scheduling.has_times()).await;
     if batch.counts.errors > 0 {
         Exit::Error
     } else {
@@ -82,7 +82,7 @@ impl Detached<'_> {
         let (mut commands, mut earlier) = (Vec::new(), Vec::new());
         for (row, stored) in rows.into_iter().zip(stored) {
             match stored {
-                // Its key is free, so each rerun would send it again and hide its verdict.
+                // A refused key may be reused, so enqueueing it would resend it on every rerun.
                 Some(entry) if !self.retries && self.was_refused(&entry) => self.count(&entry),
                 stored => {
                     earlier.push((row.number, stored.as_ref().map(Entry::recorded_at)));
@@ -120,7 +120,7 @@ impl Detached<'_> {
     /// Whether this batch has tried the row, and Mapier did not queue it.
     fn was_refused(&self, entry: &Entry) -> bool {
         verdicts::was_never_queued(entry)
-            && !verdicts::was_decided(entry)
+            && !verdicts::was_closed_deliberately(entry)
             && entry.batch() == self.schedule.batch.as_deref()
     }
 
@@ -132,7 +132,7 @@ impl Detached<'_> {
         self.counts.retryable += u64::from(is_worth_retrying(entry) || self.was_refused(entry));
     }
 
-    async fn advise(&self, has_times: bool) {
+    async fn print_advice(&self, has_times: bool) {
         let counts = &self.counts;
         let waited_before = counts.open.saturating_sub(counts.added + counts.retried);
         if has_times && waited_before > 0 {

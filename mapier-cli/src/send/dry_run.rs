@@ -1,117 +1,37 @@
-//! What the ledger says that a send would do.
+//! `--dry-run`: prints what sending each command would do.
 
-use anyhow::bail;
-use mapier_commands::{Account, Command, Entry, Error, Ledger};
-use mapier_stream::ConfigError;
+use mapier_commands::{Command, Entry};
 use serde_json::Value;
 
-use crate::batch::{Row, identifier};
+use super::checker::LedgerChecker;
 use crate::output::text::{DIM, NAME};
-use crate::output::{Line, Object, Output, Text, note};
-use crate::settings::LedgerPlace;
-use crate::verdicts;
+use crate::output::{Line, Object, Output, Text};
 
-/// Without an API key there is no account to look up, and only the file is checked.
-pub(super) struct Checker(Option<(Account, Ledger)>);
-
-impl Checker {
-    pub(super) fn new(account: &Account, ledger: &Ledger) -> Self {
-        Self(Some((account.clone(), ledger.clone())))
-    }
-
-    pub(super) async fn for_dry_run(ledger: &LedgerPlace) -> anyhow::Result<Self> {
-        match Account::from_env() {
-            Err(ConfigError::MissingApiKey) => {
-                note::warning("without MAPIER_API_KEY, the ledger cannot say what was sent before");
-                Ok(Self(None))
-            }
-            account => Ok(Self::new(&account?, &ledger.open_or_empty().await?)),
-        }
-    }
-
-    /// For each command: the entry that would answer for it, none if it would be sent, or an error.
-    pub(super) async fn check(
-        &self,
-        commands: &[(String, Command)],
-    ) -> anyhow::Result<Vec<Result<Option<Entry>, Error>>> {
-        match &self.0 {
-            Some((account, ledger)) => Ok(ledger.check(account, commands).await?),
-            None => Ok(vec![Ok(None); commands.len()]),
-        }
-    }
-
-    /// Fails if a new row's key is `1001.0`, and the same message went under `1001`: some exports
-    /// write whole numbers so. The spelling alone is no fault, since `ORDER.PART` is a fair key.
-    pub(super) async fn refuse_decimal_keys(&self, new: &[&Row]) -> anyhow::Result<()> {
-        let respelled = new.iter().filter_map(|row| {
-            let key = identifier::without_zero_decimals(&row.key)?.to_owned();
-            Some((row, (key, Command::text(&row.conversation, &row.text))))
-        });
-        let (rows, commands): (Vec<&&Row>, Vec<_>) = respelled.unzip();
-        if commands.is_empty() {
-            return Ok(());
-        }
-        for (row, answer) in rows.iter().zip(self.check(&commands).await?) {
-            if let Ok(Some(entry)) = answer {
-                bail!(
-                    "row {}: its key is {}, and the ledger has the same message under {}; export \
-                     the keys without decimals, or it would be sent twice",
-                    row.number,
-                    row.key,
-                    entry.key()
-                );
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn has_ledger(&self) -> bool {
-        self.0.is_some()
-    }
-
-    /// For each row, its entry if it ended as not done before Mapier queued it.
-    /// [`check`](Self::check) leaves those out, since the row would be sent again.
-    pub(super) async fn never_queued(&self, rows: &[Row]) -> anyhow::Result<Vec<Option<Entry>>> {
-        let Some((account, ledger)) = &self.0 else {
-            return Ok(vec![None; rows.len()]);
+pub(super) async fn show(
+    checker: &LedgerChecker,
+    commands: &[(String, Command)],
+    output: &Output,
+) -> anyhow::Result<()> {
+    for ((key, command), entry) in commands.iter().zip(checker.check(commands).await?) {
+        let line = PlannedSend {
+            key,
+            command,
+            body: serde_json::from_str(command.body()).unwrap_or_default(),
+            entry: entry?,
         };
-        let keys: Vec<_> = rows.iter().map(|row| row.key.clone()).collect();
-        let entries = ledger.entries(account, &keys).await?;
-        let refusals = rows.iter().zip(entries).map(|(row, entry)| {
-            entry.filter(|entry| {
-                verdicts::was_never_queued(entry)
-                    && (entry.conversation_id()).is_none_or(|id| id == row.conversation)
-            })
-        });
-        Ok(refusals.collect())
+        output.emit(&line).await;
     }
-
-    pub(super) async fn show(
-        &self,
-        commands: &[(String, Command)],
-        output: &Output,
-    ) -> anyhow::Result<()> {
-        for ((key, command), entry) in commands.iter().zip(self.check(commands).await?) {
-            let line = Intent {
-                key,
-                command,
-                body: serde_json::from_str(command.body()).unwrap_or_default(),
-                entry: entry?,
-            };
-            output.emit(&line).await;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
-struct Intent<'a> {
+struct PlannedSend<'a> {
     key: &'a str,
     command: &'a Command,
     body: Value,
     entry: Option<Entry>,
 }
 
-impl Intent<'_> {
+impl PlannedSend<'_> {
     fn action(&self) -> &'static str {
         match self.entry.as_ref().map(Entry::verdict) {
             None => "send",
@@ -127,7 +47,7 @@ impl Intent<'_> {
     }
 }
 
-impl Line for Intent<'_> {
+impl Line for PlannedSend<'_> {
     fn json(&self, object: &mut Object<'_>) {
         object
             .string("key", self.key)

@@ -4,14 +4,14 @@ use std::ffi::OsString;
 
 use crate::output::text::acts_on_terminal;
 
-/// Stands for a ledger URL that may hold a password. If it is unset, the command is refused.
+/// Replaces a ledger URL that may hold a password. If the variable is unset, the command fails.
 /// `$MAPIER_LEDGER` would not do: it may name another ledger, which would send every row again.
 const HIDDEN_URL: &str = "\"$LEDGER_URL\"";
 
 /// The process's arguments, each quoted for a POSIX shell.
 pub(super) struct CommandLine {
     words: Vec<String>,
-    /// Those that name the ledger.
+    /// The words among them that name the ledger.
     ledger: Vec<String>,
 }
 
@@ -25,7 +25,7 @@ impl CommandLine {
             let location = match argument.strip_prefix("--ledger=") {
                 Some(location) => location.to_owned(),
                 None if argument == "--ledger" => arguments.next()?.into_string().ok()?,
-                // A batch has nothing after it, and an option could not follow it.
+                // Drop it: a batch has no positional argument, and `--retry` may be appended.
                 None if argument == "--" => continue,
                 None => {
                     words.push(quote(argument)?);
@@ -44,15 +44,15 @@ impl CommandLine {
         Some(Self { words, ledger })
     }
 
-    pub(super) fn same(&self) -> String {
+    pub(super) fn unchanged(&self) -> String {
         self.words.join(" ")
     }
 
     pub(super) fn with_retry(&self) -> String {
         if self.words.iter().any(|word| word == "--retry") {
-            return self.same();
+            return self.unchanged();
         }
-        format!("{} --retry", self.same())
+        format!("{} --retry", self.unchanged())
     }
 
     pub(super) fn list_unknown(&self) -> String {

@@ -1,4 +1,4 @@
-//! The verdicts that a batch has printed, so that it can own up to those that change meanwhile.
+//! The verdicts that a batch has printed, so that it can report those that change afterwards.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -17,11 +17,11 @@ pub(super) struct Report {
     unauthenticated: u64,
     causes: Causes,
     /// Every row that is not "done", by a hash of its key.
-    others: HashMap<u64, Counted>,
+    unsuccessful: HashMap<u64, CountedRow>,
     hasher: RandomState,
 }
 
-struct Counted {
+struct CountedRow {
     cause: CauseId,
     is_retryable: bool,
 }
@@ -29,16 +29,16 @@ struct Counted {
 impl Report {
     pub(super) fn add(&mut self, outcome: &Outcome) {
         self.tally.add(outcome.verdict());
-        self.unauthenticated += u64::from(verdicts::exit(outcome) == Exit::Error);
+        self.unauthenticated += u64::from(verdicts::exit_status(outcome) == Exit::Error);
         self.count_cause(outcome, outcome.verdict(), outcome.reason());
     }
 
-    /// Takes the ledger's verdict for a row that was added, and warns if it is another.
+    /// Updates a row's verdict from the ledger, and warns if it differs from the printed one.
     pub(super) fn revise(&mut self, entry: &Entry) {
         let (key, Some(verdict)) = (entry.key(), entry.verdict()) else {
             return;
         };
-        let counted = self.others.remove(&self.hasher.hash_one(key));
+        let counted = self.unsuccessful.remove(&self.hasher.hash_one(key));
         let printed = counted.map_or(Verdict::Done, |counted| self.causes.remove(counted.cause));
         self.count_cause(entry, verdict, entry.reason());
         if verdict != printed {
@@ -51,11 +51,11 @@ impl Report {
 
     fn count_cause(&mut self, entry: &Entry, verdict: Verdict, reason: Option<&Reason>) {
         if verdict != Verdict::Done {
-            let counted = Counted {
+            let counted = CountedRow {
                 cause: self.causes.add(verdict, &causes::cause(entry, reason)),
                 is_retryable: entry.retry_advice() == RetryAdvice::Worthwhile,
             };
-            (self.others).insert(self.hasher.hash_one(entry.key()), counted);
+            (self.unsuccessful).insert(self.hasher.hash_one(entry.key()), counted);
         }
     }
 
@@ -65,7 +65,10 @@ impl Report {
 
     /// How many rows are worth sending again.
     pub(super) fn retryable(&self) -> u64 {
-        self.others.values().filter(|row| row.is_retryable).count() as u64
+        self.unsuccessful
+            .values()
+            .filter(|row| row.is_retryable)
+            .count() as u64
     }
 
     pub(super) fn tally(&self) -> Tally {

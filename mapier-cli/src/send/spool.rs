@@ -7,12 +7,12 @@ use std::path::Path;
 use anyhow::Context;
 use mapier_commands::{Command, Entry, RetryAdvice, Timestamp};
 
-use super::dry_run::Checker;
+use super::checker::LedgerChecker;
 use crate::batch::{self, Layout, Options, Row};
 use crate::output::note;
 use crate::request;
 
-/// How much is held against the ledger in one read.
+/// The most rows and bytes that are looked up in the ledger at once.
 const CHUNK_ROWS: usize = 1000;
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -32,7 +32,7 @@ pub(super) struct Finished {
 }
 
 impl Spool {
-    pub(super) async fn of(path: &Path, options: Options) -> anyhow::Result<Self> {
+    pub(super) async fn create(path: &Path, options: Options) -> anyhow::Result<Self> {
         let path = path.to_owned();
         tokio::task::spawn_blocking(move || {
             let file =
@@ -77,11 +77,11 @@ impl Spool {
         }))
     }
 
-    /// Shows `each` the ledger's entry of every row that has one. Fails at the first row that the
+    /// Calls `each` with the ledger's entry of every row that has one. Fails at the first row that the
     /// ledger would refuse.
-    pub(super) async fn entries(
+    pub(super) async fn for_each_entry(
         &self,
-        checker: &Checker,
+        checker: &LedgerChecker,
         mut each: impl FnMut(&Entry),
     ) -> anyhow::Result<()> {
         for rows in self.chunks()? {
@@ -98,15 +98,19 @@ impl Spool {
         Ok(())
     }
 
-    /// Holds every row against the ledger. With `retries`, a row that is worth one is not finished.
-    pub(super) async fn check(&self, checker: &Checker, retries: bool) -> anyhow::Result<Finished> {
+    /// Looks every row up in the ledger. With `retries`, a row that is worth retrying is not finished.
+    pub(super) async fn check(
+        &self,
+        checker: &LedgerChecker,
+        retries: bool,
+    ) -> anyhow::Result<Finished> {
         let mut finished = Finished::default();
         let count = |entry: &Entry| {
-            let goes_again = retries && entry.retry_advice() == RetryAdvice::Worthwhile;
-            finished.count += u64::from(entry.verdict().is_some() && !goes_again);
+            let will_retry = retries && entry.retry_advice() == RetryAdvice::Worthwhile;
+            finished.count += u64::from(entry.verdict().is_some() && !will_retry);
             finished.latest = finished.latest.max(entry.closed_at());
         };
-        self.entries(checker, count).await?;
+        self.for_each_entry(checker, count).await?;
         Ok(finished)
     }
 }

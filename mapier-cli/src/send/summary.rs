@@ -6,7 +6,7 @@ use super::next_command::CommandLine;
 use super::report::Report;
 use crate::duration;
 use crate::output::note;
-use crate::settings::LedgerPlace;
+use crate::settings::LedgerLocation;
 
 pub(super) fn show_counts(report: &Report, took: Duration) {
     let (tally, took) = (report.tally(), duration::show(took));
@@ -15,7 +15,7 @@ pub(super) fn show_counts(report: &Report, took: Duration) {
     note::info(lines.join("\n"));
 }
 
-pub(super) fn show_next_steps(report: &Report, total: u64, ledger: &LedgerPlace) {
+pub(super) fn show_next_steps(report: &Report, total: u64, ledger: &LedgerLocation) {
     let unfinished = total - report.tally().total();
     let (retryable, unknown) = (report.retryable(), report.tally().unknown);
     if unfinished + retryable + unknown == 0 {
@@ -39,7 +39,7 @@ pub(super) fn show_next_steps(report: &Report, total: u64, ledger: &LedgerPlace)
             "Stopped with {} unfinished. The same command resumes from the ledger",
             rows(unfinished)
         );
-        suggest(advice, CommandLine::same);
+        suggest(advice, CommandLine::unchanged);
     }
     if retryable > 0 {
         let advice = format!(

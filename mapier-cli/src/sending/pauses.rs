@@ -8,13 +8,14 @@ use tokio::time::{Instant, timeout_at};
 use crate::duration;
 use crate::output::note;
 
-/// The time between two warnings about one pause. Within it, a new pause is shown only if it lasts.
-const REMINDER: Duration = Duration::from_secs(60);
-const LASTING: Duration = Duration::from_secs(5);
+/// The time between two warnings.
+const WARN_EVERY: Duration = Duration::from_secs(60);
+/// A new pause that lasts this long is shown even within `WARN_EVERY` of the last warning.
+const LONG_PAUSE: Duration = Duration::from_secs(5);
 
 /// Runs until the client stops.
 pub(super) async fn report(mut events: Events) {
-    let mut pauses = Pauses::default();
+    let mut pauses = PauseReporter::default();
     loop {
         if let Some(warning) = pauses.poll_warning(Instant::now()) {
             note::warning(warning);
@@ -37,7 +38,7 @@ pub(super) async fn report(mut events: Events) {
 }
 
 #[derive(Default)]
-struct Pauses {
+struct PauseReporter {
     current: Option<Pause>,
     warned_at: Option<Instant>,
 }
@@ -48,7 +49,7 @@ struct Pause {
     is_shown: bool,
 }
 
-impl Pauses {
+impl PauseReporter {
     fn handle_paused(&mut self, now: Instant, cause: String) {
         let before = self.current.take();
         let (since, is_shown) = before.map_or((now, false), |it| (it.since, it.is_shown));
@@ -59,7 +60,7 @@ impl Pauses {
         });
     }
 
-    /// What to say, if the pause was shown.
+    /// The message for the end of the pause, if its start was shown.
     fn handle_resumed(&mut self, now: Instant) -> Option<String> {
         let Pause { since, cause, .. } = self.current.take().filter(|pause| pause.is_shown)?;
         let length = duration::show(now - since);
@@ -72,8 +73,8 @@ impl Pauses {
         let pause = self.current.as_ref()?;
         Some(match self.warned_at {
             None => pause.since,
-            Some(last) if pause.is_shown => last + REMINDER,
-            Some(last) => (last + REMINDER).min(pause.since + LASTING),
+            Some(last) if pause.is_shown => last + WARN_EVERY,
+            Some(last) => (last + WARN_EVERY).min(pause.since + LONG_PAUSE),
         })
     }
 

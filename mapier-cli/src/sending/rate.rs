@@ -14,14 +14,15 @@ impl FromStr for Rate {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const FORM: &str = "write a whole number above zero and a unit, such as 5/s, 30/m or 500/h";
-        let (commands, unit) = text.split_once('/').ok_or(FORM)?;
-        let commands: NonZeroU32 = commands.trim().parse().map_err(|_| FORM)?;
+        const EXPECTED_FORMAT: &str =
+            "write a whole number above zero and a unit, such as 5/s, 30/m or 500/h";
+        let (commands, unit) = text.split_once('/').ok_or(EXPECTED_FORMAT)?;
+        let commands: NonZeroU32 = commands.trim().parse().map_err(|_| EXPECTED_FORMAT)?;
         let seconds = match unit.trim().to_lowercase().as_str() {
             "s" | "sec" | "second" => 1,
             "m" | "min" | "minute" => 60,
             "h" | "hour" => 3600,
-            _ => return Err(FORM),
+            _ => return Err(EXPECTED_FORMAT),
         };
         Ok(Self {
             commands: commands.get(),

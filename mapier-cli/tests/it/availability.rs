@@ -13,18 +13,18 @@ use crate::forward::SECRET;
 use crate::run::{Running, closed_port, sandbox};
 
 /// The span over which connections are counted.
-const WATCH: Duration = Duration::from_secs(40);
+const TEST_LENGTH: Duration = Duration::from_secs(40);
 
 /// These take real time but nearly no CPU, so they run side by side, as one test.
 #[tokio::test]
-async fn a_long_run_loses_nothing_doubles_nothing_and_is_polite() {
+async fn a_long_run_loses_no_event_repeats_none_and_backs_off() {
     let drops = [Ids::All, Ids::Some, Ids::None]
         .into_iter()
         .flat_map(|ids| [Drops::ByAge, Drops::ByCuts].map(|drops| loses_nothing(ids, drops)));
     tokio::join!(
         join_all(drops),
-        spares_a_server_that_closes_at_once(),
-        spares_a_server_that_allows_one_connection(),
+        backs_off_from_a_server_that_closes_at_once(),
+        backs_off_from_a_server_that_allows_one_connection(),
         heeds_retry_after_on_both_lanes(),
         keeps_warning_through_a_long_retry_after(),
         a_forwarder_keeps_warning_too(),
@@ -40,63 +40,70 @@ enum Drops {
 }
 
 async fn loses_nothing(ids: Ids, drops: Drops) {
-    const APART: Duration = Duration::from_secs(10);
+    const DROP_EVERY: Duration = Duration::from_secs(10);
     let (sandbox, user) = sandbox().await;
     sandbox.configure(|settings| {
         settings.ids = ids;
         settings.open_delay = Duration::from_millis(300);
-        settings.max_age = (drops == Drops::ByAge).then_some(APART);
+        settings.max_age = (drops == Drops::ByAge).then_some(DROP_EVERY);
     });
     let mut listen = user.start(&["listen"]);
     listen.note("Ready").await;
 
-    let speak = async {
-        let (started, mut cuts, mut said) = (Instant::now(), 1, 0);
+    let emit = async {
+        let (started, mut cuts, mut emitted) = (Instant::now(), 1, 0);
         let mut pace = interval(Duration::from_millis(20));
-        while started.elapsed() < WATCH {
+        while started.elapsed() < TEST_LENGTH {
             pace.tick().await;
             // Receipts have no identity of their own, which is the harder case for the merge.
-            let name = if said % 2 == 0 { "message" } else { "receipt" };
-            sandbox.emit(name, &json!({ "externalId": said.to_string() }).to_string());
-            said += 1;
-            if drops == Drops::ByCuts && started.elapsed() > APART * cuts {
+            let name = if emitted % 2 == 0 {
+                "message"
+            } else {
+                "receipt"
+            };
+            sandbox.emit(
+                name,
+                &json!({ "externalId": emitted.to_string() }).to_string(),
+            );
+            emitted += 1;
+            if drops == Drops::ByCuts && started.elapsed() > DROP_EVERY * cuts {
                 assert!(sandbox.drop_stream());
                 cuts += 1;
             }
         }
         sandbox.emit("end", "{}");
-        said
+        emitted
     };
-    let hear = async {
-        let mut heard: Vec<u32> = Vec::new();
+    let receive = async {
+        let mut received: Vec<u32> = Vec::new();
         while let Some(id) = listen.line().await["data"]["externalId"].as_str() {
-            heard.push(id.parse().unwrap());
+            received.push(id.parse().unwrap());
         }
-        heard
+        received
     };
-    let (said, mut heard) = tokio::join!(speak, hear);
-    heard.sort_unstable();
+    let (emitted, mut received) = tokio::join!(emit, receive);
+    received.sort_unstable();
     assert!(
-        heard.iter().copied().eq(0..said),
-        "{ids:?}, {drops:?}: {heard:?}"
+        received.iter().copied().eq(0..emitted),
+        "{ids:?}, {drops:?}: {received:?}"
     );
     assert!(sandbox.stats().streams_opened >= 5);
 }
 
-async fn spares_a_server_that_closes_at_once() {
+async fn backs_off_from_a_server_that_closes_at_once() {
     let (sandbox, user) = sandbox().await;
     sandbox.configure(|settings| settings.max_age = Some(Duration::ZERO));
     let _listen = user.start(&["listen"]);
-    sleep(WATCH).await;
+    sleep(TEST_LENGTH).await;
     let requests = sandbox.stats().stream_requests;
     assert!((3..=16).contains(&requests), "{requests}");
 }
 
-async fn spares_a_server_that_allows_one_connection() {
+async fn backs_off_from_a_server_that_allows_one_connection() {
     let (sandbox, user) = sandbox().await;
     sandbox.configure(|settings| settings.max_streams = Some(1));
     let mut listen = user.start(&["listen"]);
-    tokio::join!(listen.note("running on one lane"), sleep(WATCH));
+    tokio::join!(listen.note("running on one lane"), sleep(TEST_LENGTH));
     let stats = sandbox.stats();
     assert!(
         stats.stream_requests <= 10 && stats.streams_opened == 1,

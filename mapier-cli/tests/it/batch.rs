@@ -19,7 +19,7 @@ pub(crate) fn write_rows(user: &User, count: usize, conversations: usize) {
 }
 
 #[tokio::test]
-async fn it_prints_a_line_a_row_and_exits_with_the_highest() {
+async fn a_batch_prints_a_line_for_each_row_and_exits_with_the_highest_status() {
     let (sandbox, user) = sandbox().await;
     write_rows(&user, 30, 1);
     sandbox.script([Plan::settle("ambiguous"), Plan::settle("failed")]);
@@ -188,7 +188,7 @@ async fn a_verdict_that_changes_after_its_line_is_reported_and_sets_the_exit_sta
 }
 
 #[tokio::test]
-async fn a_ledger_that_fails_after_a_row_has_left_gives_the_status_unknown() {
+async fn a_ledger_that_fails_after_a_row_was_posted_gives_the_status_unknown() {
     let check = async |is_recovery: bool| {
         let (sandbox, user) = sandbox().await;
         write_rows(&user, 1, 1);

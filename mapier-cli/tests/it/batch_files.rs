@@ -219,7 +219,7 @@ fn rows_between_two_stray_quotes_are_never_joined_into_one_cell() {
 }
 
 #[test]
-fn a_swallowed_row_is_named_by_its_line_in_the_file() {
+fn a_row_between_stray_quotes_is_named_by_its_line_in_the_file() {
     let file = "key\tconversation\ttext\na\tal\t\"1\n2\"\n\nb\tbo\t\"Hi\nthere\nc\tcy\t12\"\n";
     let error = read(file).unwrap_err().to_string();
     let expected =
@@ -268,7 +268,7 @@ fn an_invisible_character_is_refused_in_an_identifier_and_kept_in_a_text() {
 }
 
 #[test]
-fn a_recipient_is_no_conversation() {
+fn a_phone_number_address_or_name_is_refused_as_a_conversation() {
     let row = |id| read(format!("key,conversation,text\nk,{id},Hi"));
     for (id, kind) in [
         ("+1 202 555 0143", "a phone number"),

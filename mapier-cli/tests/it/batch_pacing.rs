@@ -9,7 +9,7 @@ use crate::run::sandbox;
 use crate::serve::serve;
 
 #[tokio::test]
-async fn a_slow_line_expires_nothing_and_a_single_send_passes_the_batch() {
+async fn a_slow_line_expires_nothing_and_a_single_send_overtakes_the_batch() {
     let (sandbox, user) = sandbox().await;
     // The expiry is shortened so that a flood would meet it within the test.
     sandbox.configure(|settings| {

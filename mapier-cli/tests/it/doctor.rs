@@ -1,4 +1,4 @@
-//! `mapier doctor`: each fault is laid at the right check.
+//! `mapier doctor`: each fault fails the right check.
 
 use mapier_sandbox::{Listen, Refusal, Sandbox, Settings};
 
@@ -17,7 +17,7 @@ fn fails_only(finished: &Finished, check: &str, advice: &str) {
 }
 
 #[tokio::test]
-async fn all_is_well_on_a_sandbox_and_no_message_is_sent() {
+async fn every_check_passes_on_a_sandbox_and_no_message_is_sent() {
     let (sandbox, user) = sandbox().await;
     let finished = user.run(&["doctor"]).await;
     let lines = finished.exits(0);

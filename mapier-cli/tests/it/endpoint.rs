@@ -1,4 +1,4 @@
-//! A server whose every answer a test gives by hand.
+//! A server whose responses the test writes, one for each request.
 
 use axum::Router;
 use axum::http::HeaderMap;

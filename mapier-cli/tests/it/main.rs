@@ -13,7 +13,7 @@ mod endpoint;
 mod forward;
 mod gateway;
 mod ledger;
-mod ledger_places;
+mod ledger_locations;
 mod limits;
 mod listen;
 mod metasys;

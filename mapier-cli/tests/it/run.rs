@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 /// Generous, because the machine may be loaded. A test that passes never waits this long.
 pub(crate) const LIMIT: Duration = Duration::from_secs(90);
 
-/// The token of every `mapier serve` that a user starts.
+/// The token of every `mapier serve` that a [`User`] starts.
 pub(crate) const TOKEN: &str = "the-token-of-the-tests";
 
 /// A user with a home directory of their own, and one server as `MAPIER_BASE_URL`.
@@ -100,7 +100,7 @@ pub(crate) struct Running {
     notes: String,
 }
 
-/// What a process left: the lines that were not read before, and all of standard error.
+/// The result of a process: the lines that were not read before, and all of standard error.
 #[derive(Debug)]
 pub(crate) struct Finished {
     pub(crate) status: Option<i32>,

@@ -28,12 +28,15 @@ async fn the_sandbox_command_serves_sends_and_triggered_messages() {
     let mut listen = user.start(&["listen"]);
     listen.note("Ready").await;
     let made = user.run(&["sandbox", "trigger", "Anybody?"]).await.exits(0);
-    let heard = listen.line().await;
-    assert_eq!(heard["data"]["externalId"], made[0]["externalId"]);
-    assert_eq!([&heard["data"]["text"], &heard["id"]], ["Anybody?", ""]);
+    let received = listen.line().await;
+    assert_eq!(received["data"]["externalId"], made[0]["externalId"]);
+    assert_eq!(
+        [&received["data"]["text"], &received["id"]],
+        ["Anybody?", ""]
+    );
 
-    let astray = host.run(&["sandbox", "trigger"]).await;
-    astray.says("no running sandbox").exits(1);
+    let without_sandbox = host.run(&["sandbox", "trigger"]).await;
+    without_sandbox.says("no running sandbox").exits(1);
     sandbox.signal("INT");
     sandbox.finish().await.exits(0);
 }

@@ -1,4 +1,4 @@
-//! Holds what the clients reported against what the servers did.
+//! Compares what the clients reported with what the servers did.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
@@ -9,26 +9,26 @@ use mapier_sandbox::API_KEY;
 use mapier_sandbox::metasys::Metasys;
 use mapier_stream::lanes::IN_FLIGHT;
 
-use crate::faults::World;
-use crate::report::{Report, Vitals};
+use crate::faults::Servers;
+use crate::report::{Report, ResourceUsage};
 
-pub(crate) fn check(world: &World, reports: &[Report], directory: &Path) -> Result<()> {
-    println!("faults: {:?}", world.faults);
+pub(crate) fn check(servers: &Servers, reports: &[Report], directory: &Path) -> Result<()> {
+    println!("faults: {:?}", servers.faults);
     // All of them run, so that one failure does not hide the other figures.
     let checks = [
-        verdicts(world, reports),
-        inbound(world, reports),
-        versions(world, reports),
-        metasys(world, reports),
+        verdicts(servers, reports),
+        inbound(servers, reports),
+        versions(servers, reports),
+        metasys(servers, reports),
         secrets(directory),
-        vitals(reports),
+        resource_usage(reports),
     ];
     checks.into_iter().collect()
 }
 
-fn verdicts(world: &World, reports: &[Report]) -> Result<()> {
+fn verdicts(servers: &Servers, reports: &[Report]) -> Result<()> {
     let mut sent: HashMap<String, usize> = HashMap::new();
-    for command in world.mapier.commands() {
+    for command in servers.mapier.commands() {
         *sent.entry(command.text.unwrap_or_default()).or_default() += usize::from(command.sent);
     }
     ensure!(
@@ -37,7 +37,7 @@ fn verdicts(world: &World, reports: &[Report]) -> Result<()> {
     );
 
     let mut first_taken = HashMap::new();
-    for post in world
+    for post in servers
         .mapier
         .command_requests()
         .into_iter()
@@ -45,13 +45,13 @@ fn verdicts(world: &World, reports: &[Report]) -> Result<()> {
     {
         first_taken
             .entry(post.key.unwrap_or_default())
-            .or_insert(world.started + post.at);
+            .or_insert(servers.started + post.at);
     }
 
-    let (mut offered, mut tally) = (0, BTreeMap::<_, usize>::new());
+    let (mut submitted, mut tally) = (0, BTreeMap::<_, usize>::new());
     for report in reports {
         match report {
-            Report::Offered(_) => offered += 1,
+            Report::Submitted(_) => submitted += 1,
             Report::Verdict(key, verdict, closed_at) => {
                 let was_sent = sent.get(key) == Some(&1);
                 // A key that was refused is free, so the other worker may have sent it since.
@@ -70,16 +70,16 @@ fn verdicts(world: &World, reports: &[Report]) -> Result<()> {
     }
     println!(
         "commands: {} keys from two workers, verdicts {tally:?}; none false, none sent twice",
-        offered / 2
+        submitted / 2
     );
     ensure!(
-        offered > 0 && tally.values().sum::<usize>() == offered,
+        submitted > 0 && tally.values().sum::<usize>() == submitted,
         "a command has no verdict"
     );
     Ok(())
 }
 
-fn inbound(world: &World, reports: &[Report]) -> Result<()> {
+fn inbound(servers: &Servers, reports: &[Report]) -> Result<()> {
     let (mut received, mut gaps) = (HashSet::new(), Vec::new());
     for report in reports {
         match report {
@@ -88,7 +88,7 @@ fn inbound(world: &World, reports: &[Report]) -> Result<()> {
             _ => {}
         }
     }
-    let lost: Vec<_> = world
+    let lost: Vec<_> = servers
         .inbound
         .iter()
         .filter(|(id, _)| !received.contains(id))
@@ -101,14 +101,14 @@ fn inbound(world: &World, reports: &[Report]) -> Result<()> {
     }
     println!(
         "inbound: {} sent, none doubled; {} lost, all inside the {} reported gaps",
-        world.inbound.len(),
+        servers.inbound.len(),
         lost.len(),
         gaps.len()
     );
     Ok(())
 }
 
-fn versions(world: &World, reports: &[Report]) -> Result<()> {
+fn versions(servers: &Servers, reports: &[Report]) -> Result<()> {
     let mut last = None;
     for report in reports {
         if let Report::Version(version, is_repair) = *report {
@@ -120,19 +120,19 @@ fn versions(world: &World, reports: &[Report]) -> Result<()> {
         }
     }
     ensure!(
-        last == Some(world.version),
+        last == Some(servers.version),
         "the fallback ended at {last:?}, not {}",
-        world.version
+        servers.version
     );
     println!(
         "fallback: never went back, and reached version {}",
-        world.version
+        servers.version
     );
     Ok(())
 }
 
 /// Values count up by one, and may skip or repeat only after a reported gap.
-fn metasys(world: &World, reports: &[Report]) -> Result<()> {
+fn metasys(servers: &Servers, reports: &[Report]) -> Result<()> {
     let (mut last, mut may_skip, mut gaps) = (0, true, 0);
     for report in reports {
         match *report {
@@ -148,9 +148,9 @@ fn metasys(world: &World, reports: &[Report]) -> Result<()> {
         }
     }
     ensure!(
-        last == world.version,
+        last == servers.version,
         "Metasys ended at {last}, not {}",
-        world.version
+        servers.version
     );
     println!("Metasys: every value once and in order, but for {gaps} reported gaps");
     Ok(())
@@ -177,14 +177,14 @@ fn secrets(directory: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A leak raises the floor, while an outage only piles up commands for a time. So this compares
+/// A leak raises the minimum, while an outage only piles up commands for a time. So this compares
 /// the lowest decile of each quarter. The first is warm-up.
-fn vitals(reports: &[Report]) -> Result<()> {
-    let samples: Vec<Vitals> = reports
+fn resource_usage(reports: &[Report]) -> Result<()> {
+    let samples: Vec<ResourceUsage> = reports
         .iter()
         .filter_map(|report| {
-            if let Report::Vitals(vitals) = report {
-                Some(*vitals)
+            if let Report::ResourceUsage(usage) = report {
+                Some(*usage)
             } else {
                 None
             }
@@ -194,7 +194,7 @@ fn vitals(reports: &[Report]) -> Result<()> {
         samples.len() >= 40,
         "the soak was too short to show a trend"
     );
-    let flat = |name: &str, figure: fn(&Vitals) -> usize, slack: usize| {
+    let check_no_growth = |name: &str, figure: fn(&ResourceUsage) -> usize, slack: usize| {
         let floors: Vec<usize> = samples
             .chunks(samples.len().div_ceil(4))
             .map(|quarter| {
@@ -211,9 +211,9 @@ fn vitals(reports: &[Report]) -> Result<()> {
         Ok(())
     };
     let checks = [
-        flat("memory in KiB", |vitals| vitals.memory_kib, 1024),
-        flat("tasks", |vitals| vitals.tasks, 20),
-        flat("open files", |vitals| vitals.files, 20),
+        check_no_growth("memory in KiB", |usage| usage.memory_kib, 1024),
+        check_no_growth("tasks", |usage| usage.tasks, 20),
+        check_no_growth("open files", |usage| usage.files, 20),
     ];
     checks.into_iter().collect()
 }

@@ -13,7 +13,7 @@ use metasys_stream::{Event, MetasysStream, Point};
 use serde_json::Value;
 use tokio::time::{Instant, interval, sleep};
 
-use crate::report::{OBJECT, Report, Setup, Vitals};
+use crate::report::{OBJECT, Report, ResourceUsage, Setup};
 
 const SEND_EVERY: Duration = Duration::from_millis(50);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,7 +33,7 @@ pub(crate) async fn run(setup: Setup) -> Result<()> {
     // Two workers on one ledger, both given every key.
     let work = async {
         tokio::try_join!(send(&account, &setup), send(&account, &setup), async {
-            sleep(setup.busy + setup.calm).await;
+            sleep(setup.fault_time + setup.recovery_time).await;
             Ok(())
         })
     };
@@ -42,7 +42,7 @@ pub(crate) async fn run(setup: Setup) -> Result<()> {
         failed = listen(&account) => failed,
         failed = watch_route(route, connector.clone()) => failed,
         failed = watch_metasys(metasys, connector.clone()) => failed,
-        failed = report_vitals(setup.busy) => failed,
+        failed = report_usage(setup.fault_time) => failed,
     }
 }
 
@@ -62,7 +62,7 @@ async fn send(account: &Account, setup: &Setup) -> Result<()> {
     // Not tasks, so that the count of tasks is the client's own, however many commands wait out an outage.
     let mut waits = FuturesUnordered::new();
     let mut number = 0;
-    while number < setup.busy.as_millis() / SEND_EVERY.as_millis() {
+    while number < setup.fault_time.as_millis() / SEND_EVERY.as_millis() {
         tokio::select! {
             Some(ended) = waits.next() => ended?,
             _ = ticks.tick() => {
@@ -78,7 +78,7 @@ async fn send(account: &Account, setup: &Setup) -> Result<()> {
 async fn send_one(client: &Client, number: u128) -> Result<()> {
     let key = format!("message-{number}");
     let conversation = format!("a0000000-0000-4000-8000-{:012}", number % 500);
-    Report::Offered(key.clone()).send();
+    Report::Submitted(key.clone()).send();
     let handle = client
         .send(&key, Command::text(&conversation, &key))
         .await?;
@@ -135,15 +135,15 @@ async fn watch_metasys(url: &str, connector: Connector) -> Result<()> {
     }
 }
 
-/// Reads Linux's accounts of this process each second, while the load lasts.
-async fn report_vitals(busy: Duration) -> Result<()> {
+/// Reads this process's memory, tasks and open files each second, while the load lasts.
+async fn report_usage(fault_time: Duration) -> Result<()> {
     let (start, mut ticks) = (Instant::now(), interval(Duration::from_secs(1)));
-    while ticks.tick().await < start + busy {
+    while ticks.tick().await < start + fault_time {
         let status = std::fs::read_to_string("/proc/self/status")?;
         let memory = status
             .lines()
             .find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
-        Report::Vitals(Vitals {
+        Report::ResourceUsage(ResourceUsage {
             memory_kib: memory.context("no memory figure")?.trim().parse()?,
             tasks: tokio::runtime::Handle::current()
                 .metrics()

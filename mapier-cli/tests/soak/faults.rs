@@ -19,7 +19,7 @@ const TICKS_BETWEEN_FAULTS: std::ops::Range<u32> = 40..160;
 /// Two lanes for each of two workers and a listener.
 const STREAMS: usize = 6;
 
-pub(crate) struct World {
+pub(crate) struct Servers {
     pub(crate) mapier: Sandbox,
     pub(crate) started: Timestamp,
     route: DualSandbox,
@@ -32,7 +32,7 @@ pub(crate) struct World {
     pub(crate) faults: BTreeMap<&'static str, usize>,
 }
 
-impl World {
+impl Servers {
     pub(crate) async fn start(seed: u64) -> Result<Self> {
         let mut settings = Settings::default();
         (settings.seed, settings.ids, settings.max_age) =
@@ -72,9 +72,9 @@ impl World {
     }
 
     /// Makes traffic on all three servers, with a fault every few seconds, and ends with none in force.
-    pub(crate) async fn misbehave(&mut self, length: Duration, nginx: Option<&Nginx>) {
+    pub(crate) async fn run_with_faults(&mut self, length: Duration, nginx: Option<&Nginx>) {
         let end = tokio::time::Instant::now() + length;
-        // What is sent before a client's first connection is no loss of its.
+        // Wait for every client to connect, since earlier events would count as lost.
         self.mapier
             .wait_until(|stats| stats.streams_open >= STREAMS)
             .await;
@@ -83,7 +83,7 @@ impl World {
         }
         let mut ticks = tokio::time::interval(TICK);
         while tokio::time::Instant::now() < end {
-            let fault = self.break_something(nginx);
+            let fault = self.inject_fault(nginx);
             *self.faults.entry(fault).or_default() += 1;
             for _ in 0..self.random.u32(TICKS_BETWEEN_FAULTS) {
                 ticks.tick().await;
@@ -108,7 +108,7 @@ impl World {
         self.metasys.set_value(OBJECT, "presentValue", self.version);
     }
 
-    fn break_something(&mut self, nginx: Option<&Nginx>) -> &'static str {
+    fn inject_fault(&mut self, nginx: Option<&Nginx>) -> &'static str {
         let streams = self
             .random
             .choice(self.mapier.streams())

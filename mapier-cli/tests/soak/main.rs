@@ -1,6 +1,6 @@
 //! A soak of senders, a listener and subscriptions under faults: `cargo xtask chaos soak`.
 //!
-//! This process runs the servers, breaks them at random, and knows the truth. A second process
+//! This process runs the servers, injects faults at random, and records what they did. A second process
 //! runs the clients and reports what they saw, so that its memory, tasks and files are theirs alone.
 
 mod audit;
@@ -18,12 +18,12 @@ use clap::Parser;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{ChildStdout, Command};
 
-use self::faults::World;
+use self::faults::Servers;
 use self::nginx::Nginx;
 use self::report::{Report, Setup};
 
 /// After the faults end: long enough for the longest idle timeout (150 s), a backoff and a poll to pass.
-const CALM: Duration = Duration::from_secs(200);
+const RECOVERY_TIME: Duration = Duration::from_secs(200);
 
 #[derive(Parser)]
 struct Args {
@@ -47,19 +47,19 @@ async fn main() -> Result<()> {
         return clients::run(serde_json::from_str(&setup)?).await;
     }
     let directory = tempfile::tempdir()?;
-    let mut world = World::start(args.seed).await?;
-    let urls = world.urls();
+    let mut servers = Servers::start(args.seed).await?;
+    let urls = servers.urls();
     let nginx = args.nginx.then(|| Nginx::start(&urls)).transpose()?;
-    let busy = Duration::from_secs(args.seconds);
+    let fault_time = Duration::from_secs(args.seconds);
     let setup = Setup {
         urls: nginx.as_ref().map_or(urls, Nginx::urls),
         certificate: nginx.as_ref().map(Nginx::certificate),
         ledger: directory.path().join("ledger.db"),
-        busy,
-        calm: CALM,
+        fault_time,
+        recovery_time: RECOVERY_TIME,
     };
     println!(
-        "Soaking for {busy:?}, then {CALM:?} of calm, on {}",
+        "Soaking for {fault_time:?}, then {RECOVERY_TIME:?} without faults, on {}",
         setup.urls.join(" ")
     );
     let mut clients = Command::new(std::env::current_exe()?)
@@ -75,10 +75,10 @@ async fn main() -> Result<()> {
             .take()
             .context("the clients have no output")?,
     );
-    let limit = busy + CALM + Duration::from_secs(120);
+    let limit = fault_time + RECOVERY_TIME + Duration::from_secs(120);
     let (reports, ()) = tokio::join!(
         tokio::time::timeout(limit, reports),
-        world.misbehave(busy, nginx.as_ref())
+        servers.run_with_faults(fault_time, nginx.as_ref())
     );
     let reports = reports.context("the clients did not finish: some wait is not bounded")??;
     let status = clients.wait().await?;
@@ -94,7 +94,7 @@ async fn main() -> Result<()> {
             nginx.count_http2_requests()?
         );
     }
-    audit::check(&world, &reports, directory.path())
+    audit::check(&servers, &reports, directory.path())
 }
 
 async fn collect(output: ChildStdout) -> Result<Vec<Report>> {

@@ -16,14 +16,14 @@ pub(crate) struct Setup {
     pub(crate) urls: [String; 3],
     pub(crate) certificate: Option<String>,
     pub(crate) ledger: PathBuf,
-    pub(crate) busy: Duration,
-    pub(crate) calm: Duration,
+    pub(crate) fault_time: Duration,
+    pub(crate) recovery_time: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Report {
-    /// A sender has offered this key, which is also the message's text.
-    Offered(String),
+    /// A sender has submitted this key, which is also the message's text.
+    Submitted(String),
     /// A key, its verdict, and when the ledger closed it.
     Verdict(String, Verdict, Option<Timestamp>),
     Inbound(String),
@@ -32,11 +32,11 @@ pub(crate) enum Report {
     Version(u64, bool),
     MetasysValue(u64),
     MetasysGap,
-    Vitals(Vitals),
+    ResourceUsage(ResourceUsage),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Vitals {
+pub(crate) struct ResourceUsage {
     pub(crate) memory_kib: usize,
     pub(crate) tasks: usize,
     pub(crate) files: usize,

@@ -1,4 +1,4 @@
-//! The framer's cells as a bar chart: a group for each corpus, a bar for each chunk size.
+//! The framer's benchmark results as a bar chart: a group for each corpus, a bar for each chunk size.
 
 use std::fmt::Write;
 
@@ -13,7 +13,7 @@ const BOTTOM: f64 = 316.0;
 
 struct Cell<'a> {
     corpus: &'a str,
-    cut: &'a str,
+    chunk_size: &'a str,
     ratio: f64,
 }
 
@@ -102,7 +102,7 @@ fn parse(line: &str) -> Result<Cell<'_>> {
     };
     Ok(Cell {
         corpus,
-        cut,
+        chunk_size,
         ratio: ratio.parse()?,
     })
 }

@@ -32,12 +32,12 @@ fn no_form_of_a_password_is_shown() {
     ] {
         for arguments in [&["--ledger", url][..], &[&format!("--ledger={url}")]] {
             let line = line(arguments).unwrap();
-            assert_eq!(line.same(), "mapier send --ledger \"$LEDGER_URL\"");
+            assert_eq!(line.unchanged(), "mapier send --ledger \"$LEDGER_URL\"");
             assert!(line.list_unknown().ends_with(HIDDEN_URL) && line.hides_ledger_url());
         }
     }
     let plain = line(&["--ledger", "postgres://app@db:5432/app"]).unwrap();
-    assert!(plain.same().contains("postgres://app@db:5432/app"));
+    assert!(plain.unchanged().contains("postgres://app@db:5432/app"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use mapier_commands::{Entry, Stage};
 
 use crate::batch::Row;
-use crate::send::dry_run::Checker;
+use crate::send::checker::LedgerChecker;
 use crate::send::spool::commands;
 use crate::verdicts;
 
@@ -11,20 +11,20 @@ use crate::verdicts;
 type Cells = [String; 5];
 
 pub(super) struct VerdictCells<'a> {
-    checker: &'a Checker,
+    checker: &'a LedgerChecker,
     /// After a failure the ledger is not asked again, since each try may wait for a timeout.
     failure: Option<anyhow::Error>,
 }
 
 impl<'a> VerdictCells<'a> {
-    pub(super) fn new(checker: &'a Checker) -> Self {
+    pub(super) fn new(checker: &'a LedgerChecker) -> Self {
         Self {
             checker,
             failure: None,
         }
     }
 
-    pub(super) async fn of(&mut self, rows: &[Row]) -> Vec<Cells> {
+    pub(super) async fn for_rows(&mut self, rows: &[Row]) -> Vec<Cells> {
         let reason = if let Some(failure) = &self.failure {
             format!("{failure:#}")
         } else if self.checker.has_ledger() {

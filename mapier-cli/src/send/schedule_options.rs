@@ -1,16 +1,16 @@
-//! The options that name a batch, and leave it to a worker.
+//! The options that name, detach and schedule a batch.
 
 use jiff::{Timestamp, ZonedDateTime};
 use mapier_commands::{Error, Schedule, validate_key};
 
-use super::visible;
+use super::reject_invisible;
 use crate::exit::Usage;
 use crate::output::note;
 use crate::time;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Batches")]
-pub(super) struct Scheduling {
+pub(super) struct ScheduleOptions {
     /// A name by which `mapier ledger` lists and cancels the batch's rows
     #[arg(long, value_parser = batch_name, conflicts_with_all = ["conversation", "kind"])]
     pub(super) name: Option<String>,
@@ -27,10 +27,10 @@ pub(super) struct Scheduling {
 
 fn batch_name(text: &str) -> Result<String, String> {
     validate_key(text).map_err(|_| Error::InvalidBatchName.to_string())?;
-    visible(text)
+    reject_invisible(text)
 }
 
-impl Scheduling {
+impl ScheduleOptions {
     pub(super) fn has_times(&self) -> bool {
         self.at.is_some() || self.by.is_some()
     }

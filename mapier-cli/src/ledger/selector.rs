@@ -7,7 +7,7 @@ use super::show;
 use crate::exit::Usage;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Choice {
+pub(super) struct EntrySelector {
     /// The idempotency key
     key: String,
     /// Where several accounts have the key: the one that `ledger show` calls this
@@ -18,12 +18,12 @@ pub(super) struct Choice {
     base_url: Option<String>,
 }
 
-impl Choice {
+impl EntrySelector {
     pub(super) async fn entry(&self, ledger: &Ledger) -> anyhow::Result<Entry> {
         let (key, all) = (&self.key, show::find(ledger, &self.key).await?);
         let options: Vec<_> = all.iter().map(options_for).collect();
         let options = options.join("\n");
-        let mut chosen = all.into_iter().filter(|entry| self.fits(entry));
+        let mut chosen = all.into_iter().filter(|entry| self.matches(entry));
         let Some(entry) = chosen.next() else {
             bail!(
                 "that account has no entry with the key {key:?}; choose one that has:\n{options}"
@@ -38,7 +38,7 @@ impl Choice {
         Ok(entry)
     }
 
-    fn fits(&self, entry: &Entry) -> bool {
+    fn matches(&self, entry: &Entry) -> bool {
         let is_url =
             |url: &str| url.trim_end_matches('/') == entry.base_url().trim_end_matches('/');
         (self.account.as_deref()).is_none_or(|account| account == entry.account())

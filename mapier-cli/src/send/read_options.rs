@@ -7,7 +7,7 @@ use crate::exit::Usage;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Batches")]
-pub(super) struct Reading {
+pub(super) struct ReadOptions {
     /// The file's own name for key, conversation or text, as in text=Message; repeat it for each
     #[arg(long = "column", value_name = "FIELD=NAME", conflicts_with_all = ["conversation", "kind"])]
     columns: Vec<String>,
@@ -21,7 +21,7 @@ fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
         .ok_or("name one such as windows-1252, macintosh, shift_jis, gbk or utf-16le")
 }
 
-impl Reading {
+impl ReadOptions {
     pub(super) fn options(&self) -> Result<Options, Usage> {
         let mut options = Options {
             encoding: self.encoding,
