@@ -20,22 +20,22 @@ use crate::stop::Stop;
 #[derive(Debug, clap::Subcommand)]
 #[command(after_help = "Example:\n  mapier ledger list --verdict unknown")]
 pub(crate) enum Command {
-    /// Count the entries, and show who is working on them
+    /// Count the messages by their state, and show which workers are running
     #[command(after_help = "Example:\n  mapier ledger status")]
     Status,
-    /// Print the entries, oldest first
+    /// List the messages, oldest first
     List(list::Args),
-    /// Print one key's entry
+    /// Show all that is known about one key
     Show(show::Args),
-    /// Take back a command or a batch, as far as it has not left
+    /// Cancel a message, or the rows of a batch, if not yet sent
     Cancel(cancel::Args),
-    /// Record what you found out about a command whose verdict is unknown
+    /// Record what you found out about a message whose verdict is unknown
     Resolve(resolve::Args),
-    /// Try again a command of the outbox or of a detached batch
+    /// Retry a message from the outbox table, the HTTP API or a detached batch
     Retry(retry::Args),
-    /// Finish the commands that a crash left open
+    /// Get the verdicts of messages whose sender crashed or was stopped
     Recover(recover::Args),
-    /// Shrink old entries to what keeps them from being sent again
+    /// Erase the details of old messages; their keys stay, so they are not sent again
     Prune(prune::Args),
     /// Make or upgrade the ledger's tables
     Migrate(migrate::Args),

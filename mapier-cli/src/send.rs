@@ -44,22 +44,23 @@ Examples:
   mapier send --type reaction.tapback --body @tapback.json
 
 Exit status: 0 done, 3 not done, 4 unknown; for a batch, the highest of its rows.
-An unknown command may have been sent. Under the same key, it is never sent again.";
+Not done means that nothing was sent. Unknown means that it may have been: do not send it again
+under another key.";
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = USAGE, after_help = EXAMPLES)]
 #[command(group = ArgGroup::new("what").required(true).args(["conversation", "batch", "kind"]))]
 pub(crate) struct Args {
-    /// What to say; put -- before a text that starts with a dash
+    /// The message's text; put -- before a text that starts with a dash
     #[arg(conflicts_with_all = ["batch", "kind"])]
     text: Option<String>,
-    /// The conversation to send to
+    /// Mapier's id of the conversation to send to; not a phone number
     #[arg(long, value_name = "ID", requires = "text", value_parser = parse_conversation)]
     conversation: Option<String>,
-    /// The idempotency key: a rerun with it sends nothing twice [default: a new one]
+    /// Your name for this message; the same key is never sent twice [default: a random one]
     #[arg(long, conflicts_with = "batch", value_parser = parse_key)]
     key: Option<String>,
-    /// Send each row of a CSV or JSON Lines file, or - for standard input: key, conversation, text
+    /// Send each row of a CSV or JSON Lines file with the columns key, conversation and text; - reads standard input
     #[arg(long, value_name = "FILE")]
     batch: Option<PathBuf>,
     /// Send another type of command, such as reaction.tapback
@@ -68,7 +69,7 @@ pub(crate) struct Args {
     /// That command's whole body, with its target and payload
     #[arg(long, value_name = "JSON|@FILE", conflicts_with_all = ["batch", "conversation"])]
     body: Option<String>,
-    /// Try again a --key that is not done, or the rows of a batch that failed for a cause that passes
+    /// Try again a --key that is not done, or the rows of a batch that failed for a temporary cause
     #[arg(long, conflicts_with = "dry_run")]
     retry: bool,
     /// Check everything and show what would be sent, but send nothing

@@ -32,13 +32,13 @@ pub(crate) struct SendOptions {
     /// How long to wait for each verdict, from the command's first attempt [default: 6m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
-    /// How many POSTs may be under way at once [default: 64]
+    /// The most HTTP requests to Mapier at once [default: 64]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     concurrency: Option<u16>,
-    /// The most commands under way at once; below it, the line sets the pace [default: 1024]
+    /// The most messages that await their verdicts at once; fewer on a slow phone line [default: 1024]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
     window: Option<u16>,
-    /// Send no faster than this, even if the line could: 5/s, 30/m or 500/h
+    /// Send no faster than this, even if the phone line could: 5/s, 30/m or 500/h
     #[arg(long, value_name = "N/UNIT")]
     rate: Option<Rate>,
 }

@@ -24,7 +24,7 @@ pub(crate) fn account(security: &Security) -> anyhow::Result<Account> {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct LedgerLocation {
-    /// The ledger: a file, a postgres:// URL, or `memory` [default: in your data directory]
+    /// The database of what was sent: a file, a postgres:// URL, or `memory` [default: mapier/ledger.sqlite in your data directory]
     #[arg(
         long,
         env = "MAPIER_LEDGER",

@@ -16,7 +16,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 #[command(group = ArgGroup::new("what").required(true).args(["key", "batch"]))]
 pub(crate) struct Args {
-    /// The idempotency key
+    /// The message's key
     key: Option<String>,
     /// Every row of the batch with this name
     #[arg(long, value_name = "NAME")]

@@ -13,7 +13,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Give the outbox to the next `mapier serve`, whatever its server and account
+    /// Let the next `mapier serve` send the outbox table, even from another server or account
     #[arg(long)]
     rebind_outbox: bool,
 }

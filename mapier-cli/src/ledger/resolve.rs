@@ -23,7 +23,7 @@ pub(crate) struct Args {
     /// What happened; not-done allows a retry, so it must wait 6 minutes from the last attempt
     #[arg(long = "as", value_name = "VERDICT")]
     found: FindingArg,
-    /// How you know
+    /// How you found out; it is kept with the verdict
     #[arg(long, value_name = "TEXT", value_parser = note)]
     note: String,
 }

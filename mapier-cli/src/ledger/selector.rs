@@ -8,12 +8,12 @@ use crate::exit::Usage;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct EntrySelector {
-    /// The idempotency key
+    /// The message's key
     key: String,
-    /// Where several accounts have the key: the one that `ledger show` calls this
+    /// If several accounts have the key: the account's name, as `ledger show` prints it
     #[arg(long, value_name = "NAME")]
     account: Option<String>,
-    /// Where several servers have the key: the one at this URL
+    /// If the key was sent to several servers: the server's URL
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
 }

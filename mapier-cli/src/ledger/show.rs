@@ -10,7 +10,7 @@ use crate::output::Output;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mapier ledger show order-2481")]
 pub(crate) struct Args {
-    /// The idempotency key
+    /// The message's key
     key: String,
 }
 

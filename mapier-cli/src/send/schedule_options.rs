@@ -14,13 +14,13 @@ pub(super) struct ScheduleOptions {
     /// A name by which `mapier ledger` lists and cancels the batch's rows
     #[arg(long, value_parser = batch_name, conflicts_with_all = ["conversation", "kind"])]
     pub(super) name: Option<String>,
-    /// Put the rows in the ledger for `mapier serve`, and exit; needs --name
+    /// Leave the rows in the ledger for `mapier serve` to send, and exit; needs --name
     #[arg(long, conflicts_with_all = ["conversation", "kind"])]
     pub(super) detach: bool,
     /// With --detach: send nothing before this time, such as '2027-03-01 09:00' (local time)
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     at: Option<ZonedDateTime>,
-    /// With --detach: rows that have not left by this time end as not done
+    /// With --detach: rows that are still unsent at this time end as not done
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     by: Option<ZonedDateTime>,
 }

@@ -43,7 +43,7 @@ pub(super) fn show_next_steps(report: &Report, total: u64, ledger: &LedgerLocati
     }
     if retryable > 0 {
         let advice = format!(
-            "{} failed for a cause that passes. To try again, add --retry",
+            "{} failed for a temporary cause. To try again, add --retry",
             rows(retryable)
         );
         suggest(advice, CommandLine::with_retry);

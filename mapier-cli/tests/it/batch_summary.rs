@@ -24,7 +24,7 @@ async fn the_summary_counts_by_cause_and_gives_the_commands_to_run_next() {
         .says("\n  1 not done: failed (some_code)\n")
         .says("\n  1 not done: Mapier refused it (HTTP 422)\n")
         .says("\n  1 unknown: ambiguous")
-        .says("2 rows failed for a cause that passes")
+        .says("2 rows failed for a temporary cause")
         .says(" send --batch rows.csv --ledger 'my ledger' --retry\n")
         .says(" ledger list --verdict unknown --ledger 'my ledger'\n")
         .exits(4);
