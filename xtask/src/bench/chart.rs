@@ -52,7 +52,7 @@ pub(super) fn draw(table: &str) -> Result<String> {
             svg,
             r#"<text x="{}" y="51">{} chunks</text>"#,
             x + 17.0,
-            cell.cut
+            cell.chunk_size
         )?;
     }
     for ratio in steps(0.0, 1.0).take_while(|&ratio| ratio <= highest) {
@@ -97,7 +97,7 @@ pub(super) fn draw(table: &str) -> Result<String> {
 }
 
 fn parse(line: &str) -> Result<Cell<'_>> {
-    let [corpus, cut, ratio] = line.split('\t').collect::<Vec<_>>()[..] else {
+    let [corpus, chunk_size, ratio] = line.split('\t').collect::<Vec<_>>()[..] else {
         bail!("`{line}` is not a cell")
     };
     Ok(Cell {
