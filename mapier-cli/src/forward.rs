@@ -1,13 +1,16 @@
 //! `--forward-to`, which `listen` and `serve` share.
 
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
 use anyhow::{Context, ensure};
 use mapier_gateway::{WebhookReport, WebhookSecret, Webhooks};
-use mapier_stream::{Connector, Request};
+use mapier_stream::Request;
 
 use crate::duration;
 use crate::exit::Usage;
 use crate::output::note;
-use crate::request::Headers;
+use crate::request::{Headers, Security};
 
 const SECRET_VARIABLE: &str = "MAPIER_WEBHOOK_SECRET";
 
@@ -20,6 +23,9 @@ pub(crate) struct Args {
     /// The name under which unsent webhooks wait in the ledger [default: the URL]
     #[arg(long, value_name = "NAME", requires = "forward_to")]
     queue: Option<String>,
+    /// Also trust the certificates in this PEM file, for the receiver alone [default: --cacert]
+    #[arg(long, value_name = "FILE", requires = "forward_to")]
+    forward_cacert: Option<PathBuf>,
     #[command(flatten)]
     headers: Headers,
 }
@@ -33,18 +39,20 @@ pub(crate) struct Target {
 }
 
 impl Args {
-    pub(crate) fn target(self, connector: &Connector) -> anyhow::Result<Option<Target>> {
+    pub(crate) fn target(self, security: &Security) -> anyhow::Result<Option<Target>> {
         let headers = self.headers.parse()?;
         let Some(target) = self.forward_to else {
             let stray = Usage("--header is for webhooks, so it needs --forward-to".to_owned());
             ensure!(headers.is_empty(), stray);
             return Ok(None);
         };
-        let url = whole_url(&target);
-        let request = Request::post(&url).map_err(|e| Usage(format!("--forward-to: {e}")))?;
+        let refuse = |cause: &dyn std::fmt::Display| Usage(format!("--forward-to: {cause}"));
+        let url = whole_url(&target).map_err(|cause| refuse(&cause))?;
+        let request = Request::post(&url).map_err(|cause| refuse(&cause))?;
+        let connector = security.receiver_connector(self.forward_cacert.as_deref())?;
         Ok(Some(Target {
             shown_url: request.shown_url(),
-            webhooks: Webhooks::new(request.headers(headers), secret()?, connector)?,
+            webhooks: Webhooks::new(request.headers(headers), secret()?, &connector)?,
             queue: self.queue.unwrap_or(url),
         }))
     }
@@ -86,15 +94,32 @@ fn secret() -> anyhow::Result<WebhookSecret> {
     })
 }
 
-fn whole_url(target: &str) -> String {
-    let port_first = target.trim_start_matches(':');
-    let authority = port_first.split('/').next().unwrap_or_default();
-    if authority.parse::<u16>().is_ok() {
-        format!("http://localhost:{port_first}")
-    } else if target.contains("://") {
-        target.to_owned()
+/// Makes a URL of `PORT/PATH` or `HOST:PORT/PATH`.
+///
+/// An unset shell variable leaves an empty host or port. A URL parser accepts both, and would take
+/// the path for the host, or port 80.
+fn whole_url(target: &str) -> Result<String, &'static str> {
+    let after_scheme = (target.split_once("://"))
+        .filter(|(scheme, _)| !scheme.contains(['/', '?', '#']))
+        .map(|(_, rest)| rest);
+    let authority = after_scheme.unwrap_or(target).split(['/', '?', '#']).next();
+    let authority = authority.unwrap_or_default().trim();
+    let port = authority.strip_prefix(':').unwrap_or(authority);
+    if authority.is_empty() {
+        Err("the host is empty; write a URL, HOST:PORT/PATH or PORT, such as localhost:3000/hook")
+    } else if authority.ends_with(':') {
+        Err("the port after the colon is empty; write one, such as localhost:3000/hook")
+    } else if after_scheme.is_some() {
+        Ok(target.to_owned())
+    } else if !port.bytes().all(|byte| byte.is_ascii_digit()) {
+        Ok(format!("http://{target}"))
+    } else if port.parse::<NonZeroU16>().is_ok() {
+        Ok(format!(
+            "http://localhost:{}",
+            target.trim_start_matches(':')
+        ))
     } else {
-        format!("http://{target}")
+        Err("a port is a number from 1 to 65535")
     }
 }
 

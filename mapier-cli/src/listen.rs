@@ -75,7 +75,7 @@ pub(crate) async fn run(
         most_lanes_up: 0,
         down_since: None,
     };
-    match args.forward.target(account.connector())? {
+    match args.forward.target(&args.security)? {
         Some(target) => forward::run(account, ledger, &target, printer, stop).await,
         None => stop.ok_if_stopped(listen(&account, printer)).await,
     }

@@ -81,6 +81,16 @@ impl Security {
         Ok(self.connector_builder()?.build())
     }
 
+    /// For a webhook's receiver. `--pin` names Mapier's own certificate, so it does not apply.
+    pub(crate) fn receiver_connector(&self, cacert: Option<&Path>) -> anyhow::Result<Connector> {
+        let mut builder = Connector::builder().allow_plain_http(self.allow_plain_http);
+        if let Some(path) = cacert.or(self.cacert.as_deref()) {
+            let name = || path.display().to_string();
+            builder = builder.extra_ca_pem(&read(path)?).with_context(name)?;
+        }
+        Ok(builder.build())
+    }
+
     fn connector_builder(&self) -> anyhow::Result<ConnectorBuilder> {
         let mut builder = Connector::builder().allow_plain_http(self.allow_plain_http);
         if let Some(path) = &self.cacert {

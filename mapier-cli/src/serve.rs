@@ -72,7 +72,7 @@ pub(crate) async fn run(
         None => settings::account(&args.security)?,
     };
     let access = Access::from_env()?;
-    let target = args.forward.target(&args.security.connector()?)?;
+    let target = args.forward.target(&args.security)?;
     let listener = access::listen(args.listen).with_context(|| {
         format!(
             "cannot listen on {} (--listen takes another address)",

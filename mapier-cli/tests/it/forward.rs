@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use mapier_sandbox::{CONVERSATION, Listen, Plan, Refusal};
+use mapier_sandbox::{CONVERSATION, Listen, Plan, Refusal, Sandbox, Settings};
 use serde_json::{Value, json};
 use standardwebhooks::Webhook;
 use tokio::time::{Instant, sleep_until};
@@ -209,6 +209,41 @@ async fn retry_after_is_heeded_and_a_410_ends_it() {
     receiver.next().await.answer(StatusCode::GONE);
     assert!(refused_at.elapsed() >= Duration::from_secs(1));
     listen.finish().await.says("410").exits(1);
+}
+
+#[tokio::test]
+async fn the_receivers_certificate_is_trusted_apart_from_mapiers() {
+    let tls = || Listen::default().tls(true);
+    let sandbox = Sandbox::start_with(tls(), Settings::default())
+        .await
+        .unwrap();
+    let (user, mut receiver) = (User::of(sandbox.url()), Endpoint::on(tls()).await);
+    user.file("mapier.pem", sandbox.server().certificate_pem().unwrap());
+    user.file("mapier-ca.pem", sandbox.server().ca_pem().unwrap());
+    user.file("receiver-ca.pem", receiver.server.ca_pem().unwrap());
+    let url = receiver.server.url();
+
+    for for_mapier in [["--pin", "mapier.pem"], ["--cacert", "mapier-ca.pem"]] {
+        let options = [
+            &url,
+            "--ledger",
+            "memory",
+            "--forward-cacert",
+            "receiver-ca.pem",
+        ];
+        let _listen = forward(&user, &[&options[..], &for_mapier].concat()).await;
+        sandbox.inbound(CONVERSATION, for_mapier[0]);
+        let call = receiver.next().await;
+        assert_eq!(verified(&call).1["data"]["text"], for_mapier[0]);
+    }
+
+    let mut untrusting = forward(&user, &[&url, "--pin", "mapier.pem"]).await;
+    sandbox.inbound(CONVERSATION, "hi");
+    untrusting.note("certificate").await;
+    let mut command = user.command(&["listen", "--forward-to", &url]);
+    command.args(["--ledger", "memory", "--forward-cacert", "mapier-ca.pem"]);
+    let listen = Running::start(command.env("MAPIER_WEBHOOK_SECRET", SECRET));
+    listen.finish().await.says("certificate").exits(1);
 }
 
 #[tokio::test]
