@@ -93,6 +93,7 @@ pub(crate) async fn run(
     );
     let settings = Settings::new(access.token())
         .retain(args.retain)
+        .max_streams(max_streams())
         .allow_origins(args.allow_origin);
     let mut builder = settings.prepare(Client::builder(account, ledger));
     if let Some(target) = &target {
@@ -122,6 +123,14 @@ pub(crate) async fn run(
         }
     };
     args.sending.with_client(builder, stop, work).await
+}
+
+/// Raises the limit on open files, which is often 1,024, as far as the system allows. Streams may
+/// take three quarters of it, so that they leave files for the ledger and for other requests.
+fn max_streams() -> usize {
+    let files = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(u64::MAX);
+    let streams = usize::try_from(files / 4 * 3).unwrap_or(usize::MAX);
+    streams.min(Settings::DEFAULT_MAX_STREAMS)
 }
 
 /// Returns only to fail: a receiver that wants no more webhooks does not stop the gateway.

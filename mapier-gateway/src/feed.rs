@@ -1,20 +1,25 @@
 //! The event log as SSE. One task reads and encodes each new entry, and every reader shares the bytes.
 //!
-//! A reader is only a number. One that is behind the recent entries reads the ledger, a page at a time.
+//! A reader that does not find its next frames in the cache loads them from the ledger, and leaves
+//! them in the cache for the others.
 
+mod cache;
 mod frames;
-mod recent;
+mod reader;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use mapier_commands::{Activity, EventLog, LedgerError};
+use mapier_commands::{Activity, EventLog, LedgerError, LogPage};
 use tokio::sync::{Semaphore, watch};
+use tokio::time::Instant;
 
-use self::frames::{CHUNK_BYTES, Ids};
-use self::recent::Recent;
+use self::cache::ChunkCache;
+use self::frames::{CHUNK_BYTES, Chunk, Ids};
+use self::reader::Reader;
+use crate::lock;
 use crate::metrics::Metrics;
 use crate::watches::Watches;
 
@@ -25,24 +30,29 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 pub(crate) struct Feed {
     log: EventLog,
     ids: Ids,
-    recent: watch::Sender<Recent>,
+    cache: Mutex<ChunkCache>,
+    /// The number of the latest entry that [`run`](Self::run) has read.
+    latest: watch::Sender<u64>,
     ledger_reads: Semaphore,
     is_failing: AtomicBool,
 }
 
-/// One client's place in the log.
-pub(crate) struct Reader {
-    feed: Arc<Feed>,
-    changes: watch::Receiver<Recent>,
-    /// The number of the last entry that it was given.
-    after: u64,
+/// What the ledger has after a reader's position.
+enum Loaded {
+    Chunk(Arc<Chunk>),
+    Nothing,
+    /// The ledger has been restored from a backup, and its log now ends before that position.
+    LogIsShorter {
+        last: u64,
+    },
 }
 
 impl Feed {
     pub(crate) async fn new(log: EventLog) -> Result<Self, LedgerError> {
         Ok(Self {
             ids: Ids { log: log.id() },
-            recent: watch::Sender::new(Recent::starting_after(log.last_number().await?)),
+            cache: Mutex::default(),
+            latest: watch::Sender::new(log.last_number().await?),
             ledger_reads: Semaphore::new(LEDGER_READS),
             is_failing: AtomicBool::new(false),
             log,
@@ -58,7 +68,7 @@ impl Feed {
     pub(crate) async fn run(&self, watches: &Watches, metrics: &Metrics) {
         let mut log = self.log.clone();
         loop {
-            let after = self.recent.borrow().through();
+            let after = *self.latest.borrow();
             let page = match log.next_page(after).await {
                 Ok(page) => page,
                 Err(error) => {
@@ -79,15 +89,12 @@ impl Feed {
                     watches.publish(entry);
                 }
             }
-            let chunks = self.ids.encode(after, &page);
-            self.recent.send_modify(|recent| {
-                // The ledger has been restored from a backup.
-                if page.through < after {
-                    *recent = Recent::starting_after(page.through);
-                } else {
-                    recent.extend(chunks);
-                }
-            });
+            // The ledger has been restored from a backup.
+            if page.through < after {
+                *lock(&self.cache) = ChunkCache::default();
+            }
+            self.encode_and_cache(after, &page);
+            self.latest.send_replace(page.through);
         }
     }
 
@@ -103,57 +110,34 @@ impl Feed {
                 Some(Some(number)) => (number, self.ids.opening(number)),
                 Some(None) => (last, self.ids.unknown_id(last)),
             };
-        let (feed, changes) = (Arc::clone(self), self.recent.subscribe());
-        Ok((
-            Reader {
-                feed,
-                changes,
-                after,
-            },
-            opening,
-        ))
+        Ok((Reader::new(self, after), opening))
     }
-}
 
-impl Reader {
-    /// The next frames. It is cancel-safe.
-    pub(crate) async fn next(&mut self) -> Result<Bytes, LedgerError> {
-        loop {
-            let (shared, is_up_to_date) = {
-                let recent = self.changes.borrow_and_update();
-                (recent.after(self.after), recent.through() == self.after)
-            };
-            if let Some((frames, through)) = shared {
-                self.after = through;
-                return Ok(frames);
-            }
-            // It may also be ahead, if it comes from a gateway that has seen more.
-            if !is_up_to_date && let Some(frames) = self.read_ledger().await? {
-                return Ok(frames);
-            }
-            // The sender lives in the feed, which this holds.
-            _ = self.changes.changed().await;
+    fn cached(&self, after: u64) -> Option<Arc<Chunk>> {
+        lock(&self.cache).get(Instant::now(), after)
+    }
+
+    async fn load(&self, after: u64) -> Result<Loaded, LedgerError> {
+        let _permit = self.ledger_reads.acquire().await;
+        // Another reader may have loaded it while this one waited.
+        if let Some(chunk) = self.cached(after) {
+            return Ok(Loaded::Chunk(chunk));
         }
-    }
-
-    async fn read_ledger(&mut self) -> Result<Option<Bytes>, LedgerError> {
-        let Feed {
-            log,
-            ids,
-            ledger_reads,
-            ..
-        } = &*self.feed;
-        let _turn = ledger_reads.acquire().await;
-        let page = log.read(self.after, CHUNK_BYTES).await?;
-        let after = std::mem::replace(&mut self.after, page.through);
+        let page = self.log.read(after, CHUNK_BYTES).await?;
         if page.through < after {
-            return Ok(Some(ids.unknown_id(page.through)));
+            return Ok(Loaded::LogIsShorter { last: page.through });
         }
-        let chunks = ids.encode(after, &page).into_iter();
-        let frames = chunks
-            .map(|chunk| chunk.frames)
-            .collect::<Vec<_>>()
-            .concat();
-        Ok((!frames.is_empty()).then(|| frames.into()))
+        let first = self.encode_and_cache(after, &page);
+        Ok(first.map_or(Loaded::Nothing, Loaded::Chunk))
+    }
+
+    /// Returns the page's first chunk.
+    fn encode_and_cache(&self, after: u64, page: &LogPage) -> Option<Arc<Chunk>> {
+        let chunks = self.ids.encode(after, page);
+        let (mut cache, now) = (lock(&self.cache), Instant::now());
+        for chunk in &chunks {
+            cache.insert(now, Arc::clone(chunk));
+        }
+        chunks.into_iter().next()
     }
 }

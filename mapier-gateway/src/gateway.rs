@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 
 use crate::feed::Feed;
-use crate::limits::{CONNECTIONS, STREAMS};
+use crate::limits::CONNECTIONS;
 use crate::metrics::Metrics;
 use crate::problem::Problem;
 use crate::watches::Watches;
@@ -63,12 +63,12 @@ impl Gateway {
             closed.clone(),
         ));
         Ok(Self(Arc::new(Shared {
+            stream_places: Arc::new(Semaphore::new(settings.max_streams)),
             client,
             settings,
             feed,
             watches,
             metrics,
-            stream_places: Arc::new(Semaphore::new(STREAMS)),
             closed,
             _task: task,
         })))
@@ -84,7 +84,7 @@ impl Gateway {
         server::serve(
             listener,
             self.router(),
-            CONNECTIONS,
+            || CONNECTIONS + self.0.open_streams(),
             self.0.closed.subscribe(),
         )
         .await;
@@ -127,8 +127,9 @@ impl Shared {
     }
 
     pub(crate) fn stream_place(&self) -> Result<StreamPlace, Problem> {
+        let limit = self.settings.max_streams;
         let permit = Arc::clone(&self.stream_places).try_acquire_owned().map_err(|_| {
-            let detail = format_args!("this gateway has {STREAMS} streams and waits open; follow many messages on one stream of /v1/events");
+            let detail = format_args!("this gateway has {limit} streams and waits open; follow many messages on one stream of /v1/events");
             Problem::unavailable("too_many_streams", detail)
         })?;
         Ok(StreamPlace {
@@ -138,7 +139,7 @@ impl Shared {
     }
 
     pub(crate) fn open_streams(&self) -> usize {
-        STREAMS - self.stream_places.available_permits()
+        self.settings.max_streams - self.stream_places.available_permits()
     }
 }
 

@@ -9,9 +9,8 @@ pub(crate) const BODY_TIME: Duration = Duration::from_secs(10);
 pub(crate) const BUFFER_BYTES: usize = 64 << 10;
 /// It also ends a connection that is idle between requests.
 pub(crate) const HEAD_TIME: Duration = Duration::from_secs(5);
+/// Connections besides those of streams and waits, which have their own limit.
 pub(crate) const CONNECTIONS: usize = 4096;
-/// Streams and waits together. Half of the connections stay free for other requests.
-pub(crate) const STREAMS: usize = CONNECTIONS / 2;
 /// Longer than the wait for a settlement.
 pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(10 * 60);
 pub(crate) const LARGEST_PAGE: usize = 1000;

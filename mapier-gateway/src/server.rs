@@ -30,7 +30,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
 pub(crate) async fn serve(
     listener: TcpListener,
     router: Router,
-    max_connections: usize,
+    max_connections: impl Fn() -> usize,
     mut closed: watch::Receiver<bool>,
 ) {
     let (mut connections, mut refusals) = (JoinSet::new(), JoinSet::new());
@@ -44,7 +44,7 @@ pub(crate) async fn serve(
             accepted = listener.accept() => accepted,
         };
         match accepted {
-            Ok((socket, _)) if connections.len() < max_connections => {
+            Ok((socket, _)) if connections.len() < max_connections() => {
                 connections.spawn(run_connection(
                     socket,
                     router.clone(),
@@ -53,7 +53,8 @@ pub(crate) async fn serve(
             }
             Ok((socket, _)) if refusals.len() < REFUSALS => {
                 let detail = format!(
-                    "this gateway has {max_connections} connections open; reuse connections, or add a gateway"
+                    "this gateway has {} connections open; reuse connections, or add a gateway",
+                    connections.len()
                 );
                 refusals.spawn(end(
                     socket,

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use axum::http::{HeaderValue, Uri};
 use mapier_commands::{ClientBuilder, Subscription};
+use tokio::sync::Semaphore;
 
 use crate::Token;
 
@@ -13,15 +14,20 @@ pub struct Settings {
     pub(crate) token: Token,
     pub(crate) retain: Duration,
     pub(crate) origins: Vec<Origin>,
+    pub(crate) max_streams: usize,
 }
 
 impl Settings {
+    /// The default of [`max_streams`](Self::max_streams).
+    pub const DEFAULT_MAX_STREAMS: usize = 16_384;
+
     /// The defaults. There is no gateway without a token, since any web page can reach loopback.
     pub fn new(token: Token) -> Self {
         Self {
             token,
             retain: Duration::from_secs(24 * 3600),
             origins: Vec::new(),
+            max_streams: Self::DEFAULT_MAX_STREAMS,
         }
     }
 
@@ -35,6 +41,13 @@ impl Settings {
     /// Lets pages of these origins call the gateway (CORS). They still need the token.
     pub fn allow_origins(mut self, origins: impl IntoIterator<Item = Origin>) -> Self {
         self.origins.extend(origins);
+        self
+    }
+
+    /// How many streams and waits may be open together; a further one gets a 503. Each needs a socket, so
+    /// keep this below the process's limit on open files.
+    pub fn max_streams(mut self, max_streams: usize) -> Self {
+        self.max_streams = max_streams.min(Semaphore::MAX_PERMITS);
         self
     }
 

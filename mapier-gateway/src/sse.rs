@@ -1,6 +1,7 @@
 //! An event stream as a response.
 
 use std::convert::Infallible;
+use std::task::Poll;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -9,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use sse_wire::Frame;
+use tokio::time::{Instant, sleep};
 
 use crate::gateway::StreamPlace;
 
@@ -24,29 +26,37 @@ pub(crate) fn is_accepted(headers: &HeaderMap) -> bool {
         .any(|part| part.trim().eq_ignore_ascii_case(MEDIA_TYPE))
 }
 
-/// Sends the frames, with a comment in each silence, until they end or the gateway closes.
+/// Sends the bytes of `frames`, with a comment in each silence, until they end or the gateway closes.
+/// A frame may come in several pieces.
 pub(crate) fn respond(
     frames: impl Stream<Item = Bytes> + Send + 'static,
-    place: StreamPlace,
+    mut place: StreamPlace,
 ) -> Response {
-    let body = stream::unfold(
-        (Box::pin(frames), place),
-        async |(mut frames, mut place)| {
-            let bytes = tokio::select! {
-                biased;
-                bytes = frames.next() => bytes?,
-                () = place.closed() => return None,
-                () = tokio::time::sleep(HEARTBEAT) => Bytes::from_static(b": ping\n\n"),
-            };
-            Some((Ok::<_, Infallible>(bytes), (frames, place)))
-        },
-    );
+    // These last as long as the response, since making them anew for each event is costly.
+    let mut frames = Box::pin(frames);
+    let mut closed = Box::pin(async move { place.closed().await });
+    let mut heartbeat = Box::pin(sleep(HEARTBEAT));
+    let mut is_between_frames = true;
+    let body = stream::poll_fn(move |cx| {
+        let bytes = match frames.poll_next_unpin(cx) {
+            Poll::Ready(Some(bytes)) => bytes,
+            Poll::Ready(None) => return Poll::Ready(None),
+            Poll::Pending if closed.as_mut().poll(cx).is_ready() => return Poll::Ready(None),
+            Poll::Pending if is_between_frames && heartbeat.as_mut().poll(cx).is_ready() => {
+                Bytes::from_static(b": ping\n\n")
+            }
+            Poll::Pending => return Poll::Pending,
+        };
+        is_between_frames = bytes.ends_with(b"\n\n");
+        heartbeat.as_mut().reset(Instant::now() + HEARTBEAT);
+        Poll::Ready(Some(Ok::<_, Infallible>(bytes)))
+    });
     let headers = [
         (header::CONTENT_TYPE, MEDIA_TYPE),
         // Or nginx holds events back until its buffer is full.
         (HeaderName::from_static("x-accel-buffering"), "no"),
     ];
-    (headers, Body::from_stream(body)).into_response()
+    (headers, Body::from_stream(body.fuse())).into_response()
 }
 
 /// For a frame whose name and id are the gateway's own, and so valid.

@@ -145,16 +145,18 @@ impl Webhooks {
         let (mut leasing, mut idle_queue) = (pin!(Fuse::terminated()), Some(queue));
         loop {
             while let Some(action) = dispatcher.poll_action() {
-                // The ledger's answer is not awaited: a write that fails or comes late means only
-                // a second delivery under the same id.
+                // The first poll queues the write, and dropping the future then frees the event. A
+                // write that fails or comes late means only a second delivery under the same id.
                 match action {
                     Action::Post(it) => posts.push(self.0.post(it)),
-                    Action::Acknowledge(it) => _ = tokio::spawn(it.delivery.ack()),
-                    Action::GiveBack(it) => _ = tokio::spawn(it.delivery.give_back()),
+                    Action::Acknowledge(it) => _ = it.delivery.ack().now_or_never(),
+                    Action::GiveBack(it) => _ = it.delivery.give_back().now_or_never(),
                     Action::RetryAfter(it, delay) => {
-                        _ = tokio::spawn(it.delivery.retry_after(delay));
+                        _ = it.delivery.retry_after(delay).now_or_never();
                     }
-                    Action::StepAside(it, delay) => _ = tokio::spawn(it.delivery.step_aside(delay)),
+                    Action::StepAside(it, delay) => {
+                        _ = it.delivery.step_aside(delay).now_or_never();
+                    }
                 }
             }
             if dispatcher.has_stopped() {

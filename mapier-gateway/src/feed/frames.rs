@@ -1,5 +1,7 @@
 //! Entries of the log as SSE frames, and their ids.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use mapier_commands::{LogPage, Timestamp};
 use sse_wire::Frame;
@@ -7,9 +9,11 @@ use sse_wire::Frame;
 use crate::activity::{self, GAP, Gap, GapCause};
 use crate::{json, sse};
 
-/// A chunk takes no further frame once it has this many bytes. A reader that has stopped keeps at
-/// most two alive.
+/// A chunk takes no further frame once it has this many bytes, and a larger frame is a chunk by itself.
 pub(super) const CHUNK_BYTES: usize = 64 << 10;
+/// No chunk of several frames is larger, so one that is larger is a single frame.
+pub(super) const MAX_SHARED_BYTES: usize = 2 * CHUNK_BYTES;
+const FIELD_NAME_BYTES: usize = "id: \nevent: \ndata: \n\n".len();
 
 /// Makes and reads the ids of one log: its own id in hexadecimal, a hyphen, and an entry's number.
 #[derive(Clone, Copy)]
@@ -24,6 +28,19 @@ pub(super) struct Chunk {
     pub(super) starts: Vec<(u64, usize)>,
     /// The number of the last frame.
     pub(super) through: u64,
+}
+
+impl Chunk {
+    /// The frames that follow this number, if one of them follows it directly.
+    pub(super) fn frames_after(&self, number: u64) -> Option<&[u8]> {
+        let index = self.starts.binary_search_by_key(&number, |(it, _)| *it);
+        Some(&self.frames[self.starts[index.ok()?].1..])
+    }
+
+    /// The memory that it takes.
+    pub(super) fn size(&self) -> usize {
+        size_of::<Self>() + self.frames.len() + self.starts.capacity() * size_of::<(u64, usize)>()
+    }
 }
 
 impl Ids {
@@ -57,7 +74,7 @@ impl Ids {
     }
 
     /// The frames that take a reader from `after` to the page's end, with a gap for what is erased.
-    pub(super) fn encode(self, after: u64, page: &LogPage) -> Vec<Chunk> {
+    pub(super) fn encode(self, after: u64, page: &LogPage) -> Vec<Arc<Chunk>> {
         let mut encoder = Encoder {
             ids: self,
             chunks: Vec::new(),
@@ -78,7 +95,7 @@ impl Ids {
 
 struct Encoder {
     ids: Ids,
-    chunks: Vec<Chunk>,
+    chunks: Vec<Arc<Chunk>>,
     frames: Vec<u8>,
     starts: Vec<(u64, usize)>,
     through: u64,
@@ -92,15 +109,25 @@ impl Encoder {
     }
 
     fn push(&mut self, number: u64, name: &str, data: &str) {
-        self.starts.push((self.through, self.frames.len()));
-        self.through = number;
         let id = self.ids.id(number);
-        // A name that came from an event stream can go on one.
+        // Sized in advance, because growing would copy a large frame.
+        let mut frame = Vec::with_capacity(FIELD_NAME_BYTES + id.len() + name.len() + data.len());
+        // It cannot fail: the name came from an event stream.
         _ = Frame::new()
             .id(&id)
             .name(name)
             .data(data)
-            .encode(&mut self.frames);
+            .encode(&mut frame);
+        if frame.len() > CHUNK_BYTES {
+            self.end_chunk();
+        }
+        self.starts.push((self.through, self.frames.len()));
+        self.through = number;
+        if self.frames.is_empty() {
+            self.frames = frame;
+        } else {
+            self.frames.extend(frame);
+        }
         if self.frames.len() >= CHUNK_BYTES {
             self.end_chunk();
         }
@@ -108,11 +135,11 @@ impl Encoder {
 
     fn end_chunk(&mut self) {
         if !self.starts.is_empty() {
-            self.chunks.push(Chunk {
+            self.chunks.push(Arc::new(Chunk {
                 frames: std::mem::take(&mut self.frames).into_boxed_slice().into(),
                 starts: std::mem::take(&mut self.starts),
                 through: self.through,
-            });
+            }));
         }
     }
 }

@@ -43,9 +43,8 @@ pub(crate) async fn events(
         .chain(params.after)
         .find(|id| !id.is_empty());
     let (reader, opening) = shared.feed.reader(id.as_deref()).await?;
-    // If the ledger fails, the stream ends, and its client resumes.
     let frames = stream::unfold(reader, async |mut reader| {
-        Some((reader.next().await.ok()?, reader))
+        Some((reader.next().await?, reader))
     });
     Ok(sse::respond(stream::iter([opening]).chain(frames), place))
 }

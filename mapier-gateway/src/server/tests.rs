@@ -9,7 +9,7 @@ async fn a_connection_over_the_limit_is_told_so() {
     let address = listener.local_addr().unwrap();
     let router = Router::new().route("/", get(std::future::pending::<()>));
     let (_open, closed) = watch::channel(false);
-    tokio::spawn(serve(listener, router, 1, closed));
+    tokio::spawn(serve(listener, router, || 1, closed));
     let request = async || {
         let mut socket = TcpStream::connect(address).await.unwrap();
         socket.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();

@@ -80,7 +80,8 @@ impl<T> dispatcher::Event for Webhook<T> {
     }
 
     fn bytes(&self) -> usize {
-        self.body.len()
+        // The delivery holds the data once more, and the data is no longer than the body.
+        2 * self.body.len()
     }
 
     fn tries(&self) -> u32 {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use mapier_commands::{Activity, Command, Subscription};
 use mapier_sandbox::{Plan, Refusal};
 use serde_json::{Value, json};
@@ -283,4 +284,63 @@ async fn a_reader_that_stops_reading_holds_up_nobody_and_misses_nothing() {
     }
     assert_eq!(gateway.send("a").await["verdict"], "done");
     assert_eq!(external_ids(&stopped.take(sent.len()).await), sent);
+}
+
+/// The body's pieces are what a connection holds for a client that stops reading.
+#[tokio::test]
+async fn readers_at_different_large_events_hold_little_and_get_each_event_whole() {
+    const EVENTS: usize = 5;
+    let world = World::new().await;
+    let gateway = world.gateway().await;
+    let mut live = gateway.stream("/v1/events", None).await;
+    let (mut ids, mut texts) = (vec![live.last_id()], Vec::new());
+    // Together they are more than the cache holds.
+    for number in 0..EVENTS {
+        texts.push(number.to_string().repeat(7 << 20));
+        world.sandbox.emit("large", &format!("x{}", texts[number]));
+        ids.push(live.next().await.id);
+    }
+
+    let mut readers = Vec::new();
+    for id in &ids[..EVENTS] {
+        let mut body = gateway.body(&format!("/v1/events?after={id}")).await;
+        let _opening = body.next().await;
+        let first_piece = body.next().await.unwrap().unwrap();
+        readers.push((body, first_piece));
+    }
+    for (number, (mut body, mut piece)) in readers.into_iter().enumerate() {
+        let mut frame = Vec::new();
+        loop {
+            assert!(piece.len() <= 128 << 10 && piece.is_unique());
+            frame.extend_from_slice(&piece);
+            if piece.ends_with(b"\n\n") {
+                break;
+            }
+            piece = body.next().await.unwrap().unwrap();
+        }
+        let (id, text) = (&ids[number + 1], &texts[number]);
+        assert!(frame == format!("id: {id}\nevent: large\ndata: x{text}\n\n").as_bytes());
+    }
+}
+
+#[tokio::test]
+async fn a_stream_ends_if_the_event_that_it_has_half_sent_is_erased() {
+    let world = World::new().await;
+    let retain = Duration::from_secs(5);
+    let gateway = world.gateway_with(settings().retain(retain)).await;
+    let mut body = gateway.body("/v1/events").await;
+    let _opening = body.next().await;
+    world.sandbox.emit("large", &"x".repeat(1 << 20));
+    assert!(body.next().await.unwrap().unwrap().ends_with(b"x"));
+    until(async || {
+        gateway
+            .stream("/v1/events", Some("0"))
+            .await
+            .next()
+            .await
+            .name
+            == "gap"
+    })
+    .await;
+    assert!(body.next().await.is_none());
 }

@@ -156,14 +156,14 @@ async fn a_request_that_never_ends_is_refused_and_an_idle_connection_is_closed()
     assert_nothing_changed(&world, &gateway).await;
 }
 
-/// It calls the router directly, since so many sockets would exceed a usual `ulimit -n`.
+/// It also mounts the router under a path with a variable, as an application may.
 #[tokio::test]
 async fn one_stream_too_many_is_refused_until_another_ends() {
     use axum::body::Body;
     use tower_service::Service;
 
     let world = World::new().await;
-    let settings = crate::support::settings();
+    let settings = crate::support::settings().max_streams(3);
     let client = settings
         .prepare(world.client().await)
         .connect()
@@ -181,7 +181,7 @@ async fn one_stream_too_many_is_refused_until_another_ends() {
             .unwrap()
     };
     let mut streams = Vec::new();
-    for _ in 0..2048 {
+    for _ in 0..3 {
         streams.push(call("GET", "/shops/1/v1/events").await);
     }
     assert!(streams.iter().all(|stream| stream.status() == 200));

@@ -1,6 +1,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use axum::body::{Body, BodyDataStream};
+use axum::http::Request;
 use mapier_commands::{Account, Client, ClientBuilder, Ledger};
 use mapier_gateway::{Gateway, Settings, Token};
 use mapier_sandbox::{API_KEY, Sandbox};
@@ -11,6 +13,7 @@ use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tower_service::Service;
 
 pub(crate) const TOKEN: &str = "the-token-of-the-tests";
 /// Generous, because the machine may be loaded. A test that passes never waits this long.
@@ -109,6 +112,7 @@ impl World {
                 .pool_max_idle_per_host(0)
                 .build()
                 .unwrap(),
+            router: gateway.router(),
             server: tokio::spawn(async move { gateway.serve(listener).await }),
             client,
         }
@@ -139,6 +143,7 @@ pub(crate) struct Running {
     pub(crate) client: Client,
     pub(crate) address: String,
     http: reqwest::Client,
+    router: axum::Router,
     server: JoinHandle<()>,
 }
 
@@ -182,6 +187,16 @@ impl Running {
         };
         stream.read().await.unwrap();
         stream
+    }
+
+    /// A response's body straight from the router, with no socket that would read ahead.
+    pub(crate) async fn body(&self, path: &str) -> BodyDataStream {
+        let request = Request::get(path).header("authorization", format!("Bearer {TOKEN}"));
+        let response = self
+            .router
+            .clone()
+            .call(request.body(Body::empty()).unwrap());
+        response.await.unwrap().into_body().into_data_stream()
     }
 
     /// The value of a series in `/metrics`.
