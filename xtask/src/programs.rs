@@ -5,7 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 /// Each program, and its Debian package. A test that needs it has that package's name in its path.
-const NEEDED: [(&str, &str); 2] = [("nginx", "nginx"), ("systemd-analyze", "systemd")];
+const NEEDED: [(&str, &str); 3] = [
+    ("script", "bsdutils"),
+    ("nginx", "nginx"),
+    ("systemd-analyze", "systemd"),
+];
 
 /// The packages that are not installed. Under CI, all must be.
 pub(crate) fn missing_packages() -> Result<Vec<&'static str>> {

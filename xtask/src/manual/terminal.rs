@@ -3,10 +3,13 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, Command, Stdio};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+
+#[cfg(test)]
+mod tests;
 
 const FINISHED: &str = "[the step has finished]";
 /// Ends the shell when a command fails. The statuses 3 and 4 are verdicts, which the pages show.
@@ -25,9 +28,15 @@ pub(super) struct Terminal {
 impl Terminal {
     /// `script` is util-linux's program of that name, with the shell's directory and environment.
     pub(super) fn open(mut script: Command, script_file: PathBuf) -> Result<Self> {
-        // The pipe keeps Bash from being interactive, so its jobs stay in the group that a hang-up ends.
+        // Reading a script, Bash is not interactive, so its jobs stay in the group that a hang-up ends.
         let mut process = script
-            .args(["--quiet", "--flush", "--command", "cat | bash", "/dev/null"])
+            .args([
+                "--quiet",
+                "--flush",
+                "--command",
+                "exec bash /dev/stdin",
+                "/dev/null",
+            ])
             .envs([("SHELL", "/bin/sh"), ("TERM", "dumb"), ("NO_COLOR", "1")])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -68,8 +77,11 @@ impl Terminal {
     /// The next line that the terminal shows, with its line end.
     pub(super) fn next_line(&mut self, deadline: Instant) -> Result<String> {
         let wait = deadline.saturating_duration_since(Instant::now());
-        let line = self.lines.recv_timeout(wait);
-        Ok(line.context("the shell ended, or printed nothing more")? + "\n")
+        match self.lines.recv_timeout(wait) {
+            Ok(line) => Ok(line + "\n"),
+            Err(RecvTimeoutError::Timeout) => bail!("nothing more was printed in time"),
+            Err(RecvTimeoutError::Disconnected) => bail!("the shell has ended"),
+        }
     }
 }
 
