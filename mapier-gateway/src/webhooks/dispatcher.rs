@@ -12,7 +12,7 @@ mod tests;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use mapier_stream::{Backoff, Exponential, Moment};
+use mapier_stream::{Backoff, Exponential, Moment, RetryRules};
 
 /// The most POSTs at once. With a receiver that takes 100 ms, that allows 320 a second.
 const MAX_WINDOW: usize = 32;
@@ -31,7 +31,10 @@ const PROBE_CANDIDATES: usize = 128;
 /// Of the probes that find the receiver busy, one in this many counts as a try of its event. So an
 /// event that always causes a 502 does step aside, but a short outage changes no order.
 const BUSY_PROBES_PER_TRY: u32 = 20;
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
+const RETRY_RULES: RetryRules = RetryRules {
+    longest_retry_after: Duration::from_secs(600),
+    ..RetryRules::DEFAULT
+};
 /// The time between two probes.
 const PROBE_DELAY: Exponential =
     Exponential::new(Duration::from_millis(250), Duration::from_secs(5));
@@ -192,7 +195,7 @@ impl<E: Event> Dispatcher<E> {
             }
             Reply::Unreachable | Reply::Accepted => (false, Duration::ZERO),
         };
-        let asked = asked.min(MAX_RETRY_AFTER);
+        let asked = RETRY_RULES.bound_retry_after(asked);
         let pause = match reply {
             Reply::Failed(_) if self.probes.is_none() && self.failures_in_a_row < PAUSE_AFTER => {
                 Duration::ZERO
