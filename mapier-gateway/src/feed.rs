@@ -6,6 +6,7 @@
 mod cache;
 mod frames;
 mod reader;
+mod waiters;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -13,14 +14,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mapier_commands::{Activity, EventLog, LedgerError, LogPage};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use self::cache::ChunkCache;
 use self::frames::{CHUNK_BYTES, Chunk, Ids};
 use self::reader::Reader;
+use self::waiters::Waiters;
 use crate::lock;
 use crate::metrics::Metrics;
+use crate::socket::SharedSocket;
 use crate::watches::Watches;
 
 /// How many readers may read the ledger at once, so that they leave its connections to the worker.
@@ -31,8 +34,7 @@ pub(crate) struct Feed {
     log: EventLog,
     ids: Ids,
     cache: Mutex<ChunkCache>,
-    /// The number of the latest entry that [`run`](Self::run) has read.
-    latest: watch::Sender<u64>,
+    waiters: Waiters,
     ledger_reads: Semaphore,
     is_failing: AtomicBool,
 }
@@ -52,7 +54,7 @@ impl Feed {
         Ok(Self {
             ids: Ids { log: log.id() },
             cache: Mutex::default(),
-            latest: watch::Sender::new(log.last_number().await?),
+            waiters: Waiters::new(log.last_number().await?),
             ledger_reads: Semaphore::new(LEDGER_READS),
             is_failing: AtomicBool::new(false),
             log,
@@ -68,7 +70,7 @@ impl Feed {
     pub(crate) async fn run(&self, watches: &Watches, metrics: &Metrics) {
         let mut log = self.log.clone();
         loop {
-            let after = *self.latest.borrow();
+            let after = self.waiters.latest();
             let page = match log.next_page(after).await {
                 Ok(page) => page,
                 Err(error) => {
@@ -93,8 +95,8 @@ impl Feed {
             if page.through < after {
                 *lock(&self.cache) = ChunkCache::default();
             }
-            self.encode_and_cache(after, &page);
-            self.latest.send_replace(page.through);
+            let chunks = self.encode_and_cache(after, &page);
+            self.waiters.publish(page.through, &chunks);
         }
     }
 
@@ -102,6 +104,7 @@ impl Feed {
     pub(crate) async fn reader(
         self: &Arc<Self>,
         id: Option<&str>,
+        socket: Option<SharedSocket>,
     ) -> Result<(Reader, Bytes), LedgerError> {
         let last = self.log.last_number().await?;
         let (after, opening) =
@@ -110,7 +113,7 @@ impl Feed {
                 Some(Some(number)) => (number, self.ids.opening(number)),
                 Some(None) => (last, self.ids.unknown_id(last)),
             };
-        Ok((Reader::new(self, after), opening))
+        Ok((Reader::new(self, after, socket), opening))
     }
 
     fn cached(&self, after: u64) -> Option<Arc<Chunk>> {
@@ -127,17 +130,16 @@ impl Feed {
         if page.through < after {
             return Ok(Loaded::LogIsShorter { last: page.through });
         }
-        let first = self.encode_and_cache(after, &page);
+        let first = self.encode_and_cache(after, &page).into_iter().next();
         Ok(first.map_or(Loaded::Nothing, Loaded::Chunk))
     }
 
-    /// Returns the page's first chunk.
-    fn encode_and_cache(&self, after: u64, page: &LogPage) -> Option<Arc<Chunk>> {
+    fn encode_and_cache(&self, after: u64, page: &LogPage) -> Vec<Arc<Chunk>> {
         let chunks = self.ids.encode(after, page);
         let (mut cache, now) = (lock(&self.cache), Instant::now());
         for chunk in &chunks {
             cache.insert(now, Arc::clone(chunk));
         }
-        chunks.into_iter().next()
+        chunks
     }
 }

@@ -14,6 +14,7 @@ mod token;
 // What one gateway shares among its requests.
 mod feed;
 mod metrics;
+mod socket;
 mod watches;
 
 // HTTP.

@@ -5,11 +5,13 @@ use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::http::{Request, StatusCode, Version};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -17,6 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::limits::{BUFFER_BYTES, HEAD_TIME};
 use crate::problem::Problem;
+use crate::socket::SharedSocket;
 
 /// How long the last responses may take once the gateway has closed.
 const LAST_RESPONSES: Duration = Duration::from_secs(2);
@@ -81,11 +84,20 @@ async fn run_connection(socket: TcpStream, router: Router, mut closed: watch::Re
     // Frees the place of a client that has gone without a word, or takes no bytes.
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(Duration::from_secs(300)));
+    let socket = SharedSocket::new(socket);
+    let (for_requests, router) = (socket.clone(), TowerToHyperService::new(router));
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        // Direct writes are chunked, which HTTP/1.0 does not know.
+        if request.version() == Version::HTTP_11 {
+            request.extensions_mut().insert(for_requests.clone());
+        }
+        router.call(request)
+    });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIME)
         .max_buf_size(BUFFER_BYTES)
-        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router));
+        .serve_connection(TokioIo::new(socket), service);
     let mut closing = pin!(async { drop(closed.wait_for(|is| *is).await) });
     let mut is_closing = false;
     let ended = poll_fn(|cx| {
@@ -109,7 +121,7 @@ async fn run_connection(socket: TcpStream, router: Router, mut closed: watch::Re
 }
 
 /// Dropping a socket with unread bytes resets it, and the client may then never see its answer.
-async fn end(mut socket: TcpStream, problem: Option<Problem>) {
+async fn end(mut socket: impl AsyncRead + AsyncWrite + Unpin, problem: Option<Problem>) {
     let ending = async {
         if let Some(problem) = problem {
             socket.write_all(problem.to_wire().as_bytes()).await?;

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tokio::sync::watch;
 
 use super::frames::{CHUNK_BYTES, Chunk, MAX_SHARED_BYTES};
 use super::{Feed, Loaded};
+use crate::socket::SharedSocket;
 
 /// It holds no frames between two calls, so a client that stops reading keeps none in memory.
 pub(crate) struct Reader {
     feed: Arc<Feed>,
-    latest: watch::Receiver<u64>,
+    /// Set if the feed may write to the client directly.
+    socket: Option<SharedSocket>,
     /// The number of the last entry that it has been given in full.
     after: u64,
     partial: Option<PartialFrame>,
@@ -25,23 +26,25 @@ struct PartialFrame {
 }
 
 impl Reader {
-    pub(super) fn new(feed: &Arc<Feed>, after: u64) -> Self {
+    pub(super) fn new(feed: &Arc<Feed>, after: u64, socket: Option<SharedSocket>) -> Self {
         Self {
             feed: Arc::clone(feed),
-            latest: feed.latest.subscribe(),
+            socket,
             after,
             partial: None,
         }
     }
 
-    /// The next bytes of the stream, [`MAX_SHARED_BYTES`] at most. It is cancel-safe.
+    /// The next bytes of the stream, [`MAX_SHARED_BYTES`] at most. It is not cancel-safe: drop the
+    /// reader with the future.
     ///
     /// `None` ends the stream, and the client resumes: the ledger has failed, or no longer has a
     /// frame that is half sent.
     pub(crate) async fn next(&mut self) -> Option<Bytes> {
         loop {
+            let latest = self.feed.waiters.latest();
             // It may also be ahead, if it comes from a gateway that has seen more.
-            if *self.latest.borrow_and_update() != self.after || self.partial.is_some() {
+            if latest != self.after || self.partial.is_some() {
                 if let Some(chunk) = self.feed.cached(self.after) {
                     return self.take(&chunk);
                 }
@@ -56,7 +59,8 @@ impl Reader {
                     Loaded::Nothing => {}
                 }
             }
-            self.latest.changed().await.ok()?;
+            let waiters = &self.feed.waiters;
+            self.after = waiters.wait(latest, self.after, self.socket.clone()).await;
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Extension, State};
 use axum::http::HeaderMap;
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
@@ -12,6 +12,7 @@ use utoipa::IntoParams;
 use crate::extract::Params;
 use crate::gateway::Shared;
 use crate::problem::Problem;
+use crate::socket::SharedSocket;
 use crate::sse;
 
 #[derive(Deserialize, IntoParams)]
@@ -32,6 +33,7 @@ pub(crate) struct EventParams {
 pub(crate) async fn events(
     State(shared): State<Arc<Shared>>,
     Params(params): Params<EventParams>,
+    socket: Option<Extension<SharedSocket>>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let place = shared.stream_place()?;
@@ -42,7 +44,8 @@ pub(crate) async fn events(
         .into_iter()
         .chain(params.after)
         .find(|id| !id.is_empty());
-    let (reader, opening) = shared.feed.reader(id.as_deref()).await?;
+    let socket = socket.map(|Extension(socket)| socket);
+    let (reader, opening) = shared.feed.reader(id.as_deref(), socket).await?;
     let frames = stream::unfold(reader, async |mut reader| {
         Some((reader.next().await?, reader))
     });

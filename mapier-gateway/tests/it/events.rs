@@ -6,8 +6,10 @@ use futures_util::StreamExt;
 use mapier_commands::{Activity, Command, Subscription};
 use mapier_sandbox::{Plan, Refusal};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
-use crate::support::{Event, World, on_every_database, settings, until};
+use crate::support::{Event, TOKEN, World, on_every_database, settings, until};
 
 on_every_database!(
     a_reader_that_changes_gateways_gets_each_event_once_in_one_order,
@@ -343,4 +345,55 @@ async fn a_stream_ends_if_the_event_that_it_has_half_sent_is_erased() {
     })
     .await;
     assert!(body.next().await.is_none());
+}
+
+/// Small events that come one at a time are written to the socket directly, until it is full.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_reader_whose_socket_fills_with_small_events_gets_each_once_and_in_order() {
+    let world = World::new().await;
+    let mut gateway = world.gateway().await;
+    let mut reading = gateway.stream("/v1/events", None).await;
+    gateway.use_small_socket_buffers();
+    let mut pausing = gateway.stream("/v1/events", None).await;
+    for _ in 0..2 {
+        let mut events = Vec::new();
+        for number in 0..150 {
+            world.sandbox.inbound("c", &"x".repeat(3000 + number));
+            events.push(reading.next().await);
+        }
+        assert!(pausing.take(events.len()).await == events);
+    }
+}
+
+/// As nginx does by default.
+#[tokio::test]
+async fn a_reader_that_speaks_http_1_0_gets_no_chunk_headers() {
+    let world = World::new().await;
+    let gateway = world.gateway().await;
+    let mut socket = TcpStream::connect(&gateway.address).await.unwrap();
+    let request = format!("GET /v1/events HTTP/1.0\r\nauthorization: Bearer {TOKEN}\r\n\r\n");
+    socket.write_all(request.as_bytes()).await.unwrap();
+    let mut response = String::new();
+    for end in ["retry: 1000\n\n", "data: 0\n\n", "data: 1\n\n"] {
+        if let Some(data) = end.strip_prefix("data: ") {
+            world.sandbox.emit("count", data.trim());
+        }
+        while !response.contains(end) {
+            response.push(socket.read_u8().await.unwrap().into());
+        }
+    }
+    let (_head, body) = response.split_once("\r\n\r\n").unwrap();
+    assert!(!body.contains('\r'), "{body:?}");
+}
+
+#[tokio::test]
+async fn a_reader_that_leaves_frees_its_place() {
+    let world = World::new().await;
+    let gateway = world.gateway().await;
+    let mut stream = gateway.stream("/v1/events", None).await;
+    world.sandbox.inbound("c", "Hello");
+    stream.next().await;
+    assert_eq!(gateway.metric("mapier_streams").await, Some(1.));
+    drop(stream);
+    until(async || gateway.metric("mapier_streams").await == Some(0.)).await;
 }

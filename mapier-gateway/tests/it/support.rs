@@ -10,7 +10,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tower_service::Service;
@@ -112,7 +112,7 @@ impl World {
                 .pool_max_idle_per_host(0)
                 .build()
                 .unwrap(),
-            router: gateway.router(),
+            gateway: gateway.clone(),
             server: tokio::spawn(async move { gateway.serve(listener).await }),
             client,
         }
@@ -143,7 +143,7 @@ pub(crate) struct Running {
     pub(crate) client: Client,
     pub(crate) address: String,
     http: reqwest::Client,
-    router: axum::Router,
+    gateway: Gateway,
     server: JoinHandle<()>,
 }
 
@@ -189,12 +189,22 @@ impl Running {
         stream
     }
 
+    /// Serves on a second address, whose sockets take few bytes before they are full.
+    pub(crate) fn use_small_socket_buffers(&mut self) {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_send_buffer_size(4096).unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        self.address = socket.local_addr().unwrap().to_string();
+        let (gateway, listener) = (self.gateway.clone(), socket.listen(16).unwrap());
+        tokio::spawn(async move { gateway.serve(listener).await });
+    }
+
     /// A response's body straight from the router, with no socket that would read ahead.
     pub(crate) async fn body(&self, path: &str) -> BodyDataStream {
         let request = Request::get(path).header("authorization", format!("Bearer {TOKEN}"));
         let response = self
-            .router
-            .clone()
+            .gateway
+            .router()
             .call(request.body(Body::empty()).unwrap());
         response.await.unwrap().into_body().into_data_stream()
     }
