@@ -249,6 +249,10 @@ impl<S, E, T> Binding<S, E, T> {
     }
 
     /// The server replays what `Last-Event-ID` asks for, so a reconnect needs no poll.
+    ///
+    /// A snapshot that is ahead of the stream is then discarded, so that the events up to it are
+    /// still delivered. The next one is used if the stream does not replay them, is degraded, or
+    /// stays down for the policy's `replay_wait`.
     pub fn trust_replay(mut self) -> Self {
         self.rules.settings.trusts_replay = true;
         self

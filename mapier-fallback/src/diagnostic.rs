@@ -11,7 +11,7 @@ use crate::{BoxError, InvalidVersion, Origin, Version};
 pub enum Diagnostic {
     /// A pushed event showed that something before it is missing.
     #[error("the stream jumped from version {} to {}", .0.from, .0.to)]
-    Gap(Gap),
+    Gap(VersionGap),
     /// A pushed event was dropped, because its version had been passed.
     #[error("dropped an event at version {version}, which was already passed")]
     Duplicate {
@@ -20,7 +20,8 @@ pub enum Diagnostic {
         /// The event's version.
         version: Version,
     },
-    /// A snapshot gave no events, because it held nothing new or an event had overtaken it.
+    /// A snapshot gave no events, because it held nothing new, an event had overtaken it, or a
+    /// trusted replay is awaited.
     #[error("a snapshot held nothing new")]
     StaleSnapshot,
     /// A snapshot was older than a version delivered before it was even requested.
@@ -55,7 +56,7 @@ pub enum Diagnostic {
     /// A frame could not be decoded, or was over the size limit.
     #[error("skipped a frame that could not be read")]
     BadFrame(#[source] BoxError),
-    /// More events came during hydration than `buffer_limit` allows.
+    /// More events came during hydration than `buffer_limit` or `buffer_bytes` allows.
     #[error("too many events came before the first snapshot; polling again")]
     BufferOverflow,
     /// The reducer's `apply` failed or panicked.
@@ -129,7 +130,7 @@ impl Diagnostic {
 
 /// Two versions that were delivered in a row, with something missing between them.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Gap {
+pub struct VersionGap {
     /// The version before the gap.
     pub from: Version,
     /// The version after it.
@@ -138,7 +139,7 @@ pub struct Gap {
     pub kind: GapKind,
 }
 
-/// How a [`Gap`] showed.
+/// How a [`VersionGap`] showed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum GapKind {
     /// A dense counter leapt.
@@ -151,9 +152,9 @@ pub enum GapKind {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {
-    /// The transport's own error.
-    #[error(transparent)]
-    Transport(BoxError),
+    /// The transport failed, with this error.
+    #[error("network error")]
+    Transport(#[source] BoxError),
     /// No response came in this time.
     #[error("no response within {0:?}")]
     TimedOut(Duration),
@@ -169,6 +170,9 @@ pub enum Failure {
     /// The stream fell silent for this long.
     #[error("silent for {0:?}")]
     Stale(Duration),
+    /// A snapshot was ahead of a silent stream whose replay is trusted, so the stream was closed.
+    #[error("it has fallen behind, so a replay is requested")]
+    Behind,
     /// The server ended the stream.
     #[error("the server ended it")]
     Ended,

@@ -4,6 +4,7 @@ mod hooks;
 mod inbox;
 mod pause;
 mod poll_gate;
+mod queue;
 mod requests;
 mod subscription;
 mod task;
@@ -205,7 +206,7 @@ impl<E, T> SharedStream<E, T> {
     }
 
     fn add(&self, key: &str, policy: Arc<Policy>) -> Subscription<E, T> {
-        let inbox = Arc::new(Inbox::new(policy.unread_limit));
+        let inbox = Arc::new(Inbox::new(&policy));
         let (state, watched) = watch::channel(None);
         let outlet = Outlet {
             inbox: Arc::clone(&inbox),

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use crate::{BoxError, Version};
 
 /// One event of a subscription, from either channel.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Event<E> {
     // Names and ids are short: held inline, they cost no allocation.
     pub(crate) name: CompactString,
@@ -14,7 +14,17 @@ pub struct Event<E> {
     pub(crate) version: Option<Version>,
     pub(crate) origin: Origin,
     pub(crate) missed: u32,
+    /// Its bytes on the wire, which stand in for its memory in the limits on buffers.
+    pub(crate) size: u32,
     pub(crate) data: E,
+}
+
+/// The size is left out, so that white space in the payload makes no difference.
+impl<E: PartialEq> PartialEq for Event<E> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.id, &self.version) == (&other.name, &other.id, &other.version)
+            && (self.origin, self.missed, &self.data) == (other.origin, other.missed, &other.data)
+    }
 }
 
 /// How an event came.
@@ -38,6 +48,7 @@ impl<E> Event<E> {
             version: None,
             origin: Origin::Stream,
             missed: 0,
+            size: 0,
             data,
         }
     }
@@ -76,6 +87,16 @@ impl<E> Event<E> {
     /// Once the reader has caught up, a snapshot makes up for them.
     pub fn missed(&self) -> u32 {
         self.missed
+    }
+
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.size as usize
+    }
+
+    #[inline]
+    pub(crate) fn set_size(&mut self, bytes: usize) {
+        self.size = bytes.try_into().unwrap_or(u32::MAX);
     }
 }
 

@@ -21,7 +21,7 @@ mod transport;
 mod version;
 
 pub use binding::Binding;
-pub use diagnostic::{Degradation, Diagnostic, Failure, Gap, GapKind, Outage};
+pub use diagnostic::{Degradation, Diagnostic, Failure, GapKind, Outage, VersionGap};
 #[cfg(feature = "tokio")]
 pub use driver::{Fallback, Handle, PollGate, SharedStream, Subscription};
 pub use event::{Decode, Event, Origin};

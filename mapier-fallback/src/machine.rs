@@ -4,6 +4,7 @@
 
 mod agenda;
 mod auth;
+mod buffer;
 mod follower;
 mod frames;
 mod gate;

@@ -43,14 +43,22 @@ pub struct Policy {
     pub poll_timeout: Option<Duration>,
     /// The wait after a poll that failed or lagged behind: doubling from 1 s to 30 s, full jitter.
     pub poll_backoff: Exponential,
+    /// With [`trust_replay`](crate::Binding::trust_replay), how long snapshots that are ahead of the
+    /// stream are discarded while it reconnects: 60 s.
+    pub replay_wait: Duration,
 
     /// How many events are held during hydration, or kept to replay on a snapshot: 1,000.
     pub buffer_limit: usize,
+    /// How many bytes of such events are kept, counted as they were on the wire: 16 MiB. The event
+    /// that crosses the limit is kept too.
+    pub buffer_bytes: usize,
     /// After this many polls in a row without a usable snapshot, held events are let go: 3.
     pub hydration_attempts: u32,
     /// How many unread events the driver keeps, beside those of one snapshot: 1,000. Beyond that,
     /// see [`Event::missed`](crate::Event::missed).
     pub unread_limit: usize,
+    /// How many bytes of unread events the driver keeps, counted as for `buffer_bytes`: 16 MiB.
+    pub unread_bytes: usize,
     /// How long the stream is left unread for a reader that has so many, before the oldest are
     /// dropped: 1 s. With `None` it waits as long as it takes, and time stands still meanwhile: no
     /// poll skips the events that wait, and no timeout or budget runs out.
@@ -124,9 +132,12 @@ impl Policy {
             poll_spacing: seconds(1),
             poll_timeout: Some(seconds(10)),
             poll_backoff: backoff,
+            replay_wait: seconds(60),
             buffer_limit: 1000,
+            buffer_bytes: 16 << 20,
             hydration_attempts: 3,
             unread_limit: 1000,
+            unread_bytes: 16 << 20,
             pause_for_reader: Some(seconds(1)),
             max_duration: None,
             max_polls: None,
@@ -200,7 +211,10 @@ impl Policy {
         let mut zeros = intervals
             .map(|(interval, setting)| (interval == Some(Duration::ZERO), setting))
             .into_iter()
-            .chain([(self.unread_limit == 0, "unread_limit")]);
+            .chain([
+                (self.unread_limit == 0, "unread_limit"),
+                (self.unread_bytes == 0, "unread_bytes"),
+            ]);
         match zeros.find(|(is_zero, _)| *is_zero) {
             Some((_, setting)) => Err(ConfigError::Zero { setting }),
             None => Ok(()),

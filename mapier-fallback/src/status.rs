@@ -5,9 +5,9 @@ use std::fmt;
 /// Where a subscription stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Status {
-    /// The stream has yet to show that it works.
+    /// The stream has yet to open, or the first snapshot has yet to come.
     Connecting,
-    /// Events are being pushed.
+    /// The stream is open, and its events are delivered as they come.
     Live,
     /// The stream is down and is being tried again.
     Reconnecting,

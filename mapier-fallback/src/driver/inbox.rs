@@ -1,13 +1,13 @@
 //! The bounded queue between the task and the reader of one subscription.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll, Waker};
 
 use tokio::sync::watch;
 
+use super::queue::{Amount, EventQueue};
 use crate::machine::SubscriptionId;
-use crate::{Event, Status, StopReason};
+use crate::{Event, Policy, Status, StopReason};
 
 pub(super) struct Inbox<E> {
     /// Set by the task, before it reads any command about this subscription.
@@ -17,10 +17,7 @@ pub(super) struct Inbox<E> {
 }
 
 struct State<E> {
-    unread: VecDeque<Event<E>>,
-    limit: usize,
-    /// The most events that one poll has given. A repair must fit, or it would need another.
-    allowance: usize,
+    unread: EventQueue<E>,
     missed: u32,
     reader: Reader,
     waker: Option<Waker>,
@@ -57,12 +54,10 @@ pub(super) enum Progress {
 }
 
 impl<E> Inbox<E> {
-    pub(super) fn new(limit: usize) -> Self {
+    pub(super) fn new(policy: &Policy) -> Self {
         let (sender, status) = watch::channel(Status::Connecting);
         let state = State {
-            unread: VecDeque::new(),
-            limit,
-            allowance: 0,
+            unread: EventQueue::new(policy),
             missed: 0,
             reader: Reader::Absent,
             waker: None,
@@ -83,7 +78,7 @@ impl<E> Inbox<E> {
         if state.reason.is_none() {
             state.push(event);
         }
-        state.excess() > 0
+        state.unread.is_over_limit()
     }
 
     /// Queues the terminal event and stops, in one step for those who look.
@@ -109,16 +104,15 @@ impl<E> Inbox<E> {
         }
     }
 
-    pub(super) fn allow_for(&self, events_of_one_poll: usize) {
-        let mut state = self.lock();
-        state.allowance = state.allowance.max(events_of_one_poll);
+    pub(super) fn allow_for(&self, one_poll: Amount) {
+        self.lock().unread.allow_for(one_poll);
     }
 
     /// Waits for a reader that keeps up, and drops the oldest events of any other.
     pub(super) fn relieve(&self) -> Option<Crowding> {
         let mut state = self.lock();
         match state.reader {
-            _ if state.excess() == 0 => None,
+            _ if !state.unread.is_over_limit() => None,
             Reader::Present => {
                 state.reader = Reader::Awaited;
                 Some(Crowding::PauseStream)
@@ -139,17 +133,17 @@ impl<E> Inbox<E> {
             return false;
         }
         state.reader = Reader::Present;
-        state.excess() > 0 && state.shed()
+        state.unread.is_over_limit() && state.shed()
     }
 
     pub(super) fn poll_next(&self, cx: &Context<'_>) -> (Poll<Option<Event<E>>>, Option<Progress>) {
         let mut state = self.lock();
-        let mut event = state.unread.pop_front();
+        let mut event = state.unread.pop();
         if let Some(event) = &mut event {
             event.missed = std::mem::take(&mut state.missed);
         }
         let progress = match state.reader {
-            Reader::Awaited if state.unread.len() <= state.limit / 2 => Some(Progress::MadeRoom),
+            Reader::Awaited if state.unread.is_at_most_half_full() => Some(Progress::MadeRoom),
             Reader::Lagging if state.unread.is_empty() => Some(Progress::CaughtUp),
             _ => None,
         };
@@ -166,7 +160,7 @@ impl<E> Inbox<E> {
     /// Nobody will read again. Returns whether the stream was paused for this reader.
     pub(super) fn close(&self) -> bool {
         let mut state = self.lock();
-        state.unread = VecDeque::new();
+        state.unread.clear();
         std::mem::replace(&mut state.reader, Reader::Gone) == Reader::Awaited
     }
 
@@ -192,10 +186,7 @@ impl<E> Inbox<E> {
 impl<E> State<E> {
     fn push(&mut self, event: Event<E>) {
         if self.reader != Reader::Gone {
-            // Most of a shared stream's queues never hold more than one event.
-            self.unread
-                .reserve_exact(usize::from(self.unread.capacity() == 0));
-            self.unread.push_back(event);
+            self.unread.push(event);
             self.wake();
         }
     }
@@ -214,17 +205,12 @@ impl<E> State<E> {
         }
     }
 
-    fn excess(&self) -> usize {
-        let capacity = self.limit.saturating_add(self.allowance);
-        self.unread.len().saturating_sub(capacity)
-    }
-
-    /// Drops the excess. Returns whether the reader was not lagging before.
+    /// Drops the oldest events until the rest fit. Returns whether the reader was not lagging before.
     fn shed(&mut self) -> bool {
-        let excess = self.excess();
-        self.unread.drain(..excess);
-        let excess = excess.try_into().unwrap_or(u32::MAX);
-        self.missed = self.missed.saturating_add(excess);
+        while self.unread.is_over_limit() {
+            self.unread.pop();
+            self.missed = self.missed.saturating_add(1);
+        }
         std::mem::replace(&mut self.reader, Reader::Lagging) != Reader::Lagging
     }
 }

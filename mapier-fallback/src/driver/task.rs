@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use super::hooks::Hooks;
 use super::inbox::{Crowding, Inbox, Outlet};
 use super::pause::Pause;
+use super::queue::Amount;
 use super::requests::{Requests, StreamInput};
 use crate::machine::{Action, Cell, Machine, Moment, SubscriptionId};
 use crate::{Decode, Diagnostic, Piece, Policy, StopReason, Transport};
@@ -207,12 +208,13 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
     /// Does all that the machine asks for. `answered` is the subscription whose poll just ended.
     fn act(&mut self, now: Moment, answered: Option<SubscriptionId>) {
         let mut crowded = Vec::new();
-        let mut events = 0;
+        let mut queued = Amount::default();
         while let Some(action) = self.machine.poll_action() {
             match action {
                 Action::Event(id, event) => {
                     let inbox = &self.outlets[id].inbox;
-                    events += 1;
+                    queued.events += 1;
+                    queued.bytes += event.size();
                     if self.machine.is_terminal(event.name()) {
                         inbox.finish(event);
                     } else if inbox.push(event) && crowded.last() != Some(&id) {
@@ -241,7 +243,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
         }
         self.publish_refusal();
         if let Some(outlet) = answered.and_then(|id| self.outlets.get(id)) {
-            outlet.inbox.allow_for(events);
+            outlet.inbox.allow_for(queued);
         }
         for id in crowded {
             match self.outlets.get(id).and_then(|o| o.inbox.relieve()) {

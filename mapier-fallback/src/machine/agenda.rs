@@ -19,6 +19,8 @@ pub(super) struct Agenda<E> {
     pub(super) running: usize,
     /// How many subscriptions await a snapshot that covers an unreadable frame.
     pub(super) cursor_holders: usize,
+    /// A snapshot was discarded in favour of a replay, which may need a new connection.
+    pub(super) wants_replay: bool,
     pub(super) random: fastrand::Rng,
 }
 
@@ -31,6 +33,7 @@ impl<E> Agenda<E> {
             polls: PollQueue::default(),
             running: 0,
             cursor_holders: 0,
+            wants_replay: false,
             random: fastrand::Rng::with_seed(seed),
         }
     }

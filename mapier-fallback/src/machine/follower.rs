@@ -1,6 +1,7 @@
 //! The machine of one subscription: its life, its status and its one poll.
 
 mod events;
+mod replay;
 mod snapshots;
 
 use std::sync::Arc;
@@ -8,8 +9,11 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use mapier_stream::Moment;
 
+use self::replay::PendingReplay;
+pub(super) use self::replay::REPLAY_GRACE;
 use super::agenda::Agenda;
 use super::auth::Ticket;
+use super::buffer::EventBuffer;
 use super::gate::Gate;
 use super::link::{Connection, LinkView, News};
 use super::reduced::{Cell, Reduced};
@@ -30,6 +34,7 @@ pub(super) struct Follower<E, T> {
     schedule: Schedule,
     hydration: Hydration<E>,
     debt: Debt,
+    pending_replay: Option<Box<PendingReplay>>,
     since_sent: SinceSent,
     /// Events were delivered after the last snapshot that was used.
     pushed: bool,
@@ -53,7 +58,7 @@ enum Hydration<E> {
     /// No stream has been open yet.
     Awaited,
     Holding {
-        held: Vec<Event<E>>,
+        held: EventBuffer<E>,
         /// Snapshots that came, but could not end it.
         unusable: u32,
     },
@@ -100,6 +105,7 @@ impl<E: Clone, T> Follower<E, T> {
             schedule: Schedule::new(cx.now, &policy),
             hydration: Hydration::Awaited,
             debt: Debt::default(),
+            pending_replay: None,
             since_sent: SinceSent::default(),
             pushed: false,
             refetches: 0,
@@ -113,7 +119,7 @@ impl<E: Clone, T> Follower<E, T> {
             follower.restart_deadman(cx);
         }
         match cx.link.connection {
-            Connection::Accepted | Connection::Carrying => follower.handle_opened(cx),
+            Connection::Open => follower.handle_opened(cx),
             Connection::Down if follower.policy.eager => follower.schedule.wish(Wish::Urgent),
             Connection::Down | Connection::Untried => {}
         }
@@ -147,6 +153,7 @@ impl<E: Clone, T> Follower<E, T> {
                 }
             }
         }
+        self.schedule_poll_after_replay(cx);
         let is_holding = matches!(self.hydration, Hydration::Holding { .. });
         if !is_holding || matches!(news, News::Down { .. }) {
             self.update_status(cx);
@@ -157,7 +164,7 @@ impl<E: Clone, T> Follower<E, T> {
         let is_first = matches!(self.hydration, Hydration::Awaited);
         if is_first && self.policy.eager && cx.binding.can_poll() {
             self.hydration = Hydration::Holding {
-                held: Vec::new(),
+                held: EventBuffer::default(),
                 unusable: 0,
             };
             self.since_sent.loss = true;
@@ -168,7 +175,9 @@ impl<E: Clone, T> Follower<E, T> {
             if self.schedule.sent > 0 {
                 self.owe_repair_from_now();
             }
-        } else if !cx.binding.rules.settings.trusts_replay {
+        } else if cx.binding.rules.settings.trusts_replay {
+            self.restart_replay_grace(cx);
+        } else {
             self.owe_repair_from_now();
         }
     }
@@ -291,13 +300,9 @@ impl<E: Clone, T> Follower<E, T> {
             _ if cx.link.degraded && cx.binding.can_poll() => Status::Polling,
             Connection::Untried => Status::Connecting,
             Connection::Down => Status::Reconnecting,
-            Connection::Accepted | Connection::Carrying if is_holding => Status::Connecting,
-            Connection::Accepted | Connection::Carrying => Status::Live,
+            Connection::Open if is_holding => Status::Connecting,
+            Connection::Open => Status::Live,
         };
-        self.set_status(status, cx);
-    }
-
-    fn set_status<S>(&mut self, status: Status, cx: &mut Context<'_, S, E, T>) {
         if std::mem::replace(&mut self.status, status) != status {
             cx.agenda.push(Action::StatusChanged(self.id, status));
         }

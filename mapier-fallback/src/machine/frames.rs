@@ -72,8 +72,10 @@ fn dispatch<S, E: Decode + Clone, T>(
         version: version_in_id(frame.own_id(), &roster.binding),
         origin: Origin::Stream,
         missed: 0,
+        size: 0,
         data: E::decode(frame.name(), frame.data())?,
     };
+    event.set_size(frame.name().len() + frame.own_id().map_or(0, str::len) + frame.data().len());
     if let Some(read_version) = &roster.binding.rules.event_version {
         event.version = read_version(&event).unwrap_or_else(|error| {
             let origin = Origin::Stream;

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use crate::binding::Order;
 use crate::version::Step;
-use crate::{Gap, GapKind, Version};
+use crate::{GapKind, Version, VersionGap};
 
 /// How many former epochs are remembered. The oldest is forgotten first.
 const FORMER_EPOCHS: usize = 8;
@@ -26,7 +26,7 @@ pub(super) enum Passage {
     First,
     Next,
     /// It passes, but something before it is missing.
-    AfterGap(Box<Gap>),
+    AfterGap(Box<VersionGap>),
     Duplicate,
     /// A straggler, or a server that went back. Only a snapshot can tell which.
     FormerEpoch,
@@ -45,6 +45,8 @@ pub(super) enum Standing {
     Older,
     /// It was requested before the stream moved to another epoch.
     Outdated,
+    /// It is newer, but is discarded so that a trusted replay can deliver the events up to it.
+    Deferred,
 }
 
 impl Gate {
@@ -89,7 +91,7 @@ impl Gate {
             _ => return Passage::Next,
         };
         let to = version.clone();
-        Passage::AfterGap(Box::new(Gap { from, to, kind }))
+        Passage::AfterGap(Box::new(VersionGap { from, to, kind }))
     }
 
     /// `epoch_is_news` says that the stream named the watermark's epoch after the request was sent.

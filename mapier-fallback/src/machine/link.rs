@@ -45,8 +45,7 @@ pub(super) enum Connection {
     #[default]
     Untried,
     Down,
-    Accepted,
-    Carrying,
+    Open,
 }
 
 /// A change in the stream that every subscription must hear of.
@@ -85,8 +84,7 @@ impl Link {
 
     pub(super) fn view(&self) -> LinkView {
         let connection = match self.reconnector.phase() {
-            Phase::Open { heard: Some(_), .. } => Connection::Carrying,
-            Phase::Open { heard: None, .. } => Connection::Accepted,
+            Phase::Open { .. } => Connection::Open,
             _ if self.in_outage => Connection::Down,
             _ => Connection::Untried,
         };
@@ -104,6 +102,12 @@ impl Link {
     #[inline]
     pub(super) fn is_open(&self) -> bool {
         matches!(self.reconnector.phase(), Phase::Open { .. })
+    }
+
+    /// Whether a connection is open, and has carried no byte for `duration`.
+    pub(super) fn is_silent_for(&self, duration: Duration, now: Moment) -> bool {
+        matches!(self.reconnector.phase(), Phase::Open { since, heard }
+            if now - heard.unwrap_or(since) >= duration)
     }
 
     pub(super) fn is_refused(&self) -> bool {

@@ -43,10 +43,11 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
             self.roster.tell(now, id, |follower, cx| {
                 self.auth.handle_success(&mut follower.ticket);
                 match decode(body) {
-                    Ok(snapshot) => follower.handle_snapshot(snapshot, cx),
+                    Ok(snapshot) => follower.handle_snapshot(snapshot, body.len(), cx),
                     Err(error) => follower.handle_poll_failure(Failure::BadSnapshot(error), cx),
                 }
             });
+            self.reconnect_if_behind(now);
         } else if self.is_refusal(head.status) {
             self.roster.tell(now, id, |f, _| f.handle_poll_refusal());
             self.rule_on_refusal(now, Requester::Poll(id), head.status);

@@ -2,9 +2,10 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::buffer::EventBuffer;
 use crate::binding::{Order, Reducer};
 use crate::version::Step;
-use crate::{BoxError, Event, Version};
+use crate::{BoxError, Event, Policy, Version};
 
 pub(super) struct Reduced<E, T> {
     pub(super) cell: Cell<T>,
@@ -12,7 +13,7 @@ pub(super) struct Reduced<E, T> {
     suspended: bool,
     /// Events delivered while it is suspended or a poll is out. With them, a snapshot that a busy
     /// stream has overtaken still brings the state up to the watermark.
-    kept: Vec<Event<E>>,
+    kept: EventBuffer<E>,
     /// A snapshot must reach this version, because events up to it were not kept.
     floor: Option<Version>,
 }
@@ -55,7 +56,7 @@ impl<E: Clone, T> Reduced<E, T> {
         Self {
             cell,
             suspended: has_reducer,
-            kept: Vec::new(),
+            kept: EventBuffer::default(),
             floor: None,
         }
     }
@@ -71,15 +72,15 @@ impl<E: Clone, T> Reduced<E, T> {
 
     /// Drops the kept events, after which only a snapshot at `floor` or later is of use.
     pub(super) fn forget(&mut self, floor: Option<&Version>) {
-        self.kept = Vec::new();
+        self.kept = EventBuffer::default();
         self.floor = floor.cloned();
     }
 
-    pub(super) fn keep(&mut self, event: &Event<E>, watermark: Option<&Version>, limit: usize) {
-        if self.kept.len() < limit {
-            self.kept.push(event.clone());
-        } else {
+    pub(super) fn keep(&mut self, event: &Event<E>, watermark: Option<&Version>, policy: &Policy) {
+        if self.kept.is_full(policy) {
             self.forget(watermark);
+        } else {
+            self.kept.push(event.clone());
         }
     }
 
@@ -117,8 +118,8 @@ impl<E: Clone, T> Reduced<E, T> {
     ) -> Result<Option<T>, BoxError> {
         let covers = |other: &Version| order.compare(version, other).is_ge();
         let is_covered = |event: &Event<E>| event.version().is_some_and(covers);
-        let last_covered = self.kept.iter().rposition(is_covered);
-        let rest = &self.kept[last_covered.map_or(0, |place| place + 1)..];
+        let last_covered = self.kept.events().iter().rposition(is_covered);
+        let rest = &self.kept.events()[last_covered.map_or(0, |place| place + 1)..];
         let versions = || rest.iter().filter_map(Event::version);
         let mut steps = versions().zip([version].into_iter().chain(versions()));
         let has_hole =

@@ -93,6 +93,14 @@ impl Schedule {
         self.deadman.replace(due).is_none_or(|before| due < before)
     }
 
+    pub(super) fn advance_deadman(&mut self, due: Moment) {
+        self.deadman = super::earliest([self.deadman, Some(due)]);
+    }
+
+    pub(super) fn postpone_deadman(&mut self, due: Moment) {
+        self.deadman = self.deadman.max(Some(due));
+    }
+
     /// When an idle subscription should poll, or a poll that is out has taken too long.
     pub(super) fn deadline(&self, policy: &Policy) -> Option<Moment> {
         let wished = self.wish.map(|wish| match wish {

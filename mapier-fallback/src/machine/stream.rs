@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::auth::Requester;
+use super::follower::REPLAY_GRACE;
 use super::frames::{lose_frame, take_frame};
 use super::link::News;
 use super::{Action, Head, Machine, Moment};
@@ -27,7 +28,7 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         self.settle(now);
     }
 
-    /// How many more frames can be held for the first snapshot. A driver that leaves the rest
+    /// How many more frames are sure to be held for the first snapshot. A driver that leaves the rest
     /// unread loses none to an overflow. It is `None` after hydration, and on a shared stream,
     /// which waits for nobody's snapshot.
     pub fn room(&self) -> Option<usize> {
@@ -87,6 +88,19 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
             let news = link.handle_failure(now, failure, None, &mut self.roster.agenda);
             self.spread(now, news);
             self.settle(now);
+        }
+    }
+
+    /// Closes a silent connection that a snapshot has shown to be behind, so that the next replays.
+    pub(super) fn reconnect_if_behind(&mut self, now: Moment) {
+        let agenda = &mut self.roster.agenda;
+        if std::mem::take(&mut agenda.wants_replay)
+            && let Some(link) = &mut self.link
+            && link.is_silent_for(REPLAY_GRACE, now)
+        {
+            agenda.push(Action::Disconnect);
+            let news = link.handle_failure(now, Failure::Behind, None, agenda);
+            self.spread(now, news);
         }
     }
 

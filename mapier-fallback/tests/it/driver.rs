@@ -423,3 +423,48 @@ async fn a_burst_before_the_first_snapshot_waits_in_the_stream() {
         assert_eq!(event.version(), Some(&version.into()));
     }
 }
+
+fn push_kilobytes(stream: &ScriptedStream, versions: std::ops::RangeInclusive<u32>) {
+    let frame = |version| format!("id: {version}\ndata: \"{}\"\n\n", "x".repeat(1000));
+    stream.bytes(versions.map(frame).collect::<Vec<_>>().concat());
+}
+
+#[tokio::test(start_paused = true)]
+async fn unread_events_are_bounded_in_bytes_and_the_newest_always_fits() {
+    for (unread_bytes, missed) in [(4500, 95), (1, 99)] {
+        let binding = default_job().tune(|policy| policy.unread_bytes = unread_bytes);
+        let (mut subscription, _server, stream) = hydrated(binding).await;
+        push_kilobytes(&stream, 1..=100);
+        idle().await;
+        assert_eq!(subscription.next().await.unwrap().missed(), missed);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_events_wait_in_the_stream_for_the_first_snapshot_and_for_the_reader() {
+    let decoded = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&decoded);
+    let binding = default_job()
+        .ignore_if(move |_| counter.fetch_add(1, Ordering::Relaxed) == usize::MAX)
+        .tune(|policy| {
+            (policy.buffer_bytes, policy.unread_bytes) = (4500, 4500);
+            policy.pause_for_reader = None;
+        });
+    let (fallback, mut server) = fallback(binding);
+    let mut subscription = fallback.subscribe().unwrap();
+    let stream = server.next_connect().await.accept();
+    push_kilobytes(&stream, 1..=8);
+    for version in 9..=100 {
+        push_kilobytes(&stream, version..=version);
+    }
+    let poll = server.next_poll().await;
+    assert!(timeout(ms(5000), subscription.next()).await.is_err());
+    assert_eq!(decoded.load(Ordering::Relaxed), 5);
+    poll.answer(pending(0).to_string());
+    sleep(ms(60_000)).await;
+    assert_eq!(decoded.load(Ordering::Relaxed), 11);
+    for version in 1..=100 {
+        let event = subscription.next().await.unwrap();
+        assert_eq!(event.version(), Some(&version.into()));
+    }
+}

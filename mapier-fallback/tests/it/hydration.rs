@@ -56,7 +56,44 @@ fn hydration_is_abandoned_when_polls_keep_failing() {
     let mut silent = Rig::accepted(binding);
     silent.reject_poll(500);
     silent.at(100).reject_poll(500);
-    assert_eq!(silent.status(), Status::Connecting);
+    assert_eq!(silent.status(), Status::Live);
+}
+
+#[test]
+fn a_quiet_stream_is_live_once_hydrated() {
+    let mut rig = Rig::accepted(default_job());
+    rig.at(50).answer(pending(0));
+    assert_eq!(rig.statuses, [Status::Live]);
+    rig.at(30_000).comment();
+    assert_eq!(rig.statuses, [Status::Live]);
+}
+
+#[test]
+fn held_events_are_bounded_in_bytes() {
+    let mut rig = Rig::accepted(default_job().tune(|policy| policy.buffer_bytes = 2500));
+    for version in 1..=3 {
+        assert_eq!(rig.machine.room(), Some(1));
+        rig.push_item(version, &"x".repeat(1000));
+    }
+    assert_eq!(rig.machine.room(), Some(0));
+    assert_eq!(reports!(rig, Diagnostic::BufferOverflow), 0);
+    rig.push(4);
+    assert_eq!(reports!(rig, Diagnostic::BufferOverflow), 1);
+}
+
+#[test]
+fn events_kept_for_the_reducer_are_bounded_in_bytes() {
+    for (buffer_bytes, is_mended) in [(5000, true), (1500, false)] {
+        let binding = job()
+            .dense()
+            .tune(|policy| policy.buffer_bytes = buffer_bytes);
+        let mut rig = Rig::hydrated(reduced(binding));
+        for version in 2..=4 {
+            rig.push_item(version, &"x".repeat(1000));
+        }
+        rig.answer(holding(1, "a"));
+        assert_eq!(rig.state().unwrap().len() == 3001, is_mended);
+    }
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod model;
 mod polling;
 mod refusals;
 mod repair;
+mod replay;
 mod rig;
 mod shared;
 mod stream;

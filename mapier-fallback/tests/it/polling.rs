@@ -9,7 +9,7 @@ use crate::rig::*;
 #[test]
 fn a_pushed_terminal_event_ends_all_requests() {
     let mut rig = Rig::hydrated(job());
-    assert_eq!(rig.status(), Status::Connecting);
+    assert_eq!(rig.status(), Status::Live);
     rig.push_named("done", 1, "");
     assert_eq!(rig.delivered(), ["done@1"]);
     assert_eq!(rig.reason(), Some(StopReason::Terminal));

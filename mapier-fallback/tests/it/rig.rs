@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mapier_fallback::machine::{Action, Head, Machine, Moment, SubscriptionId};
 use mapier_fallback::{
-    Binding, Diagnostic, Event, Exponential, Gap, Origin, Policy, Status, StopReason,
+    Binding, Diagnostic, Event, Exponential, Origin, Policy, Status, StopReason, VersionGap,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -323,7 +323,7 @@ impl<S: mapier_fallback::Decode, T: Clone> Rig<S, T> {
 
     pub(crate) fn gaps(&self) -> Vec<String> {
         let describe = |(_, diagnostic): &(u64, Diagnostic)| match diagnostic {
-            Diagnostic::Gap(Gap { from, to, kind }) => Some(format!("{kind:?} {from} {to}")),
+            Diagnostic::Gap(VersionGap { from, to, kind }) => Some(format!("{kind:?} {from} {to}")),
             _ => None,
         };
         self.diagnostics.iter().filter_map(describe).collect()

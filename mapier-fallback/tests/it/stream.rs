@@ -36,14 +36,13 @@ fn a_drop_is_polled_for_and_so_is_the_reconnect_that_resumes() {
 }
 
 #[test]
-fn trusted_replay_omits_only_the_poll_after_the_reconnect() {
-    let mut rig = Rig::hydrated(job().trust_replay());
-    rig.push(7);
-    rig.at(10).close();
-    rig.answer(pending(7));
-    rig.at(110).accept();
-    assert_eq!(rig.last_event_id.as_deref(), Some("7"));
-    assert_eq!(rig.at(1010).polls, [0, 10, 1010]);
+fn the_error_of_a_transport_stays_among_the_causes() {
+    let mut rig = Rig::new(job());
+    let reset = std::io::Error::from(std::io::ErrorKind::ConnectionReset);
+    rig.input(|machine, now| machine.handle_stream_end(now, Some(reset.into())));
+    let report: &dyn std::error::Error = &rig.diagnostics[0].1;
+    let mut causes = std::iter::successors(Some(report), |error| error.source());
+    assert!(causes.any(<dyn std::error::Error>::is::<std::io::Error>));
 }
 
 #[test]

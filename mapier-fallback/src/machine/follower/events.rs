@@ -2,9 +2,8 @@
 
 use super::{Context, Follower, Hydration};
 use crate::machine::gate::Passage;
-use crate::machine::link::Connection;
 use crate::machine::schedule::Wish;
-use crate::{BoxError, Diagnostic, Event, Gap, GapKind, Status, Version};
+use crate::{BoxError, Diagnostic, Event, GapKind, Version, VersionGap};
 
 impl<E: Clone, T> Follower<E, T> {
     pub(in crate::machine) fn handle_event<S>(
@@ -30,9 +29,10 @@ impl<E: Clone, T> Follower<E, T> {
         }
         let had_wish = self.schedule.has_wish();
         if let Hydration::Holding { held, .. } = &mut self.hydration {
+            let was_full = held.is_full(&self.policy);
             held.push(event.clone());
-            if held.len() > self.policy.buffer_limit {
-                let discarded = std::mem::take(held);
+            if was_full {
+                let discarded = held.take();
                 self.handle_overflow(&discarded, cx);
             }
         } else if self.admit(event, cx) {
@@ -94,7 +94,7 @@ impl<E: Clone, T> Follower<E, T> {
     /// How many more events it can hold, while it hydrates.
     pub(in crate::machine) fn room(&self) -> Option<usize> {
         match &self.hydration {
-            Hydration::Holding { held, .. } => Some(self.policy.buffer_limit - held.len()),
+            Hydration::Holding { held, .. } => Some(held.room(&self.policy)),
             Hydration::Awaited | Hydration::Over => None,
         }
     }
@@ -103,13 +103,9 @@ impl<E: Clone, T> Follower<E, T> {
         let Hydration::Holding { held, .. } = &mut self.hydration else {
             return;
         };
-        let mut held = std::mem::take(held);
+        let mut held = held.take();
         self.hydration = Hydration::Over;
-        if cx.link.connection == Connection::Accepted && !cx.link.degraded {
-            self.set_status(Status::Connecting, cx);
-        } else {
-            self.update_status(cx);
-        }
+        self.update_status(cx);
         let order = &cx.binding.rules.settings.order;
         held.retain(|event| match event.version() {
             Some(version) if self.gate.retire_if_lower(version, order) => {
@@ -118,8 +114,10 @@ impl<E: Clone, T> Follower<E, T> {
             }
             _ => true,
         });
-        for event in &held {
-            self.handle_event(event, cx);
+        for event in held {
+            if self.screen(&event, cx) {
+                self.deliver(event, cx);
+            }
         }
     }
 
@@ -157,7 +155,7 @@ impl<E: Clone, T> Follower<E, T> {
     }
 
     #[cold]
-    fn handle_gap<S>(&mut self, gap: Gap, cx: &mut Context<'_, S, E, T>) {
+    fn handle_gap<S>(&mut self, gap: VersionGap, cx: &mut Context<'_, S, E, T>) {
         if gap.kind == GapKind::EpochChange {
             self.since_sent.new_epoch = true;
             self.reduced.forget(Some(&gap.to));
@@ -180,7 +178,7 @@ impl<E: Clone, T> Follower<E, T> {
         };
         if self.reduced.is_suspended() || self.has_poll_out() {
             self.reduced
-                .keep(event, self.gate.watermark(), self.policy.buffer_limit);
+                .keep(event, self.gate.watermark(), &self.policy);
         }
         if !self.reduced.is_suspended() {
             match self.reduced.apply(reducer, event) {

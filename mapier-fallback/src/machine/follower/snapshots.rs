@@ -19,16 +19,17 @@ struct Effect {
 }
 
 impl<E: Clone, T> Follower<E, T> {
-    /// `None` is a successful answer with no body.
+    /// `None` is a successful answer with no body. `size` is the body's, in bytes.
     pub(in crate::machine) fn handle_snapshot<S>(
         &mut self,
         snapshot: Option<S>,
+        size: usize,
         cx: &mut Context<'_, S, E, T>,
     ) {
         self.schedule.stage = Stage::Idle;
         let was_asked_again = self.schedule.has_wish();
         let effect = match snapshot {
-            Some(snapshot) => self.weigh(snapshot, cx),
+            Some(snapshot) => self.weigh(snapshot, size, cx),
             None => Effect {
                 delivered: false,
                 is_current: true,
@@ -54,6 +55,7 @@ impl<E: Clone, T> Follower<E, T> {
         self.schedule
             .handle_answered(cx.now, &self.policy, outcome, random);
         self.restart_deadman(cx);
+        self.schedule_poll_after_replay(cx);
         if !self.reduced.is_suspended() {
             self.reduced.forget(self.gate.watermark());
         }
@@ -65,10 +67,11 @@ impl<E: Clone, T> Follower<E, T> {
         }
     }
 
-    fn weigh<S>(&mut self, snapshot: S, cx: &mut Context<'_, S, E, T>) -> Effect {
+    fn weigh<S>(&mut self, snapshot: S, size: usize, cx: &mut Context<'_, S, E, T>) -> Effect {
         let order = &cx.binding.rules.settings.order;
         let version = self.read_version(&snapshot, cx);
         let standing = match &version {
+            Some(version) if self.defers_to_replay(version, cx) => Standing::Deferred,
             Some(version) => self
                 .gate
                 .admit_snapshot(version, order, self.since_sent.new_epoch),
@@ -85,16 +88,16 @@ impl<E: Clone, T> Follower<E, T> {
         }
         let delivered = match standing {
             Standing::Newer | Standing::Returned { seen: false } => {
-                self.adopt(snapshot, version.as_ref(), Origin::Poll, cx)
+                self.adopt(snapshot, size, version.as_ref(), Origin::Poll, cx)
             }
             Standing::Returned { seen: true } => {
                 self.debt.repair_owed = true;
-                self.adopt(snapshot, version.as_ref(), Origin::Repair, cx)
+                self.adopt(snapshot, size, version.as_ref(), Origin::Repair, cx)
             }
             Standing::Current if self.pushed || self.reduced.is_suspended() => {
-                self.adopt(snapshot, version.as_ref(), Origin::Repair, cx)
+                self.adopt(snapshot, size, version.as_ref(), Origin::Repair, cx)
             }
-            Standing::Current | Standing::Older | Standing::Outdated => {
+            Standing::Current | Standing::Older | Standing::Outdated | Standing::Deferred => {
                 self.report(Diagnostic::StaleSnapshot, cx);
                 match (standing, &version) {
                     (Standing::Older, Some(version)) => {
@@ -143,6 +146,7 @@ impl<E: Clone, T> Follower<E, T> {
     fn adopt<S>(
         &mut self,
         snapshot: S,
+        size: usize,
         version: Option<&Version>,
         origin: Origin,
         cx: &mut Context<'_, S, E, T>,
@@ -156,10 +160,13 @@ impl<E: Clone, T> Follower<E, T> {
         // With no sign of a loss, all that a version already seen can add is the end.
         let only_terminal = origin == Origin::Repair && !self.debt.repair_owed && !leapt;
         let events = binding.rules.to_events.as_ref().map(|make| make(snapshot));
+        let events = events.unwrap_or_default();
+        let size_of_each = size / events.len().max(1);
         let mut delivered = false;
-        for mut event in events.unwrap_or_default() {
+        for mut event in events {
             if !self.is_stopped() && (!only_terminal || binding.is_terminal(event.name())) {
                 (event.origin, event.version) = (origin, version.cloned());
+                event.set_size(size_of_each);
                 self.deliver(event, cx);
                 delivered = true;
             }
