@@ -1,4 +1,4 @@
-//! Runs the machine on Tokio.
+//! Runs the machine on a task, with the same code on Tokio and in a browser.
 
 mod hooks;
 mod inbox;
@@ -13,7 +13,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use futures_util::FutureExt;
 use tokio::sync::{mpsc, watch};
 
 use self::hooks::Hooks;
@@ -22,7 +21,10 @@ pub use self::poll_gate::PollGate;
 pub use self::subscription::{Handle, Subscription};
 use self::task::{Command, Task};
 use crate::machine::Machine;
-use crate::{Binding, Channel, ConfigError, Decode, Diagnostic, Policy, Transport};
+use crate::runtime::{self, BoxFuture};
+use crate::{
+    Binding, Channel, ConfigError, Decode, Diagnostic, MaybeSend, MaybeSync, Policy, Transport,
+};
 
 /// Joins a [`Binding`] to a [`Transport`], and starts one subscription or a stream for many.
 ///
@@ -39,8 +41,8 @@ impl<X, S, E, T> Fallback<X, S, E, T>
 where
     X: Transport,
     S: Decode + 'static,
-    E: Decode + Clone + Send + 'static,
-    T: Send + Sync + 'static,
+    E: Decode + Clone + MaybeSend + 'static,
+    T: MaybeSend + MaybeSync + 'static,
 {
     /// Makes no request yet.
     pub fn new(binding: Binding<S, E, T>, transport: X) -> Self {
@@ -65,13 +67,13 @@ where
     /// succeeded, and is dropped after the policy's `auth_timeout`.
     pub fn on_auth_challenge<F>(
         mut self,
-        renew: impl Fn(u16, Channel) -> F + Send + Sync + 'static,
+        renew: impl Fn(u16, Channel) -> F + MaybeSend + MaybeSync + 'static,
     ) -> Self
     where
-        F: Future<Output = bool> + Send + 'static,
+        F: Future<Output = bool> + MaybeSend + 'static,
     {
-        self.hooks.renew = Some(Arc::new(move |status, channel| {
-            renew(status, channel).boxed()
+        self.hooks.renew = Some(Arc::new(move |(status, channel)| -> BoxFuture<_> {
+            Box::pin(renew(status, channel))
         }));
         self
     }
@@ -80,7 +82,7 @@ where
     /// that it concerns, if it concerns one. It must not block; a panic in it affects nothing else.
     pub fn on_diagnostic(
         mut self,
-        report: impl FnMut(Option<&str>, Diagnostic) + Send + 'static,
+        report: impl FnMut(Option<&str>, Diagnostic) + MaybeSend + 'static,
     ) -> Self {
         self.hooks.report = Some(Box::new(report));
         self
@@ -88,8 +90,8 @@ where
 
     /// Stops everything once `signal` is ready, such as a cancellation token's `cancelled_owned()`.
     /// If it is ready from the start, no request is made.
-    pub fn stop_on(mut self, signal: impl Future<Output = ()> + Send + 'static) -> Self {
-        self.hooks.stop = Some(signal.boxed());
+    pub fn stop_on(mut self, signal: impl Future<Output = ()> + MaybeSend + 'static) -> Self {
+        self.hooks.stop = Some(Box::pin(signal));
         self
     }
 
@@ -99,7 +101,7 @@ where
     /// Fails if the binding, its policy or the transport cannot work.
     ///
     /// # Panics
-    /// Panics outside a Tokio runtime.
+    /// Panics outside a Tokio runtime, unless it runs in a browser.
     pub fn subscribe(mut self) -> Result<Subscription<E, T>, ConfigError> {
         self.binding.rules.key = None;
         Ok(self.spawn()?.subscribe(""))
@@ -111,7 +113,7 @@ where
     /// Fails if the binding [reads no keys](Binding::key), or as [`subscribe`](Self::subscribe) does.
     ///
     /// # Panics
-    /// Panics outside a Tokio runtime.
+    /// Panics outside a Tokio runtime, unless it runs in a browser.
     pub fn share(self) -> Result<SharedStream<E, T>, ConfigError> {
         if self.binding.rules.key.is_none() {
             return Err(ConfigError::NoKey);
@@ -131,13 +133,13 @@ where
             can_poll: self.binding.can_poll(),
         };
         let task = Task::new(
-            Machine::new(self.binding, fastrand::u64(..))?,
+            Machine::new(self.binding, runtime::random_seed())?,
             requests::Requests::new(self.transport, self.gate),
             self.hooks,
             received,
             Arc::clone(&shared.remote.stream_refused),
         );
-        tokio::spawn(task.run());
+        runtime::spawn(task.run());
         Ok(shared)
     }
 }

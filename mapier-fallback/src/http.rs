@@ -1,20 +1,25 @@
-//! The transport for real servers, on `mapier-stream`.
+//! The transport for real servers: on `mapier-stream`, or in a browser on `fetch`.
+
+#[cfg(all(feature = "web", target_arch = "wasm32"))]
+mod browser;
+#[cfg(not(all(feature = "web", target_arch = "wasm32")))]
+mod native;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, StreamExt, TryStreamExt};
-use http_body_util::BodyExt;
-use mapier_stream::http::Response;
-use mapier_stream::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE};
-use mapier_stream::{Client, ConfigError, Connector, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+#[cfg(all(feature = "web", target_arch = "wasm32"))]
+use self::browser as platform;
+#[cfg(not(all(feature = "web", target_arch = "wasm32")))]
+use self::native as platform;
+use self::platform::Client;
+pub use self::platform::{Request, RequestError};
 use crate::machine::Head;
-use crate::{Body, BoxError, Piece, Transport};
+use crate::runtime::{BoxFuture, Callback};
+use crate::{Body, BoxError, MaybeSend, MaybeSync, Transport};
 
 const DEFAULT_MAX_SNAPSHOT_SIZE: usize = 16 << 20;
 const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC
@@ -23,10 +28,13 @@ const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
-type SnapshotRequest = Arc<dyn Fn(&str) -> Result<Request, BoxError> + Send + Sync>;
-type Prepare = Arc<dyn Fn(Request) -> BoxFuture<'static, Result<Request, BoxError>> + Send + Sync>;
+type SnapshotRequest = Arc<dyn for<'a> Callback<&'a str, Result<Request, BoxError>>>;
+type Prepare = Arc<dyn Callback<Request, BoxFuture<'static, Result<Request, BoxError>>>>;
 
-/// Streams on a connection of its own, and polls over a pool that its clones share.
+/// Makes the two requests over HTTP.
+///
+/// On Tokio it streams on a connection of its own, and polls over a pool that its clones share. In a
+/// browser it uses `fetch`.
 ///
 /// ```
 /// use mapier_fallback::{HttpTransport, Request};
@@ -44,7 +52,6 @@ pub struct HttpTransport {
     stream: Request,
     snapshot: SnapshotRequest,
     prepare: Option<Prepare>,
-    connector: Connector,
     client: Client,
     max_snapshot_size: usize,
 }
@@ -54,7 +61,9 @@ impl HttpTransport {
     #[expect(clippy::missing_panics_doc, reason = "the headers are constants")]
     pub fn route(request: Request) -> Self {
         let accepting = |request: Request, media_type| {
-            request.header(ACCEPT, media_type).expect("a valid header")
+            request
+                .header("accept", media_type)
+                .expect("a valid header")
         };
         Self::routes(
             accepting(request.clone(), "text/event-stream"),
@@ -64,7 +73,7 @@ impl HttpTransport {
 
     /// One route for the stream, and another for the snapshot.
     pub fn routes(stream: Request, snapshot: Request) -> Self {
-        Self::new(stream, Arc::new(move |_| Ok(snapshot.clone())))
+        Self::new(stream, Arc::new(move |_: &str| Ok(snapshot.clone())))
     }
 
     /// One route for a [shared stream](crate::SharedStream), and one for each key's snapshot.
@@ -72,7 +81,7 @@ impl HttpTransport {
     /// `snapshot` gets the key percent-encoded, so that it stays one path segment or query value.
     pub fn keyed(
         stream: Request,
-        snapshot: impl Fn(&str) -> Result<Request, ConfigError> + Send + Sync + 'static,
+        snapshot: impl Fn(&str) -> Result<Request, RequestError> + MaybeSend + MaybeSync + 'static,
     ) -> Self {
         let for_key = move |key: &str| match key {
             // No encoding keeps these from naming another path.
@@ -85,21 +94,19 @@ impl HttpTransport {
     }
 
     fn new(stream: Request, snapshot: SnapshotRequest) -> Self {
-        let connector = Connector::new();
         Self {
             stream,
             snapshot,
             prepare: None,
-            client: Client::new(connector.clone()),
-            connector,
+            client: Client::default(),
             max_snapshot_size: DEFAULT_MAX_SNAPSHOT_SIZE,
         }
     }
 
     /// Sets the connector, for a private CA, a proxy, or credentials over plain HTTP.
-    pub fn connector(mut self, connector: Connector) -> Self {
-        self.client = Client::new(connector.clone());
-        self.connector = connector;
+    #[cfg(not(all(feature = "web", target_arch = "wasm32")))]
+    pub fn connector(mut self, connector: crate::Connector) -> Self {
+        self.client = Client::new(connector);
         self
     }
 
@@ -111,11 +118,16 @@ impl HttpTransport {
 
     /// Passes each request through `prepare` just before it is sent, to add fresh credentials. Its
     /// time counts towards the request's timeout, and its error is the request's.
-    pub fn prepare<F>(mut self, prepare: impl Fn(Request) -> F + Send + Sync + 'static) -> Self
+    pub fn prepare<F>(
+        mut self,
+        prepare: impl Fn(Request) -> F + MaybeSend + MaybeSync + 'static,
+    ) -> Self
     where
-        F: Future<Output = Result<Request, BoxError>> + Send + 'static,
+        F: Future<Output = Result<Request, BoxError>> + MaybeSend + 'static,
     {
-        self.prepare = Some(Arc::new(move |request| prepare(request).boxed()));
+        self.prepare = Some(Arc::new(move |request| -> BoxFuture<_> {
+            Box::pin(prepare(request))
+        }));
         self
     }
 
@@ -129,36 +141,19 @@ impl HttpTransport {
 
 impl Transport for HttpTransport {
     fn check(&self) -> Result<(), BoxError> {
-        self.connector.check(&self.stream)?;
-        self.connector.check(&(self.snapshot)("key")?)?;
+        self.client.check(&self.stream)?;
+        self.client.check(&(self.snapshot)("key")?)?;
         Ok(())
     }
 
     async fn fetch(&self, key: &str) -> Result<(Head, Bytes), BoxError> {
-        // A cached snapshot would hide the very change that the poll looks for.
-        let request = (self.snapshot)(key)?.header(CACHE_CONTROL, "no-cache")?;
-        let request = self.prepared(request).await?;
-        let client = self.client.clone().with_body_limit(self.max_snapshot_size);
-        let response = client.fetch(&request, Duration::MAX).await?;
-        Ok((head_of(&response), response.into_body()))
+        let request = self.prepared((self.snapshot)(key)?).await?;
+        self.client.fetch(request, self.max_snapshot_size).await
     }
 
     async fn open(&self, last_event_id: Option<&str>) -> Result<(Head, Body), BoxError> {
         let request = self.prepared(self.stream.clone()).await?;
-        let last_event_id = last_event_id.unwrap_or_default();
-        let response = self.connector.open(&request, last_event_id).await?;
-        let head = head_of(&response);
-        let chunks = response.into_body().into_data_stream();
-        Ok((head, chunks.map_ok(Piece::Bytes).err_into().boxed()))
-    }
-}
-
-fn head_of<B>(response: &Response<B>) -> Head {
-    let content_type = response.headers().get(CONTENT_TYPE);
-    Head {
-        status: response.status().as_u16(),
-        content_type: content_type.map(|value| String::from_utf8_lossy(value.as_bytes()).into()),
-        retry_after: mapier_stream::retry_after(response.headers()),
+        self.client.open(request, last_event_id).await
     }
 }
 

@@ -9,10 +9,12 @@ mod diagnostic;
 #[cfg(feature = "tokio")]
 mod driver;
 mod event;
-#[cfg(feature = "http")]
+#[cfg(any(feature = "http", all(feature = "web", target_arch = "wasm32")))]
 mod http;
 pub mod machine;
 mod policy;
+#[cfg(feature = "tokio")]
+mod runtime;
 mod status;
 #[cfg(feature = "tokio")]
 pub mod testing;
@@ -25,17 +27,18 @@ pub use diagnostic::{Degradation, Diagnostic, Failure, GapKind, Outage, VersionG
 #[cfg(feature = "tokio")]
 pub use driver::{Fallback, Handle, PollGate, SharedStream, Subscription};
 pub use event::{Decode, Event, Origin};
+#[cfg(any(feature = "http", all(feature = "web", target_arch = "wasm32")))]
+pub use http::{HttpTransport, Request, RequestError};
+#[cfg(feature = "http")]
+pub use mapier_stream::Connector;
 pub use mapier_stream::Exponential;
 pub use policy::{ConfigError, Policy, StreamRefusal};
+#[cfg(feature = "tokio")]
+pub use runtime::{MaybeSend, MaybeSync};
 pub use status::{Channel, Status, StopReason};
 #[cfg(feature = "tokio")]
 pub use transport::{Body, Piece, Transport};
 pub use version::{IntoVersion, InvalidVersion, Version};
-#[cfg(feature = "http")]
-pub use {
-    http::HttpTransport,
-    mapier_stream::{Connector, Request},
-};
 
 /// The error of a decoder, a reducer or a transport.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

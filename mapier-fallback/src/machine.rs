@@ -1,6 +1,6 @@
 //! The core: every decision, with no I/O, clock or runtime.
 //!
-//! Use it where Tokio does not run, as in a browser. Start with [`Machine`].
+//! Use it to write a driver for another runtime. Start with [`Machine`].
 
 mod agenda;
 mod auth;
@@ -136,7 +136,17 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         id
     }
 
-    /// Asks for a poll now, as when a tab comes back into view. Only a `Retry-After` delays it.
+    /// Has every subscription poll now, and cuts short the wait before a reconnect, as when a tab
+    /// comes back into view or the network returns. Only a `Retry-After` or a refusal delays either.
+    pub fn nudge_all(&mut self, now: Moment) {
+        self.roster.tell_all(now, |follower, _| follower.nudge());
+        if let Some(link) = &mut self.link {
+            link.nudge(now);
+        }
+        self.settle(now);
+    }
+
+    /// Asks for a poll now, as after the caller has changed the resource. Only a `Retry-After` delays it.
     /// With nothing to poll, it cuts short the wait before a reconnect instead.
     pub fn nudge(&mut self, now: Moment, id: SubscriptionId) {
         let is_running = self.roster.tell(now, id, |f, _| f.nudge()).is_some();

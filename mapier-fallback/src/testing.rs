@@ -24,7 +24,7 @@
 //! ```
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::machine::Head;
@@ -67,7 +67,7 @@ impl Transport for ScriptedTransport {
         }));
         let (head, mut pieces) = answer.await.map_err(|_| UNANSWERED)?;
         let body = stream::poll_fn(move |cx| pieces.poll_recv(cx));
-        Ok((head, body.boxed()))
+        Ok((head, Box::pin(body) as Body))
     }
 }
 

@@ -1,20 +1,19 @@
 //! The seam between the driver and HTTP.
 
-use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::Stream;
 
-use crate::BoxError;
 use crate::machine::Head;
+use crate::runtime::BoxStream;
+use crate::{BoxError, MaybeSend, MaybeSync};
 
 /// Makes the two requests.
 ///
 /// Each call builds its request anew, so that it picks up fresh credentials. It returns a response
 /// of any status, and fails only if there is none. Timeouts are the driver's job: it cancels a
 /// request by dropping its future or its body.
-pub trait Transport: Send + Sync + 'static {
+pub trait Transport: MaybeSend + MaybeSync + 'static {
     /// Finds a setting that would fail every request. It is called once, before any is made.
     ///
     /// # Errors
@@ -25,17 +24,18 @@ pub trait Transport: Send + Sync + 'static {
 
     /// Fetches the snapshot of the subscription with this key, which is empty unless the stream is
     /// shared. The body is read only after a 2xx.
-    fn fetch(&self, key: &str) -> impl Future<Output = Result<(Head, Bytes), BoxError>> + Send;
+    fn fetch(&self, key: &str)
+    -> impl Future<Output = Result<(Head, Bytes), BoxError>> + MaybeSend;
 
     /// Requests the stream.
     fn open(
         &self,
         last_event_id: Option<&str>,
-    ) -> impl Future<Output = Result<(Head, Body), BoxError>> + Send;
+    ) -> impl Future<Output = Result<(Head, Body), BoxError>> + MaybeSend;
 }
 
-/// What an open stream carries.
-pub type Body = Pin<Box<dyn Stream<Item = Result<Piece, BoxError>> + Send>>;
+/// What an open stream carries: a pinned and boxed stream, which is `Send` except in a browser.
+pub type Body = BoxStream<'static, Result<Piece, BoxError>>;
 
 /// A part of a stream.
 #[derive(Debug, Clone)]

@@ -10,6 +10,7 @@ mod policy;
 mod reconnect;
 mod renewal;
 mod retry_rules;
+mod retry_after;
 
 #[cfg(feature = "tokio")]
 mod clock;
@@ -34,6 +35,7 @@ pub use policy::Policy;
 pub use reconnect::{Action, Ending, Phase, Reconnector, Timeout};
 pub use renewal::{Renewal, RenewalStep};
 pub use retry_rules::{Failures, Retry, RetryRules};
+pub use retry_after::parse_retry_after;
 #[cfg(feature = "gap")]
 pub use {gap::Gap, jiff::Timestamp};
 #[cfg(feature = "http")]

@@ -4,17 +4,19 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 
-use crate::{Channel, Diagnostic};
+use crate::runtime::{BoxFuture, Callback};
+use crate::{Channel, Diagnostic, MaybeSend};
 
-type Renew = Arc<dyn Fn(u16, Channel) -> BoxFuture<'static, bool> + Send + Sync>;
-type Report = Box<dyn FnMut(Option<&str>, Diagnostic) + Send>;
+type Renew = Arc<dyn Callback<(u16, Channel), BoxFuture<'static, bool>>>;
+
+pub(super) trait Report: FnMut(Option<&str>, Diagnostic) + MaybeSend {}
+impl<F: FnMut(Option<&str>, Diagnostic) + MaybeSend> Report for F {}
 
 #[derive(Default)]
 pub(super) struct Hooks {
     pub(super) renew: Option<Renew>,
-    pub(super) report: Option<Report>,
+    pub(super) report: Option<Box<dyn Report>>,
     pub(super) stop: Option<BoxFuture<'static, ()>>,
 }
 
@@ -22,9 +24,9 @@ impl Hooks {
     /// Gives whether the credentials were renewed. No hook, or one that panics, is a no.
     pub(super) fn renewal(&self, status: u16, channel: Channel) -> BoxFuture<'static, bool> {
         let renew = self.renew.clone();
-        let renewal = AssertUnwindSafe(async move { Some(renew?(status, channel).await) });
+        let renewal = AssertUnwindSafe(async move { Some(renew?((status, channel)).await) });
         let renewed = renewal.catch_unwind().map(|r| matches!(r, Ok(Some(true))));
-        renewed.boxed()
+        Box::pin(renewed)
     }
 
     pub(super) fn tell(&mut self, key: Option<&str>, diagnostic: Diagnostic) {

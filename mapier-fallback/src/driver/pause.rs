@@ -3,9 +3,8 @@
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use mapier_stream::Clock;
-
 use crate::machine::{Moment, SubscriptionId, earliest};
+use crate::runtime::Clock;
 
 pub(super) struct Pause {
     limit: Option<Duration>,

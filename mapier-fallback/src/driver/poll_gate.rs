@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::runtime;
+
 /// Limits how many polls are out at once, first come, first served. Clones share the slots.
 ///
 /// Give one to all the subscriptions to an origin, so that an outage does not send their polls
@@ -49,7 +51,8 @@ impl PollGate {
     pub(super) async fn enter(self) -> Slot {
         let slot = self.slots.acquire_owned().await;
         if !self.stagger.is_zero() {
-            tokio::time::sleep(self.stagger.mul_f64(fastrand::f64())).await;
+            let share = fastrand::Rng::with_seed(runtime::random_seed()).f64();
+            runtime::sleep(self.stagger.mul_f64(share)).await;
         }
         slot.expect("the semaphore is never closed")
     }

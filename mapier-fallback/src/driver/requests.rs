@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use futures_util::future::{AbortHandle, Abortable, BoxFuture, abortable};
+use futures_util::future::{AbortHandle, Abortable, abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use slotmap::SparseSecondaryMap;
 
 use super::poll_gate::{PollGate, Slot};
 use crate::machine::{Head, SubscriptionId};
+use crate::runtime::BoxFuture;
 use crate::{Body, BoxError, Piece, Transport};
 
 type Answer = (SubscriptionId, Result<(Head, Bytes), BoxError>);
@@ -53,7 +54,7 @@ impl<X: Transport> Requests<X> {
     pub(super) fn connect(&mut self, last_event_id: Option<String>) {
         let transport = Arc::clone(&self.transport);
         let open = async move { transport.open(last_event_id.as_deref()).await };
-        self.stream = Stream::Opening(open.boxed());
+        self.stream = Stream::Opening(Box::pin(open));
     }
 
     pub(super) fn disconnect(&mut self) {
@@ -104,7 +105,7 @@ impl<X: Transport> Requests<X> {
             return None;
         }
         for _ in self.entering.len()..due.min(self.gate.capacity()) {
-            self.entering.push(self.gate.clone().enter().boxed());
+            self.entering.push(Box::pin(self.gate.clone().enter()));
         }
         next_ready(&mut self.entering, cx)
     }
@@ -115,7 +116,7 @@ impl<X: Transport> Requests<X> {
             let _slot = slot;
             (id, transport.fetch(&key).await)
         };
-        let (poll, canceller) = abortable(poll.boxed());
+        let (poll, canceller) = abortable(Box::pin(poll) as BoxFuture<_>);
         self.polls.push(poll);
         self.cancellers.insert(id, canceller);
     }

@@ -7,7 +7,6 @@ use std::task::{Context, Poll};
 
 use compact_str::CompactString;
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use slotmap::SecondaryMap;
 use tokio::sync::mpsc;
 
@@ -17,6 +16,7 @@ use super::pause::Pause;
 use super::queue::Amount;
 use super::requests::{Requests, StreamInput};
 use crate::machine::{Action, Cell, Machine, Moment, SubscriptionId};
+use crate::runtime::{self, BoxFuture, Wakeups};
 use crate::{Decode, Diagnostic, Piece, Policy, StopReason, Transport};
 
 pub(super) enum Command<E, T> {
@@ -46,6 +46,7 @@ pub(super) struct Task<X, S, E, T> {
     outlets: SecondaryMap<SubscriptionId, Outlet<E, T>>,
     renewal: Option<BoxFuture<'static, bool>>,
     pause: Pause,
+    wakeups: Wakeups,
     /// The stop signal has come, so that no subscription starts any more.
     cancelled: bool,
 }
@@ -60,6 +61,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
     ) -> Self {
         Self {
             pause: Pause::new(machine.policy().pause_for_reader),
+            wakeups: Wakeups::listen(),
             machine,
             requests,
             hooks,
@@ -73,7 +75,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
 
     pub(super) async fn run(mut self) {
         while poll_fn(|cx| self.turn(cx)).await {
-            tokio::task::coop::consume_budget().await;
+            runtime::yield_if_busy().await;
         }
     }
 
@@ -97,6 +99,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
                 Poll::Pending
             };
         }
+        busy |= self.take_wakeup(cx, now);
         busy |= self.take_renewal(cx, now);
         busy |= self.take_answer(cx, now);
         // The stream comes before the timers, so that bytes that have waited are not taken for silence.
@@ -154,6 +157,15 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             Command::Resume => {}
         }
         self.act(now, None);
+    }
+
+    fn take_wakeup(&mut self, cx: &mut Context<'_>, now: Moment) -> bool {
+        if self.wakeups.poll_next(cx).is_pending() {
+            return false;
+        }
+        self.machine.nudge_all(now);
+        self.act(now, None);
+        true
     }
 
     fn take_renewal(&mut self, cx: &mut Context<'_>, now: Moment) -> bool {
