@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mapier_stream::Exponential;
+use mapier_stream::{Exponential, Retry, RetryRules};
 
 use crate::BoxError;
 
@@ -176,6 +176,28 @@ impl Policy {
         Self {
             poll_only: true,
             ..Self::completion()
+        }
+    }
+
+    /// Whether a response with this status is not retried.
+    pub(crate) fn is_refusal(&self, status: u16) -> bool {
+        let rules = RetryRules {
+            exceptions: &[(&self.unretryable_statuses, Retry::Never)],
+            ..self.retry_rules()
+        };
+        rules.rule(status) == Retry::Never
+    }
+
+    pub(crate) fn bound_retry_after(&self, asked: Duration) -> Duration {
+        self.retry_rules().bound_retry_after(asked)
+    }
+
+    /// Unlike an event source, the fallback retries every status that it was not told to give up on.
+    fn retry_rules(&self) -> RetryRules<'static> {
+        RetryRules {
+            other: Retry::Always,
+            longest_retry_after: self.max_retry_after,
+            ..RetryRules::DEFAULT
         }
     }
 

@@ -9,8 +9,8 @@ mod moment;
 mod policy;
 mod reconnect;
 mod renewal;
-mod retry_rules;
 mod retry_after;
+mod retry_rules;
 
 #[cfg(feature = "tokio")]
 mod clock;
@@ -34,8 +34,8 @@ pub use moment::Moment;
 pub use policy::Policy;
 pub use reconnect::{Action, Ending, Phase, Reconnector, Timeout};
 pub use renewal::{Renewal, RenewalStep};
-pub use retry_rules::{Failures, Retry, RetryRules};
 pub use retry_after::parse_retry_after;
+pub use retry_rules::{Failures, Retry, RetryRules};
 #[cfg(feature = "gap")]
 pub use {gap::Gap, jiff::Timestamp};
 #[cfg(feature = "http")]

@@ -1,6 +1,6 @@
 //! The auth challenge: one refresh of credentials at a time, for the stream and all polls.
 
-use mapier_stream::Moment;
+use mapier_stream::{Moment, Renewal, RenewalStep};
 
 use super::SubscriptionId;
 
@@ -10,8 +10,7 @@ const MAX_REPEATS: u8 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Auth {
-    /// How often credentials have been renewed.
-    generation: u32,
+    renewal: Renewal,
     /// Who has spent the one credit that calling the hook takes.
     spent: Option<Spent>,
     /// The end of the hook's time, while it runs.
@@ -34,7 +33,7 @@ pub(super) enum Requester {
 /// What a requester remembers of the credentials that it last used.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Ticket {
-    generation: u32,
+    generation: u64,
     /// Challenges in a row.
     repeats: u8,
 }
@@ -53,7 +52,7 @@ pub(super) enum Ruling {
 
 impl Auth {
     pub(super) fn stamp(&self, ticket: &mut Ticket) {
-        ticket.generation = self.generation;
+        ticket.generation = self.renewal.generation();
     }
 
     pub(super) fn handle_success(&mut self, ticket: &mut Ticket) {
@@ -68,21 +67,20 @@ impl Auth {
         status: u16,
         deadline: Moment,
     ) -> Ruling {
-        let ruling = if ticket.repeats == MAX_REPEATS {
-            Ruling::Stands
-        } else if ticket.generation != self.generation {
-            Ruling::Repeat
-        } else if self.deadline.is_some() {
-            Ruling::Wait
-        } else if self.spent.is_none() {
-            self.deadline = Some(deadline);
-            self.spent = Some(Spent {
-                by: requester,
-                renewed: false,
-            });
-            Ruling::Refresh
-        } else {
-            Ruling::Stands
+        let ruling = match self.renewal.after_rejection(ticket.generation) {
+            _ if ticket.repeats == MAX_REPEATS => Ruling::Stands,
+            RenewalStep::Repeat => Ruling::Repeat,
+            RenewalStep::Wait => Ruling::Wait,
+            RenewalStep::Start if self.spent.is_some() => Ruling::Stands,
+            RenewalStep::Start => {
+                self.renewal.start();
+                self.deadline = Some(deadline);
+                self.spent = Some(Spent {
+                    by: requester,
+                    renewed: false,
+                });
+                Ruling::Refresh
+            }
         };
         match ruling {
             Ruling::Stands => ticket.repeats = 0,
@@ -107,11 +105,11 @@ impl Auth {
 
     /// Ends the refresh, and returns the requests that waited for it, each with its status.
     pub(super) fn finish(&mut self, renewed: bool) -> Vec<(Requester, u16)> {
-        if self.deadline.take().is_some() && renewed {
-            self.generation = self.generation.wrapping_add(1);
-            if let Some(spent) = &mut self.spent {
-                spent.renewed = true;
-            }
+        self.deadline = None;
+        if self.renewal.finish(renewed)
+            && let Some(spent) = &mut self.spent
+        {
+            spent.renewed = true;
         }
         std::mem::take(&mut self.waiting)
     }

@@ -248,7 +248,7 @@ impl Link {
     }
 
     fn close(&mut self, now: Moment, retry_after: Option<Duration>) {
-        let retry_after = retry_after.map(|wait| wait.min(self.policy.max_retry_after));
+        let retry_after = retry_after.map(|wait| self.policy.bound_retry_after(wait));
         self.reconnector
             .handle_closed(now, Ending::Refused(retry_after));
     }

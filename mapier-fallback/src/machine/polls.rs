@@ -48,7 +48,7 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
                 }
             });
             self.reconnect_if_behind(now);
-        } else if self.is_refusal(head.status) {
+        } else if self.policy().is_refusal(head.status) {
             self.roster.tell(now, id, |f, _| f.handle_poll_refusal());
             self.rule_on_refusal(now, Requester::Poll(id), head.status);
         } else {
@@ -77,8 +77,8 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
 
     /// A `Retry-After` speaks for the server, so it holds back the polls of every subscription.
     fn hold_polls(&mut self, now: Moment, head: &Head) {
-        let limit = self.policy().max_retry_after;
-        let wait = head.retry_after.unwrap_or_default().min(limit);
+        let asked = head.retry_after.unwrap_or_default();
+        let wait = self.policy().bound_retry_after(asked);
         let agenda = &mut self.roster.agenda;
         if !wait.is_zero() && agenda.polls.held_until < Some(now + wait) {
             agenda.polls.held_until = Some(now + wait);

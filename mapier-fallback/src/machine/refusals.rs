@@ -20,10 +20,6 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         self.settle(now);
     }
 
-    pub(super) fn is_refusal(&self, status: u16) -> bool {
-        self.policy().unretryable_statuses.contains(&status)
-    }
-
     pub(super) fn rule_on_refusal(&mut self, now: Moment, requester: Requester, status: u16) {
         let is_challenge = self.policy().auth_challenge_statuses.contains(&status);
         let deadline = now + self.policy().auth_timeout;

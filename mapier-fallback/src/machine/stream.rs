@@ -13,7 +13,7 @@ use crate::{BoxError, Decode, Failure};
 impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
     /// The request for the stream was answered. Unless [`Action::Disconnect`] follows, read on.
     pub fn handle_stream_head(&mut self, now: Moment, head: Head) {
-        let is_refusal = head.status == 204 || self.is_refusal(head.status);
+        let is_refusal = head.status == 204 || self.policy().is_refusal(head.status);
         let Some(link) = self.link.as_mut().filter(|link| link.is_connecting()) else {
             return;
         };
