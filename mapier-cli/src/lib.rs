@@ -78,6 +78,9 @@ async fn dispatch(cli: Cli, output: &Output, stop: &Stop) -> anyhow::Result<Exit
                 .await
         }
         Command::Tail(args) => stop.ok_if_stopped(tail::run(args, output)).await,
+        Command::Watch(args) if args.has_end() => {
+            stop.fail_if_stopped(watch::run(args, output)).await
+        }
         Command::Watch(args) => stop.ok_if_stopped(watch::run(args, output)).await,
         Command::Metasys(command) => stop.ok_if_stopped(metasys::run(command, output)).await,
         Command::Sandbox(args) => stop.ok_if_stopped(sandbox::run(args, output)).await,

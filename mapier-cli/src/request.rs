@@ -6,14 +6,39 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::builder::BoolishValueParser;
-use mapier_stream::http::{HeaderMap, HeaderName, HeaderValue};
-use mapier_stream::{ConfigError, Connector, ConnectorBuilder};
+use mapier_stream::http::header::CONTENT_TYPE;
+use mapier_stream::http::{HeaderMap, HeaderName, HeaderValue, Method};
+use mapier_stream::{ConfigError, Connector, ConnectorBuilder, Request};
+use serde::de::IgnoredAny;
 
 use crate::duration;
 use crate::exit::Usage;
 
 /// The most that a file of headers, a body or a certificate may hold.
 const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// The request that curl would make of a URL, `-X`, `-H` and `-d`, except that JSON is sent as JSON.
+pub(crate) fn build(
+    url: &str,
+    method: Option<Method>,
+    mut headers: HeaderMap,
+    data: Option<&str>,
+) -> anyhow::Result<Request> {
+    let method = method.unwrap_or(data.map_or(Method::GET, |_| Method::POST));
+    let mut request = Request::new(method, url).map_err(|e| Usage(e.to_string()))?;
+    if let Some(data) = data {
+        let body = bytes_or_file(data)?;
+        let content_type = match serde_json::from_slice::<IgnoredAny>(&body) {
+            Ok(_) => "application/json",
+            Err(_) => "application/x-www-form-urlencoded",
+        };
+        headers
+            .entry(CONTENT_TYPE)
+            .or_insert(HeaderValue::from_static(content_type));
+        request = request.body(body);
+    }
+    Ok(request.headers(headers))
+}
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Headers {

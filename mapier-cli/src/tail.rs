@@ -5,11 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use mapier_stream::http::header::CONTENT_TYPE;
-use mapier_stream::http::{HeaderValue, Method};
+use mapier_stream::http::Method;
 use mapier_stream::sse_wire::{self, DEFAULT_MAX_EVENT_SIZE, EventTooLarge, Framer};
-use mapier_stream::{Error, Event, EventSource, Request};
-use serde::de::IgnoredAny;
+use mapier_stream::{Error, Event, EventSource};
 
 use crate::duration;
 use crate::exit::{Exit, Usage};
@@ -68,23 +66,9 @@ pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
 
 impl Args {
     fn event_source(self) -> anyhow::Result<EventSource> {
-        let usual_method = self.data.as_ref().map_or(Method::GET, |_| Method::POST);
-        let method = self.method.unwrap_or(usual_method);
-        let mut request = Request::new(method, &self.source).map_err(|e| Usage(e.to_string()))?;
-        let mut headers = self.headers.parse()?;
-        if let Some(data) = &self.data {
-            let body = request::bytes_or_file(data)?;
-            let content_type = match serde_json::from_slice::<IgnoredAny>(&body) {
-                Ok(_) => "application/json",
-                Err(_) => "application/x-www-form-urlencoded",
-            };
-            headers
-                .entry(CONTENT_TYPE)
-                .or_insert(HeaderValue::from_static(content_type));
-            request = request.body(body);
-        }
-
-        let mut builder = EventSource::builder(request.headers(headers))
+        let (headers, data) = (self.headers.parse()?, self.data.as_deref());
+        let request = request::build(&self.source, self.method, headers, data)?;
+        let mut builder = EventSource::builder(request)
             .connector(self.connection.connector()?)
             .max_event_size(self.max_event_size);
         if self.once {

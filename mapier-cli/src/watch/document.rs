@@ -7,6 +7,7 @@ use std::str::FromStr;
 use anyhow::ensure;
 use mapier_fallback::{IntoVersion, InvalidVersion, Version};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -19,11 +20,15 @@ impl Document {
         self.0.get()
     }
 
-    /// Whether only white space and the order of fields set them apart.
-    pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
+    /// Whether the two differ only in white space and the order of their fields.
+    pub(super) fn is_equivalent_to(&self, other: &Self) -> bool {
         let value = |document: &Self| serde_json::from_str::<Value>(document.text()).ok();
         value(self).is_some_and(|ours| Some(ours) == value(other))
     }
+}
+
+pub(super) fn is_json(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 /// A field's name, which is copied only if it has escapes.
@@ -70,7 +75,16 @@ impl Pointer {
         }
     }
 
-    /// Without this, a mistyped pointer would turn the version gate off.
+    /// Whether the value here is the string `expected`, or is written exactly so in JSON.
+    pub(super) fn finds(&self, expected: &str, document: &Document) -> bool {
+        self.find(document).map(RawValue::get).is_some_and(|json| {
+            json == expected
+                || serde_json::from_str::<String>(json).is_ok_and(|text| text == expected)
+        })
+    }
+
+    /// Fails unless the snapshot has a version here. Otherwise a mistyped pointer would turn the
+    /// version gate off.
     pub(super) fn check(&self, snapshot: &Document) -> anyhow::Result<()> {
         ensure!(
             self.find(snapshot).is_some() && self.version_in(snapshot).is_ok(),

@@ -2,8 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use mapier_sandbox::Listen;
+use axum::Router;
+use axum::http::HeaderMap;
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
 use mapier_sandbox::dual::{Delivery, DualSandbox, Faults};
+use mapier_sandbox::{Frame, Listen, Server, SseStream};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
@@ -247,10 +251,122 @@ async fn a_mistake_ends_it_with_the_cause() {
     for (url, pointer, status, words) in [
         (&*url, "meta.version", 2, "as in /meta/version"),
         (&*url, "/revision", 1, "no version at \"/revision\""),
-        (&*format!("{url}s"), "/version", 1, "HTTP 404"),
+        (&*format!("{url}-missing"), "/version", 1, "HTTP 404"),
         ("resource", "/version", 2, "URL is not valid"),
     ] {
         let finished = user.run(&["watch", url, "--version", pointer]).await;
         assert!(finished.says(words).exits(status).is_empty());
     }
+}
+
+#[tokio::test]
+async fn until_a_value_ends_at_a_change_from_either_channel() {
+    for (delivery, value, until) in [
+        (Delivery::Prompt, json!("done"), "/status=done"),
+        (Delivery::Lost, json!("a=b"), "/status=a=b"),
+        (Delivery::Lost, json!({ "ok": true }), "/status/ok=true"),
+        (Delivery::Prompt, json!(100), "/status=100"),
+    ] {
+        let (sandbox, user) = sandbox(|_| ()).await;
+        let options = ["--deadman", "200ms", "--until", "/x=1", "--until", until];
+        let mut watch = watching(&sandbox, &user, &options).await;
+        sandbox.change("status", "running", Delivery::Prompt);
+        assert_eq!(summary(&watch.line().await).0, 1);
+        sandbox.change("status", value.clone(), delivery);
+        let lines = watch.finish().await.exits(0);
+        assert_eq!((lines.len(), &lines[0]["data"]["status"]), (1, &value));
+    }
+}
+
+#[tokio::test]
+async fn until_an_event_ends_even_if_a_snapshot_came_first_or_it_is_no_json() {
+    for (frame, shown) in [
+        ("id: 1\ndata: {}", 1),
+        ("id: 0\ndata: {}", 0),
+        ("data: [DONE]", 0),
+        ("data: bye", 0),
+        ("id: 1\ndata:", 0),
+    ] {
+        let (sandbox, user) = sandbox(|_| ()).await;
+        let watch = watching(&sandbox, &user, &["--until", "done"]).await;
+        sandbox.streams()[0].send_raw(format!("event: done\n{frame}\n\n"));
+        assert_eq!(watch.finish().await.exits(0).len(), shown, "{frame}");
+    }
+}
+
+#[tokio::test]
+async fn an_unmet_until_never_ends_with_success() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let timed = start(&sandbox, &user, &["--until", "done", "--timeout", "1"]);
+    timed.finish().await.says("not met within 1s").exits(4);
+    let interrupted = watching(&sandbox, &user, &["--until", "done"]).await;
+    interrupted.signal("INT");
+    interrupted.finish().await.exits(1);
+}
+
+#[tokio::test]
+async fn a_timeout_alone_is_a_success_only_if_something_was_shown() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let answered = start(&sandbox, &user, &["--timeout", "5s"]);
+    assert_eq!(answered.finish().await.exits(0).len(), 1);
+    sandbox.set_faults(|faults| faults.poll_status = Some(500));
+    let failing = start(&sandbox, &user, &["--timeout", "500ms"]);
+    failing.finish().await.says("no snapshot or event").exits(1);
+}
+
+#[tokio::test]
+async fn poll_only_opens_no_stream() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    let mut watch = watching(&sandbox, &user, &["--poll-only", "--deadman", "100ms"]).await;
+    sandbox.change("n", 1, Delivery::Prompt);
+    assert_eq!(summary(&watch.line().await), (1, "poll"));
+    assert_eq!(sandbox.connects(), 0);
+}
+
+#[tokio::test]
+async fn a_body_goes_to_the_route_and_a_poll_url_is_fetched_without_it() {
+    let query = async |headers: HeaderMap, body: String| {
+        assert_eq!(headers["content-type"], "application/json");
+        if headers["accept"] == "application/json" {
+            return format!(r#"{{"version":1,"asked":{body}}}"#).into_response();
+        }
+        let (stream, response) = SseStream::open();
+        stream.send(Frame::new(&body).name("echo").id("5"));
+        response
+    };
+    let state = async |headers: HeaderMap| {
+        assert_eq!(headers["accept"], "application/json");
+        format!(r#"{{"version":2,"asked":{:?}}}"#, headers["x-team"])
+    };
+    let router = Router::new()
+        .route("/query", post(query))
+        .route("/state", get(state));
+    let server = Server::start(router, Listen::default()).await.unwrap();
+    let (url, user) = (server.url(), User::of(server.url()));
+    let common = format!("watch {url}/query --version /version -d [7] -H x-team:a --until echo");
+    for (options, asked) in [
+        (String::new(), json!([7])),
+        (format!("--poll-url {url}/state"), json!("a")),
+    ] {
+        let command = format!("{common} {options}");
+        let words: Vec<_> = command.split_whitespace().collect();
+        let lines = user.run(&words).await.exits(0);
+        assert_eq!(lines[0]["data"]["asked"], asked);
+        assert_eq!(lines[1]["data"], json!([7]));
+    }
+}
+
+#[tokio::test]
+async fn an_option_that_cannot_work_is_refused_with_the_remedy() {
+    let (sandbox, user) = sandbox(|_| ()).await;
+    for (options, words) in [
+        (&["--until", "/status"][..], "/status=done"),
+        (&["--until", "status=done"], "as in /status"),
+        (&["--until", "done", "--poll-only"], "POINTER=VALUE"),
+        (&["--poll-url", "state"], "--poll-url"),
+    ] {
+        let finished = start(&sandbox, &user, options).finish().await;
+        finished.says(words).exits(2);
+    }
+    assert_eq!(sandbox.polls(), 0);
 }
