@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::process::{self, cargo, root};
+use crate::toolchain::{WASM_TARGET, oldest_cargo};
 use crate::workspace::{self, Package};
 
 /// Long enough to replay the seeds and find a shallow fault.
@@ -25,9 +26,12 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
     }
     step(cargo("doc --workspace --no-deps --all-features").env("RUSTDOCFLAGS", "-D warnings"))?;
     each_feature_alone()?;
+    libraries_on_oldest_rust()?;
+    crate::browser::check()?;
     readme_commands()?;
     crate::manual::run(&[])?;
     crate::web::run()?;
+    crate::browser::run(&[])?;
     if args
         .first()
         .is_some_and(|directory| Path::new(directory).is_dir())
@@ -58,6 +62,16 @@ fn each_feature_alone() -> Result<()> {
     step(&mut cargo(
         "check -p mapier-stream --no-default-features --features http --example language_model",
     ))
+}
+
+fn libraries_on_oldest_rust() -> Result<()> {
+    let programs = "--exclude mapier-cli --exclude order-service --exclude xtask";
+    step(&mut oldest_cargo(&format!(
+        "check --locked --workspace {programs} --all-features"
+    )))?;
+    step(&mut oldest_cargo(&format!(
+        "check -p mapier-fallback --no-default-features --features web --target {WASM_TARGET}"
+    )))
 }
 
 /// Runs each `sh` block of the README, which is how the demo and the tests get run.

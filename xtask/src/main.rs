@@ -1,6 +1,7 @@
 //! The workspace's development tasks: `cargo xtask TASK`.
 
 mod bench;
+mod browser;
 mod chaos;
 mod ci;
 mod conformance;
@@ -11,6 +12,7 @@ mod postgres;
 mod process;
 mod programs;
 mod test;
+mod toolchain;
 mod web;
 mod workspace;
 
@@ -22,6 +24,7 @@ usage: cargo xtask TASK
   ci [DIR]                       all that CI checks; DIR is as for `conformance`
   manual [--links | --slow]      the links between pages, and the commands of the tutorial and how-tos
   web                            the status page in Chromium, and the TypeScript and Python examples
+  browser [--build]              the fallback's example page in Chromium; or only build it
   bench [NAME]                   the benchmarks, beside their peers
   conformance DIR                the framer against the vectors and captures in DIR
   chaos [PART [--help]]          kills, workers, freeze, listeners, pace and soak, or one of them
@@ -37,6 +40,7 @@ fn main() -> Result<()> {
         "ci" => ci::run(args),
         "manual" => manual::run(args),
         "web" => web::run(),
+        "browser" => browser::run(args),
         "bench" => bench::run(args),
         "conformance" => conformance::run(args),
         "chaos" => chaos::run(args),

@@ -55,5 +55,8 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
     if pooler.is_none() {
         eprintln!("{}", pgbouncer::NOT_RUN);
     }
+    eprintln!(
+        "The tests in a browser were left out: `cargo xtask browser` and `cargo xtask web` run them."
+    );
     Ok(())
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::process::{self, cargo, in_root, root};
 use crate::workspace;
 
-const TESTS: &str = "mapier-gateway/tests/web";
+pub(crate) const TESTS: &str = "mapier-gateway/tests/web";
 const TYPESCRIPT: &str = "examples/typescript";
 const PYTHON: &str = "examples/python";
 const MYPY: &str = "mypy==2.5.0";
@@ -17,11 +17,7 @@ const MYPY: &str = "mypy==2.5.0";
 pub(crate) fn run() -> Result<()> {
     let target = workspace::target_directory()?;
     for directory in [TESTS, TYPESCRIPT] {
-        process::run(&mut command(
-            directory,
-            "npm ci --no-audit --no-fund --ignore-scripts",
-        ))
-        .context("this task needs Node.js 20 or later, with npm")?;
+        install_packages(directory)?;
         process::run(&mut command(directory, "npm exec --no -- tsc"))?;
     }
     process::run(&mut command(
@@ -45,6 +41,12 @@ pub(crate) fn run() -> Result<()> {
     )
 }
 
+pub(crate) fn install_packages(directory: &str) -> Result<()> {
+    let install = "npm ci --no-audit --no-fund --ignore-scripts";
+    process::run(&mut command(directory, install))
+        .context("this task needs Node.js 20 or later, with npm")
+}
+
 /// Makes a virtual environment, and returns its interpreter.
 fn python_with_packages(environment: &Path) -> Result<PathBuf> {
     process::run(in_root("python3").args(["-m", "venv"]).arg(environment))
@@ -65,7 +67,7 @@ fn python_with_packages(environment: &Path) -> Result<PathBuf> {
 }
 
 /// A command of space-separated words, in a directory of the workspace.
-fn command(directory: &str, words: &str) -> Command {
+pub(crate) fn command(directory: &str, words: &str) -> Command {
     let (program, args) = words.split_once(' ').unwrap_or((words, ""));
     let mut command = Command::new(program);
     command

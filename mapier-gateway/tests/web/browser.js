@@ -25,12 +25,10 @@ function findChromium() {
 }
 
 /**
- * Opens the page and signs in by keyboard. `problems` collects script errors, breaches of the
- * content security policy, and requests to other origins.
+ * Starts a browser that closes when the test ends, and gives its one page.
  * @param {Scope} test
- * @param {string} url
  */
-export async function openPage(test, url, token = TOKEN) {
+export async function newPage(test) {
   const browser = await chromium.launch({
     executablePath: findChromium(),
     args: FLAGS,
@@ -40,6 +38,17 @@ export async function openPage(test, url, token = TOKEN) {
   test.after(() => browser.close());
   const page = await browser.newPage();
   page.setDefaultTimeout(LIMIT / 3);
+  return page;
+}
+
+/**
+ * Opens the page and signs in by keyboard. `problems` collects script errors, breaches of the
+ * content security policy, and requests to other origins.
+ * @param {Scope} test
+ * @param {string} url
+ */
+export async function openPage(test, url, token = TOKEN) {
+  const page = await newPage(test);
   /** @type {string[]} */
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.message));
