@@ -6,6 +6,7 @@ pub mod metasys;
 mod dialer;
 mod frame;
 mod mapier;
+mod replay;
 mod server;
 mod stream;
 mod tls;

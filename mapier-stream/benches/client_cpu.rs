@@ -23,11 +23,10 @@ use std::{env, thread};
 use clients::Client;
 use cpu_time::ThreadTime;
 use server::Server;
+use settlements::FRAMING;
 
 const EVENTS: u32 = 60_000;
 const TURNS: usize = 41;
-/// The bytes of a frame that are not its name, id or data.
-const FRAMING: usize = "id: \nevent: \ndata: \n\n".len();
 
 fn main() {
     let filter = env::args().skip(1).find(|arg| !arg.starts_with('-'));

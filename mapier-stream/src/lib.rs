@@ -5,6 +5,7 @@
 )]
 
 mod backoff;
+mod media_type;
 mod moment;
 mod policy;
 mod reconnect;
@@ -30,24 +31,26 @@ mod source;
 pub use backoff::{Backoff, Exponential};
 #[cfg(feature = "tokio")]
 pub use clock::Clock;
+pub use media_type::media_type;
 pub use moment::Moment;
 pub use policy::Policy;
 pub use reconnect::{Action, Ending, Phase, Reconnector, Timeout};
 pub use renewal::{Renewal, RenewalStep};
 pub use retry_after::parse_retry_after;
 pub use retry_rules::{Failures, Retry, RetryRules};
-#[cfg(feature = "gap")]
-pub use {gap::Gap, jiff::Timestamp};
 #[cfg(feature = "http")]
 pub use {
-    http,
+    bytes, futures_core, http,
     net::{
-        BoxError, Cause, Client, ConfigError, Connector, ConnectorBuilder, Refusal, Request,
-        StreamBody, TransportError, TransportErrorKind, retry_after,
+        BoxError, Cause, CertificateVerifier, Client, ConfigError, Connector, ConnectorBuilder,
+        CookieJar, Refusal, Request, StreamBody, TransportError, TransportErrorKind, retry_after,
     },
+    rustls,
     source::{Attempt, Error, Event, EventSource, EventSourceBuilder, OwnedEvent},
-    sse_wire,
+    sse_wire, tower_service,
 };
+#[cfg(feature = "gap")]
+pub use {gap::Gap, jiff::Timestamp};
 #[cfg(feature = "mapier")]
 pub use {
     mapier_types,
@@ -57,3 +60,5 @@ pub use {
     },
     secrecy,
 };
+#[cfg(feature = "json")]
+pub use {serde_json, source::JsonStream};

@@ -1,3 +1,5 @@
+//! The timeouts and the backoff of one connection.
+
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,11 +16,12 @@ use crate::{Backoff, Exponential};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Policy {
-    /// The limit on all that precedes the response's head: DNS, TCP, proxy, TLS and redirects.
+    /// The limit on reaching the server: DNS, TCP, the proxy and TLS.
     ///
     /// 15 s by default.
     pub connect_timeout: Option<Duration>,
-    /// The longest silence on an open connection. Any byte ends a silence, a comment too.
+    /// The longest silence once the request has left. Any byte of the body ends a silence, a
+    /// comment too.
     ///
     /// 60 s by default: four missed heartbeats at the 15 s that the HTML standard suggests.
     /// A `ResponseStream` fits this default to the heartbeat that it sees, and keeps any other value.
@@ -44,12 +47,11 @@ pub struct Policy {
 impl Policy {
     /// The policy for a request that makes the server think first, as a language model does.
     ///
-    /// It allows 10 minutes for the head and for each silence.
+    /// It allows 30 s to reach the server, and 10 minutes for the head and for each silence.
     pub fn patient() -> Self {
-        let patience = Some(Duration::from_secs(600));
         Self {
-            connect_timeout: patience,
-            idle_timeout: patience,
+            connect_timeout: Some(Duration::from_secs(30)),
+            idle_timeout: Some(Duration::from_secs(600)),
             ..Self::default()
         }
     }

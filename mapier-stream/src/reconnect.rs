@@ -1,3 +1,5 @@
+//! The state machine that decides when to connect and when to give a connection up.
+
 use std::time::Duration;
 
 use crate::{Moment, Policy};
@@ -29,6 +31,8 @@ pub struct Reconnector {
     policy: Policy,
     phase: Phase,
     action: Option<Action>,
+    /// When the request of the attempt under way left.
+    sent: Option<Moment>,
     failures: u32,
     retry_hint: Option<Duration>,
     /// No attempt starts before this, whatever the backoff or a nudge says.
@@ -48,9 +52,9 @@ pub enum Action {
 /// Which limit a connection ran into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timeout {
-    /// No response came within this time.
+    /// The server was not reached within this time.
     Connect(Duration),
-    /// The response began, but not one byte of its body came within this time.
+    /// The request left, but the response's head, or the first byte of its body, took longer than this.
     FirstByte(Duration),
     /// The stream fell silent for this long.
     Idle(Duration),
@@ -96,10 +100,19 @@ impl Reconnector {
             policy,
             phase: Phase::Waiting { until: now },
             action: None,
+            sent: None,
             failures: 0,
             retry_hint: None,
             held_until: now,
             jitter: fastrand::Rng::with_seed(jitter_seed),
+        }
+    }
+
+    /// The attempt's request has left. The idle timeout replaces the connect timeout, because some
+    /// servers hold back the response's head until they have an event.
+    pub fn handle_sent(&mut self, now: Moment) {
+        if let Phase::Connecting { .. } = self.phase {
+            self.sent.get_or_insert(now);
         }
     }
 
@@ -138,6 +151,20 @@ impl Reconnector {
         self.hold_until(now + retry_after.unwrap_or_default());
     }
 
+    /// In place of [`handle_closed`](Self::handle_closed): the server delivered events and ended the
+    /// stream in good order, as in long polling. That is no failure, however short the connection's
+    /// life, so the next attempt follows after the server's `retry`.
+    pub fn handle_completed(&mut self, now: Moment) {
+        // Without a hint this leaves the backoff's first step, so that a server that always sends
+        // one event and closes causes no tight loop.
+        self.reset_backoff();
+        self.handle_closed(now, Ending::Dropped);
+        if let (Some(hint), Phase::Waiting { until }) = (self.retry_hint, &mut self.phase) {
+            *until = self.held_until.max(now + hint);
+        }
+        self.reset_backoff();
+    }
+
     /// Time has passed.
     pub fn handle_timeout(&mut self, now: Moment) {
         let Some((due, action)) = self.next_action() else {
@@ -147,7 +174,7 @@ impl Reconnector {
             return;
         }
         match action {
-            Action::Connect => self.phase = Phase::Connecting { since: now },
+            Action::Connect => (self.phase, self.sent) = (Phase::Connecting { since: now }, None),
             Action::Close(_) => self.handle_closed(now, Ending::Dropped),
         }
         self.action = Some(action);
@@ -167,6 +194,11 @@ impl Reconnector {
     pub fn set_retry_hint(&mut self, hint: Option<Duration>) {
         let bounds = &self.policy.retry_hint_bounds;
         self.retry_hint = hint.map(|hint| hint.min(*bounds.end()).max(*bounds.start()));
+    }
+
+    /// The server's last `retry` hint, within the policy's bounds.
+    pub fn retry_hint(&self) -> Option<Duration> {
+        self.retry_hint
     }
 
     /// Starts no attempt before `moment`.
@@ -246,7 +278,10 @@ impl Reconnector {
         } = self.policy;
         match self.phase {
             Phase::Waiting { until } => Some((until, Action::Connect)),
-            Phase::Connecting { since } => close(since, connect_timeout, Timeout::Connect),
+            Phase::Connecting { since } => match self.sent {
+                None => close(since, connect_timeout, Timeout::Connect),
+                Some(sent) => close(sent, idle_timeout, Timeout::FirstByte),
+            },
             Phase::Open { since, heard: None } => close(since, idle_timeout, Timeout::FirstByte),
             Phase::Open {
                 heard: Some(heard), ..

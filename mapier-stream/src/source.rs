@@ -2,24 +2,29 @@
 
 mod builder;
 mod event;
+#[cfg(feature = "json")]
+mod json;
 mod retry;
 
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use futures_core::{FusedStream, Stream};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, StatusCode, Version};
 use sse_wire::Kind;
 
 pub use self::builder::EventSourceBuilder;
 pub use self::event::{Error, Event, OwnedEvent};
+#[cfg(feature = "json")]
+pub use self::json::JsonStream;
 pub use self::retry::Attempt;
-use self::retry::RetryRules;
+use self::retry::Retries;
 use crate::net::{BoxFuture, Input, Link};
 use crate::{
-    Action, BoxError, Cause, Clock, ConfigError, Moment, Phase, Policy, Reconnector, Request,
+    Action, BoxError, Cause, Clock, ConfigError, Ending, Phase, Policy, Reconnector, Request,
 };
 
 type HeaderHook = Box<dyn Fn(Attempt) -> BoxFuture<Result<HeaderMap, BoxError>> + Send + Sync>;
@@ -54,10 +59,14 @@ pub struct EventSource {
     clock: Clock,
     request: Request,
     fresh_headers: Option<HeaderHook>,
-    rules: RetryRules,
+    retries: Retries,
     skip_oversized: bool,
     /// Bytes that the machine has not heard of. Telling it later spares each chunk a clock reading.
     has_new_bytes: bool,
+    /// How many messages the open connection has brought.
+    delivered: u64,
+    /// What the framer found last.
+    item: Option<Kind>,
     is_stopped: bool,
 }
 
@@ -67,7 +76,15 @@ impl EventSource {
     /// # Errors
     /// Fails if the URL cannot be used.
     pub fn get(url: &str) -> Result<Self, ConfigError> {
-        Self::builder(Request::get(url)?).build()
+        Self::new(Request::get(url)?)
+    }
+
+    /// A source for any request, with the default settings.
+    ///
+    /// # Errors
+    /// As [`EventSourceBuilder::build`].
+    pub fn new(request: Request) -> Result<Self, ConfigError> {
+        Self::builder(request).build()
     }
 
     /// Starts on a source for any request.
@@ -90,6 +107,16 @@ impl EventSource {
         Ok(step.map(|event| event.map(|()| self.link.framer.event())))
     }
 
+    /// The text of the comment, if the event that was returned last is an [`Event::Heartbeat`].
+    pub fn comment(&self) -> Option<&str> {
+        (self.item == Some(Kind::Comment)).then(|| self.link.framer.comment())
+    }
+
+    /// The HTTP version and status of the response that the last [`Event::Opened`] reported.
+    pub fn status_line(&self) -> Option<(Version, StatusCode)> {
+        self.link.status_line
+    }
+
     /// The id that the next attempt would resume from. Store it to resume in another process.
     pub fn last_event_id(&self) -> &str {
         self.link.framer.last_event_id()
@@ -98,6 +125,12 @@ impl EventSource {
     /// Sets the id that the next attempt resumes from. An empty one starts afresh.
     pub fn set_last_event_id(&mut self, id: &str) {
         self.link.framer.set_last_event_id(id);
+    }
+
+    /// How long the server asked to wait before reconnecting, as of the last connection's end. A
+    /// caller that resumes a one-shot stream with another source should wait this long.
+    pub fn retry_hint(&self) -> Option<Duration> {
+        self.machine.retry_hint()
     }
 
     /// The timeouts and the backoff, which may be changed while the source runs.
@@ -113,14 +146,21 @@ impl EventSource {
 
     /// Drops the connection with whatever is unread, and connects again as after any drop.
     pub fn reconnect(&mut self) {
-        self.close(self.clock.now(), &Cause::Requested);
+        self.close_link();
+        self.machine
+            .handle_closed(self.clock.now(), Ending::Dropped);
     }
 
     #[inline]
     fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Step> {
         loop {
-            let event = match self.link.framer.advance() {
-                Ok(Some(Kind::Event)) => Event::Message(()),
+            let found = self.link.framer.advance();
+            self.item = found.unwrap_or_default();
+            let event = match found {
+                Ok(Some(Kind::Event)) => {
+                    self.delivered += 1;
+                    Event::Message(())
+                }
                 Ok(Some(Kind::Comment)) => Event::Heartbeat,
                 Err(error) if self.skip_oversized => Event::Skipped(error),
                 Err(error) => return Poll::Ready(self.stop(Some(error.into()))),
@@ -167,6 +207,9 @@ impl EventSource {
         if std::mem::take(&mut self.has_new_bytes) {
             self.machine.handle_bytes(self.clock.now());
         }
+        if self.link.is_awaiting_response() {
+            self.machine.handle_sent(self.clock.now());
+        }
         if let Some(hint) = self.link.framer.take_retry() {
             self.machine.set_retry_hint(Some(hint));
         }
@@ -177,7 +220,7 @@ impl EventSource {
         let fresh = self
             .fresh_headers
             .as_ref()
-            .map(|hook| hook(self.rules.next_attempt()));
+            .map(|hook| hook(self.retries.next_attempt()));
         self.link.connect(async move {
             let Some(fresh) = fresh else {
                 return Ok(request);
@@ -188,33 +231,49 @@ impl EventSource {
 
     fn opened(&mut self, headers: Box<HeaderMap>) -> Event<()> {
         self.machine.handle_opened(self.clock.now());
-        self.rules.handle_opened();
+        self.retries.handle_opened();
         Event::Opened { headers }
     }
 
     fn closed(&mut self, cause: Box<Cause>) -> Step {
-        if self.link.is_open() && self.rules.one_shot {
+        let cause = (self.link.stray_text(self.delivered > 0)).map_or(cause, Box::new);
+        if self.link.is_open() && self.retries.one_shot {
             let error = match *cause {
+                Cause::StrayText { .. } => Some(Error::Failed(cause)),
                 Cause::Ended => self.link.framer.is_mid_frame().then_some(Error::HalfFrame),
                 _ => Some(Error::Cut(cause)),
             };
             return self.stop(error);
         }
-        if !self.link.is_open() && !self.rules.handle_failure(&cause) {
+        let now = self.clock.now();
+        if !self.link.is_open() && !self.retries.handle_failure(now, &cause) {
             let is_finished = cause.status() == Some(StatusCode::NO_CONTENT);
             return self.stop((!is_finished).then_some(Error::Failed(cause)));
         }
-        let now = self.clock.now();
-        self.close(now, &cause);
+        let is_completed = matches!(*cause, Cause::Ended)
+            && self.delivered > 0
+            && !self.link.framer.is_mid_frame();
+        self.close_link();
+        if is_completed {
+            self.machine.handle_completed(now);
+        } else {
+            self.machine.handle_closed(now, cause.ending());
+        }
         let retry_in = self.machine.retry_in(now);
         tracing::info!(url = self.request.shown_url(), %cause, ?retry_in, "reconnecting");
         Ok(Some(Event::Disconnected { cause, retry_in }))
     }
 
-    fn close(&mut self, now: Moment, cause: &Cause) {
+    fn close_link(&mut self) {
         self.update_machine();
-        self.machine.handle_closed(now, cause.ending());
         self.link.close();
+        (self.delivered, self.item) = (0, None);
+    }
+
+    /// The request with the headers that the hook made for it, whose secrets a server may quote.
+    #[cfg(feature = "json")]
+    fn sent_request(&self) -> &Request {
+        self.link.request().unwrap_or(&self.request)
     }
 
     fn stop(&mut self, error: Option<Error>) -> Step {
@@ -223,7 +282,7 @@ impl EventSource {
             ?error,
             "the stream has stopped"
         );
-        self.link.close();
+        self.close_link();
         self.is_stopped = true;
         error.map_or(Ok(None), Err)
     }

@@ -60,7 +60,7 @@ fn each_feature_alone() -> Result<()> {
         }
     }
     step(&mut cargo(
-        "check -p mapier-stream --no-default-features --features http --example language_model",
+        "check -p mapier-stream --no-default-features --features json --example language_model",
     ))
 }
 

@@ -9,6 +9,7 @@ use crate::process::{self, cargo, in_root, root};
 use crate::workspace;
 
 pub(crate) const TESTS: &str = "mapier-gateway/tests/web";
+const MCP: &str = "mapier-stream/tests/mcp";
 const TYPESCRIPT: &str = "examples/typescript";
 const PYTHON: &str = "examples/python";
 const MYPY: &str = "mypy==2.5.0";
@@ -30,6 +31,7 @@ pub(crate) fn run() -> Result<()> {
     mypy.args(["-m", "mypy", "--strict", "--cache-dir"]);
     process::run(mypy.arg(target.join("mypy")).arg(root().join(PYTHON)))?;
 
+    mcp_example(&target)?;
     process::run(&mut cargo("build -p mapier-cli"))?;
     process::run(
         command(
@@ -45,6 +47,15 @@ pub(crate) fn install_packages(directory: &str) -> Result<()> {
     let install = "npm ci --no-audit --no-fund --ignore-scripts";
     process::run(&mut command(directory, install))
         .context("this task needs Node.js 20 or later, with npm")
+}
+
+/// Runs the `mcp` example against a server that is built on the protocol's official SDK.
+fn mcp_example(target: &Path) -> Result<()> {
+    install_packages(MCP)?;
+    // With the features of the tests, whose build this then reuses.
+    process::run(&mut cargo("build --workspace --all-features --example mcp"))?;
+    let mut node = command(MCP, "node --test --test-reporter=spec mcp.test.js");
+    process::run(node.env("MCP_EXAMPLE", target.join("debug/examples/mcp")))
 }
 
 /// Makes a virtual environment, and returns its interpreter.

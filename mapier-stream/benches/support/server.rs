@@ -3,6 +3,9 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 
+pub(crate) const HEAD: &str =
+    "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
+
 pub(crate) struct Server(TcpListener);
 
 impl Server {
@@ -21,8 +24,7 @@ impl Server {
         BufReader::new(&socket)
             .lines()
             .find(|line| line.as_ref().unwrap().is_empty());
-        let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
-        socket.write_all(head.as_bytes()).unwrap();
+        socket.write_all(HEAD.as_bytes()).unwrap();
         socket
     }
 }

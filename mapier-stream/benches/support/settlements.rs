@@ -1,8 +1,10 @@
 //! Seeded settlements, shaped like Mapier's, and what every benchmark here does with its samples.
 
-use std::time::Duration;
-
 use fastrand::Rng;
+
+/// The bytes of a frame with an id that are not its name, id or data.
+#[allow(dead_code, reason = "only some benchmarks check sizes")]
+pub(crate) const FRAMING: usize = "id: \nevent: \ndata: \n\n".len();
 
 /// `count` frames. Another seed gives other commands.
 pub(crate) fn frames(seed: u64, count: usize, with_ids: bool) -> Vec<String> {
@@ -43,7 +45,7 @@ fn uuid(rng: &mut Rng) -> String {
 }
 
 /// The sample that `percent` of them do not exceed.
-pub(crate) fn percentile(samples: &[Duration], percent: usize) -> Duration {
+pub(crate) fn percentile<T: Copy + Ord>(samples: &[T], percent: usize) -> T {
     let mut sorted = samples.to_vec();
     sorted.sort();
     sorted[(sorted.len() - 1) * percent / 100]

@@ -1,3 +1,5 @@
+//! Why an attempt failed or a connection ended.
+
 use std::sync::Arc;
 
 use http::StatusCode;
@@ -21,14 +23,28 @@ pub enum Cause {
     /// A limit of the [`Policy`](crate::Policy) was reached.
     #[error("{}", describe(*.0))]
     TimedOut(Timeout),
-    /// The reply has another type or encoding than an event stream.
-    #[error("{url} sent {found}, not an event stream; check the URL and any proxy")]
+    /// The reply has another type than an event stream.
+    #[error(
+        "{url} sent {found}, not an event stream; check the URL and any proxy{}",
+        quoted(reply)
+    )]
     #[non_exhaustive]
     NotAnEventStream {
         /// The URL, without its secrets.
         url: String,
         /// What came instead.
         found: String,
+        /// The status, the headers and the start of the body.
+        reply: Refusal,
+    },
+    /// The stream ended with text that is no event, which is how some servers report a failure.
+    #[error("{url} sent text in place of an event: {}", reply.excerpt())]
+    #[non_exhaustive]
+    StrayText {
+        /// The URL, without its secrets.
+        url: String,
+        /// The text, as its body.
+        reply: Refusal,
     },
     /// A redirect cannot be followed safely.
     #[error("{url} redirects {reason}; use the stream's final URL")]
@@ -58,6 +74,14 @@ impl Cause {
         }
     }
 
+    /// What the server sent in place of events: a refusal, a body of another type, or stray text.
+    pub fn reply(&self) -> Option<&Refusal> {
+        match self {
+            Self::NotAnEventStream { reply, .. } | Self::StrayText { reply, .. } => Some(reply),
+            _ => self.refusal(),
+        }
+    }
+
     /// The status, if the server refused.
     pub fn status(&self) -> Option<StatusCode> {
         self.refusal().map(Refusal::status)
@@ -78,25 +102,38 @@ impl Cause {
     pub(crate) fn is_transient(&self, has_been_open: bool) -> bool {
         match self {
             Self::Transport(error) => match error.kind() {
-                TransportErrorKind::Config => false,
+                TransportErrorKind::Config | TransportErrorKind::Compression => false,
                 // At first this means a wrong setting; later, a captive portal or a late renewal.
-                TransportErrorKind::Certificate => has_been_open,
+                TransportErrorKind::Certificate
+                | TransportErrorKind::ClientCertificate
+                | TransportErrorKind::NoCommonCipher => has_been_open,
                 _ => true,
             },
             Self::Refused(refusal) => refusal.is_transient(),
             Self::NotAnEventStream { .. } | Self::Redirect { .. } => false,
-            Self::Ended | Self::TimedOut(_) | Self::Headers(_) | Self::Requested => true,
+            Self::Ended
+            | Self::StrayText { .. }
+            | Self::TimedOut(_)
+            | Self::Headers(_)
+            | Self::Requested => true,
         }
+    }
+}
+
+fn quoted(reply: &Refusal) -> String {
+    match reply.excerpt() {
+        "" => String::new(),
+        excerpt => format!(". It said: {excerpt}"),
     }
 }
 
 fn describe(timeout: Timeout) -> String {
     match timeout {
         Timeout::Connect(limit) => {
-            format!("no response came within {limit:.1?}, the connect timeout")
+            format!("the server was not reached within {limit:.1?}, the connect timeout")
         }
         Timeout::FirstByte(limit) => format!(
-            "the stream opened but was silent for {limit:.1?}, the idle timeout; a proxy that buffers responses is a likely cause"
+            "the server was silent for {limit:.1?}, the idle timeout; a proxy that buffers responses is a likely cause"
         ),
         Timeout::Idle(limit) => format!("the stream was silent for {limit:.1?}, the idle timeout"),
     }

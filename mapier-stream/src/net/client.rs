@@ -1,3 +1,5 @@
+//! Plain requests, whose whole reply is read.
+
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -15,15 +17,18 @@ use hyper_util::client::legacy::connect::{
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tower_service::Service;
 
-use super::connector::{HTTP2_PING, Transport};
-use super::error::find_cause;
+use super::connector::CONNECT_TIMEOUT;
+use super::dial::Transport;
+use super::error::{find_cause, is_refused_stream};
+use super::inflate::Inflated;
+use super::pool::HTTP2_IDLE_TIMEOUT;
 use super::{
     BoxFuture, Cause, Connector, Request, TransportError, TransportErrorKind as Kind, redirect,
 };
 
 const DEFAULT_BODY_LIMIT: usize = 16 * 1024 * 1024;
-/// Below the 60 s after which many load balancers close an idle connection.
-const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+/// How often HTTP/2 pings, and how long it waits for the answer.
+const HTTP2_PING: Duration = Duration::from_secs(30);
 
 /// Sends plain requests over pooled connections. Clones share the pool.
 ///
@@ -39,7 +44,7 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 /// ```
 #[derive(Clone, Debug)]
 pub struct Client {
-    pool: Arc<legacy::Client<Pooled, Full<Bytes>>>,
+    pool: Arc<legacy::Client<PoolConnector, Full<Bytes>>>,
     connector: Connector,
     body_limit: usize,
 }
@@ -50,10 +55,10 @@ impl Client {
         let pool = legacy::Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(POOL_IDLE_TIMEOUT)
+            .pool_idle_timeout(HTTP2_IDLE_TIMEOUT)
             .http2_keep_alive_interval(HTTP2_PING)
             .http2_keep_alive_timeout(HTTP2_PING)
-            .build(Pooled(connector.clone()));
+            .build(PoolConnector(connector.clone()));
         Self {
             pool: Arc::new(pool),
             connector,
@@ -98,14 +103,17 @@ impl Client {
         timeout: Duration,
     ) -> Result<Response<Bytes>, TransportError> {
         let url = &request.endpoint;
-        let mut prepared = self.connector.prepare(request)?;
-        let mut connection = Suspect(Some(capture_connection(&mut prepared)));
+        let mut prepared = self.connector.prepare(request)?.map(Full::new);
+        let mut connection = PoisonOnDrop(Some(capture_connection(&mut prepared)));
         let exchange = async {
             let response = self.pool.request(prepared).await.map_err(|error| {
                 let of_connector = find_cause::<TransportError>(&error).cloned();
-                of_connector.unwrap_or_else(|| TransportError::interrupted(url, error))
+                let is_refused = find_cause(&error).is_some_and(is_refused_stream);
+                of_connector
+                    .unwrap_or_else(|| TransportError::interrupted(url, error).unsent(is_refused))
             })?;
-            let (head, body) = response.into_parts();
+            request.keep_cookies(response.headers());
+            let (head, body) = Inflated::wrap(response, url)?.into_parts();
             match Limited::new(body, self.body_limit).collect().await {
                 Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
                 Err(error) if error.is::<LengthLimitError>() => {
@@ -128,9 +136,9 @@ impl Client {
 
 /// The connection of an unfinished request. It leaves the pool, since it may be silently dead,
 /// and under HTTP/2 the next request would otherwise go onto it again.
-struct Suspect(Option<CaptureConnection>);
+struct PoisonOnDrop(Option<CaptureConnection>);
 
-impl Suspect {
+impl PoisonOnDrop {
     fn was_never_made(&self) -> bool {
         self.0
             .as_ref()
@@ -138,7 +146,7 @@ impl Suspect {
     }
 }
 
-impl Drop for Suspect {
+impl Drop for PoisonOnDrop {
     fn drop(&mut self) {
         if let Some(capture) = &self.0 {
             capture
@@ -151,9 +159,9 @@ impl Drop for Suspect {
 
 /// The connector, as hyper-util's pool calls it.
 #[derive(Clone, Debug)]
-struct Pooled(Connector);
+struct PoolConnector(Connector);
 
-impl Service<Uri> for Pooled {
+impl Service<Uri> for PoolConnector {
     type Response = Transport;
     type Error = TransportError;
     type Future = BoxFuture<Result<Transport, TransportError>>;
@@ -164,7 +172,8 @@ impl Service<Uri> for Pooled {
 
     fn call(&mut self, uri: Uri) -> Self::Future {
         let connector = self.0.clone();
-        Box::pin(async move { connector.connect(&uri).await })
+        // The pool goes on connecting after the request that needed the connection has given up.
+        Box::pin(async move { connector.connect(&uri, Some(CONNECT_TIMEOUT)).await })
     }
 }
 

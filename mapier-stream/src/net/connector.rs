@@ -1,31 +1,29 @@
-use std::sync::Arc;
+//! How servers are reached: TCP, proxies and TLS.
+
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use std::{fmt, io};
 
 use bytes::Bytes;
-use http::Uri;
-use http::header::{self, HeaderValue};
-use http_body_util::Full;
+use http::{Uri, header};
 use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tower_service::Service;
 
-use super::dial::{self, Call, Dialer, Io, NameNotFound};
-use super::endpoint::{host, is_https};
+use super::dial::{self, Call, Dialer, Io, NameNotFound, Transport};
+use super::endpoint::{host, is_https, origin};
 use super::error::find_cause;
-use super::proxy::Proxies;
+use super::pool::Pool;
+use super::proxy::{Proxies, Proxy};
 use super::tls::{self, Tls};
 use super::{BoxError, ConfigError, Request, TransportError, TransportErrorKind as Kind};
 
-/// Bounds DNS, TCP, the proxy and TLS, even for a request that may wait minutes for its reply.
-const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
-/// How often HTTP/2 pings, and how long it waits for the answer.
-pub(super) const HTTP2_PING: Duration = Duration::from_secs(30);
-const USER_AGENT: &str = concat!("mapier-stream/", env!("CARGO_PKG_VERSION"));
+/// Bounds DNS, TCP, the proxy and TLS where the caller's deadline does not.
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// How to reach servers: TCP, proxies and TLS. Clones are cheap and share their settings.
+/// How to reach servers: TCP, proxies and TLS. Clones are cheap, and share their settings and the
+/// idle connections that one-shot streams leave.
 ///
 /// By default it trusts the system's CAs (on Linux, also those of `SSL_CERT_FILE`), follows
 /// `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` but never for loopback, and offers
@@ -37,7 +35,12 @@ const USER_AGENT: &str = concat!("mapier-stream/", env!("CARGO_PKG_VERSION"));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Connector(Arc<ConnectorBuilder>);
+pub struct Connector(Arc<Shared>);
+
+struct Shared {
+    settings: ConnectorBuilder,
+    pool: Pool,
+}
 
 /// The settings of a [`Connector`].
 #[must_use]
@@ -49,18 +52,17 @@ pub struct ConnectorBuilder {
     allow_plain_http: bool,
 }
 
-/// A connection that is ready for HTTP.
-pub(super) struct Transport {
-    pub(super) io: TokioIo<Io>,
-    pub(super) is_http2: bool,
-    /// Whether the peer is a proxy that forwards requests, and so needs their whole URL.
-    pub(super) is_forwarded: bool,
-}
-
 impl Connector {
     /// A connector with the default settings.
     pub fn new() -> Self {
         Self::builder().build()
+    }
+
+    /// The one connector of all sources that are given none, so that the system's CAs are loaded
+    /// once and one-shot streams reuse each other's connections.
+    pub(crate) fn global() -> Self {
+        static GLOBAL: LazyLock<Connector> = LazyLock::new(Connector::new);
+        GLOBAL.clone()
     }
 
     /// Starts from the default settings.
@@ -79,7 +81,9 @@ impl Connector {
     /// # Errors
     /// Fails if a credential would cross the network unencrypted, or the proxy's URL is malformed.
     pub fn check(&self, request: &Request) -> Result<Option<Uri>, ConfigError> {
-        Ok(self.route(request)?.map(|proxy| proxy.uri().clone()))
+        self.check_encryption(request)?;
+        let proxy = self.0.settings.proxies.route(request.endpoint.uri())?;
+        Ok(proxy.map(|proxy| proxy.uri))
     }
 
     /// The TLS settings, without ALPN, for another protocol that should trust the same CAs.
@@ -87,91 +91,86 @@ impl Connector {
     /// # Errors
     /// Fails if the system has no CA certificates and none was added.
     pub fn tls_config(&self) -> Result<rustls::ClientConfig, rustls::Error> {
-        self.0.tls.config()
+        self.0.settings.tls.config().map(Arc::unwrap_or_clone)
     }
 
-    fn route(&self, request: &Request) -> Result<Option<Intercept>, ConfigError> {
+    pub(crate) fn check_encryption(&self, request: &Request) -> Result<(), ConfigError> {
         let has_credential = request.credentials().next().is_some();
-        if has_credential && request.endpoint.is_exposed() && !self.0.allow_plain_http {
+        if has_credential && request.endpoint.is_exposed() && !self.0.settings.allow_plain_http {
             return Err(ConfigError::PlainHttp {
                 url: request.shown_url(),
             });
         }
-        self.0.proxies.route(request.endpoint.uri())
+        Ok(())
     }
 
-    /// The request as hyper takes it, with an absolute URI.
+    pub(super) fn pool(&self) -> &Pool {
+        &self.0.pool
+    }
+
+    /// The request as a client takes it that has proxy settings of its own.
+    pub(super) fn prepare_direct(
+        &self,
+        request: &Request,
+    ) -> Result<http::Request<Bytes>, TransportError> {
+        self.check_encryption(request)
+            .map_err(|cause| TransportError::misconfigured(&request.endpoint, cause))?;
+        Ok(request.to_http())
+    }
+
+    /// The request as this connector's connections take it.
     pub(super) fn prepare(
         &self,
         request: &Request,
-    ) -> Result<http::Request<Full<Bytes>>, TransportError> {
+    ) -> Result<http::Request<Bytes>, TransportError> {
+        let mut prepared = self.prepare_direct(request)?;
         let uri = request.endpoint.uri();
-        let proxy = self
-            .route(request)
-            .map_err(|cause| TransportError::misconfigured(&request.endpoint, cause))?;
-        let mut prepared = http::Request::new(Full::new(request.body.clone()));
-        *prepared.method_mut() = request.method.clone();
-        *prepared.uri_mut() = uri.clone();
-        let headers = prepared.headers_mut();
-        headers.clone_from(&request.headers);
-        headers
-            .entry(header::USER_AGENT)
-            .or_insert(HeaderValue::from_static(USER_AGENT));
-        // Nothing here inflates a body, and a compressor would hold events back.
-        headers.insert(
-            header::ACCEPT_ENCODING,
-            HeaderValue::from_static("identity"),
-        );
         // Through a tunnel, the proxy's credentials go with CONNECT and not to the server.
-        if let Some(credentials) = proxy
-            .as_ref()
-            .filter(|_| !is_https(uri))
-            .and_then(Intercept::basic_auth)
-        {
-            headers.insert(header::PROXY_AUTHORIZATION, credentials.clone());
+        let proxy = self.proxy_for(uri)?.filter(|_| !is_https(uri));
+        if let Some(credentials) = proxy.and_then(|proxy| proxy.authorization) {
+            (prepared.headers_mut()).insert(header::PROXY_AUTHORIZATION, credentials);
         }
         Ok(prepared)
     }
 
-    /// Makes a new connection for requests to `uri`.
-    pub(super) async fn connect(&self, uri: &Uri) -> Result<Transport, TransportError> {
-        let origin = origin(uri);
-        let proxy = self
-            .0
-            .proxies
-            .route(uri)
-            .map_err(|cause| TransportError::misconfigured(&origin, cause))?;
-        let outcome = tokio::time::timeout(DIAL_TIMEOUT, self.connect_by(uri, proxy)).await;
-        outcome
-            .unwrap_or_else(|elapsed| Err((Kind::Connect, elapsed.into())))
-            .map_err(|(stage, cause)| {
-                TransportError::new(refine(stage, &cause), &origin)
-                    .unsent(true)
-                    .because(cause)
-            })
+    fn proxy_for(&self, uri: &Uri) -> Result<Option<Proxy>, TransportError> {
+        let proxy = self.0.settings.proxies.route(uri);
+        proxy.map_err(|cause| TransportError::misconfigured(&origin(uri), cause))
     }
 
-    async fn connect_by(
+    /// Makes a new connection for requests to `uri`.
+    pub(super) async fn connect(
         &self,
         uri: &Uri,
-        proxy: Option<Intercept>,
-    ) -> Result<Transport, (Kind, BoxError)> {
+        limit: Option<Duration>,
+    ) -> Result<Transport, TransportError> {
+        let outcome = tokio::time::timeout(limit.unwrap_or(Duration::MAX), self.dial(uri)).await;
+        outcome.unwrap_or_else(|elapsed| {
+            let error = TransportError::new(Kind::Connect, &origin(uri));
+            Err(error.unsent(true).because(elapsed))
+        })
+    }
+
+    async fn dial(&self, uri: &Uri) -> Result<Transport, TransportError> {
+        let settings = &self.0.settings;
+        let failed = |kind, cause| {
+            TransportError::new(kind, &origin(uri))
+                .unsent(true)
+                .because(cause)
+        };
+        let proxy = self.proxy_for(uri)?;
         let is_forwarded = proxy.is_some() && !is_https(uri);
         let io = match proxy {
-            None => (self.0.dialer)(uri.clone())
-                .await
-                .map_err(|cause| (Kind::Connect, cause))?,
-            Some(proxy) => self
-                .enter_proxy(uri, &proxy)
-                .await
-                .map_err(|cause| (Kind::Proxy, cause))?,
+            Some(proxy) => (Box::pin(self.enter_proxy(uri, proxy)).await)
+                .map_err(|cause| failed(Kind::Proxy, cause))?,
+            None => (settings.dialer)(uri.clone()).await.map_err(|cause| {
+                let is_dns = find_cause::<NameNotFound>(&*cause).is_some();
+                failed(if is_dns { Kind::Dns } else { Kind::Connect }, cause)
+            })?,
         };
         let (io, is_http2) = if is_https(uri) {
-            self.0
-                .tls
-                .handshake(io, host(uri), self.0.http2)
-                .await
-                .map_err(|cause| (Kind::Tls, cause))?
+            (Box::pin(settings.tls.handshake(io, host(uri), settings.http2)).await)
+                .map_err(|cause| failed(Kind::of_tls(&*cause).unwrap_or(Kind::Tls), cause))?
         } else {
             (io, false)
         };
@@ -183,10 +182,11 @@ impl Connector {
     }
 
     /// Connects to the proxy and, for an `https` destination, opens a tunnel through it.
-    async fn enter_proxy(&self, destination: &Uri, proxy: &Intercept) -> Result<Io, BoxError> {
+    async fn enter_proxy(&self, destination: &Uri, proxy: Proxy) -> Result<Io, BoxError> {
         let mut reach_proxy = Call(|uri: Uri| {
-            let settings = self.0.clone();
+            let connector = self.clone();
             async move {
+                let settings = &connector.0.settings;
                 let mut io = (settings.dialer)(uri.clone()).await?;
                 if is_https(&uri) {
                     (io, _) = settings.tls.handshake(io, host(&uri), false).await?;
@@ -195,40 +195,23 @@ impl Connector {
             }
         });
         if !is_https(destination) {
-            return Ok(reach_proxy.call(proxy.uri().clone()).await?.into_inner());
+            return Ok(reach_proxy.call(proxy.uri).await?.into_inner());
         }
-        let mut tunnel = Tunnel::new(proxy.uri().clone(), reach_proxy);
-        if let Some(credentials) = proxy.basic_auth() {
-            tunnel = tunnel.with_auth(credentials.clone());
+        let mut tunnel = Tunnel::new(proxy.uri, reach_proxy);
+        if let Some(credentials) = proxy.authorization {
+            tunnel = tunnel.with_auth(credentials);
         }
         Ok(tunnel.call(destination.clone()).await?.into_inner())
     }
 }
 
-fn origin(uri: &Uri) -> String {
-    format!(
-        "{}://{}",
-        uri.scheme_str().unwrap_or_default(),
-        uri.authority().map_or("", |host| host.as_str())
-    )
-}
-
-/// Names the failure more closely than the stage in which it happened.
-fn refine(stage: Kind, cause: &BoxError) -> Kind {
-    match (stage, find_cause(&**cause)) {
-        (Kind::Tls, Some(rustls::Error::InvalidCertificate(_))) => Kind::Certificate,
-        (Kind::Connect, _) if find_cause::<NameNotFound>(&**cause).is_some() => Kind::Dns,
-        _ => stage,
-    }
-}
-
 impl ConnectorBuilder {
-    /// Also trusts the CAs in this PEM text.
+    /// Also trusts the CAs in this PEM text. As in curl, that may be the server's own certificate.
     ///
     /// # Errors
     /// Fails if the text holds no certificate, or a malformed one.
     pub fn extra_ca_pem(mut self, pem: &[u8]) -> Result<Self, ConfigError> {
-        self.tls.extra_roots.extend(tls::parse_pem(pem)?);
+        self.tls.extra_roots.extend(tls::parse_certificates(pem)?);
         Ok(self)
     }
 
@@ -238,8 +221,25 @@ impl ConnectorBuilder {
     /// # Errors
     /// Fails if the text holds no certificate, or a malformed one.
     pub fn pinned_certificate_pem(mut self, pem: &[u8]) -> Result<Self, ConfigError> {
-        self.tls.pinned.extend(tls::parse_pem(pem)?);
+        self.tls.pinned.extend(tls::parse_certificates(pem)?);
         Ok(self)
+    }
+
+    /// Presents this certificate to servers that ask for one. `chain` starts with the client's own
+    /// certificate. If one file holds both it and the key, pass its text twice.
+    ///
+    /// # Errors
+    /// Fails if either cannot be read, or the key is not that of the certificate.
+    pub fn client_certificate_pem(mut self, chain: &[u8], key: &[u8]) -> Result<Self, ConfigError> {
+        self.tls.identity = Some(Arc::new(tls::parse_identity(chain, key)?));
+        Ok(self)
+    }
+
+    /// Uses this configuration of rustls, in place of the CAs, pins and client certificate that are
+    /// set here. Its ALPN protocols are ignored: [`http2`](Self::http2) decides them.
+    pub fn tls_config(mut self, config: impl Into<Arc<rustls::ClientConfig>>) -> Self {
+        self.tls.config = config.into().into();
+        self
     }
 
     /// Uses this proxy, or none, whatever the environment says. Loopback is always reached directly.
@@ -287,7 +287,10 @@ impl ConnectorBuilder {
 
     /// Makes the connector.
     pub fn build(self) -> Connector {
-        Connector(Arc::new(self))
+        Connector(Arc::new(Shared {
+            settings: self,
+            pool: Pool::default(),
+        }))
     }
 }
 
@@ -299,7 +302,7 @@ impl Default for Connector {
 
 impl fmt::Debug for Connector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Connector").field(&self.0).finish()
+        f.debug_tuple("Connector").field(&self.0.settings).finish()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Making the byte stream beneath TLS and HTTP.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -10,6 +10,7 @@ use std::time::Duration;
 use http::Uri;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::dns::Name;
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tower_service::Service;
 
@@ -26,6 +27,14 @@ pub(super) trait Duplex: AsyncRead + AsyncWrite + Send {}
 impl<T: AsyncRead + AsyncWrite + Send> Duplex for T {}
 
 pub(super) type Io = Pin<Box<dyn Duplex>>;
+
+/// A connection that is ready for HTTP.
+pub(super) struct Transport {
+    pub(super) io: TokioIo<Io>,
+    pub(super) is_http2: bool,
+    /// Whether the peer is a proxy that forwards requests, and so needs their whole URL.
+    pub(super) is_forwarded: bool,
+}
 
 /// Connects to a URI's host and port.
 pub(super) type Dialer = Arc<dyn Fn(Uri) -> BoxFuture<Result<Io, BoxError>> + Send + Sync>;
@@ -54,16 +63,18 @@ fn tcp_connector<R>(resolver: R) -> HttpConnector<R> {
 #[error(transparent)]
 pub(super) struct NameNotFound(io::Error);
 
-async fn resolve(name: Name) -> Result<impl Iterator<Item = SocketAddr>, NameNotFound> {
-    // Names under `localhost` are trusted with plain credentials, so DNS has no say in them.
-    let host = if is_loopback(name.as_str()) {
-        "localhost"
+async fn resolve(name: Name) -> Result<std::vec::IntoIter<SocketAddr>, NameNotFound> {
+    // Names under `localhost` are trusted with plain credentials, so DNS has no say in them (RFC 6761).
+    let addresses = if is_loopback(name.as_str()) {
+        vec![
+            (Ipv4Addr::LOCALHOST, 0).into(),
+            (Ipv6Addr::LOCALHOST, 0).into(),
+        ]
     } else {
-        name.as_str()
+        let found = tokio::net::lookup_host((name.as_str(), 0)).await;
+        found.map_err(NameNotFound)?.collect()
     };
-    tokio::net::lookup_host((host.to_owned(), 0))
-        .await
-        .map_err(NameNotFound)
+    Ok(addresses.into_iter())
 }
 
 /// An async function as the always-ready service that hyper-util asks for.

@@ -1,7 +1,9 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use http::Uri;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderValue, Uri};
+use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
 use super::ConfigError;
@@ -44,7 +46,7 @@ impl Endpoint {
     }
 
     /// The host, and the port unless it is the default.
-    pub(super) fn authority(&self) -> &str {
+    fn authority(&self) -> &str {
         &self.url[Position::BeforeHost..Position::AfterPort]
     }
 
@@ -70,6 +72,24 @@ fn invalid(reason: impl fmt::Display) -> ConfigError {
     ConfigError::InvalidUrl {
         reason: reason.to_string(),
     }
+}
+
+/// The scheme, host and port.
+pub(super) fn origin(uri: &Uri) -> String {
+    let authority = uri.authority().map_or("", |host| host.as_str());
+    format!("{}://{authority}", uri.scheme_str().unwrap_or_default())
+}
+
+/// The header value for a URL's percent-encoded credentials, if it has any.
+pub(super) fn basic_authorization(user: &str, password: &str) -> Option<HeaderValue> {
+    if user.is_empty() && password.is_empty() {
+        return None;
+    }
+    let pair: Vec<u8> = percent_decode_str(&format!("{user}:{password}")).collect();
+    let mut value =
+        HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(pair))).ok()?;
+    value.set_sensitive(true);
+    Some(value)
 }
 
 pub(super) fn is_https(uri: &Uri) -> bool {

@@ -1,6 +1,10 @@
+//! Errors in settings, and below HTTP.
+
 use std::error::Error as StdError;
 use std::sync::Arc;
 use std::{fmt, io};
+
+use rustls::AlertDescription;
 
 /// Any error, from a caller's hook.
 pub type BoxError = Box<dyn StdError + Send + Sync>;
@@ -42,6 +46,23 @@ pub enum ConfigError {
         "the certificate cannot be read; give PEM text that starts with -----BEGIN CERTIFICATE-----"
     )]
     InvalidCertificate,
+    /// A client certificate's key cannot be read.
+    #[error(
+        "the private key cannot be read; give PEM text with an unencrypted RSA, P-256, P-384 or Ed25519 key"
+    )]
+    InvalidPrivateKey,
+    /// A client certificate came with another certificate's key.
+    #[error("the private key is not that of the client certificate; give the matching pair")]
+    PrivateKeyMismatch,
+    /// A request's body cannot be written as JSON.
+    #[cfg(feature = "json")]
+    #[error("the request's body cannot be written as JSON")]
+    Json(#[source] Arc<serde_json::Error>),
+    /// `HTTP_PROXY` is set in what looks like a CGI program, where a request's header can set it.
+    #[error(
+        "HTTP_PROXY is not trusted while REQUEST_METHOD is set; set http_proxy instead, or unset one of them"
+    )]
+    ProxyUnderCgi,
     /// A proxy's URL cannot be used.
     #[error("{setting} is not the URL of an HTTP proxy; write it as http://host:port, or unset it")]
     #[non_exhaustive]
@@ -50,14 +71,17 @@ pub enum ConfigError {
         setting: &'static str,
     },
     /// Mapier's base URL cannot be used.
+    #[cfg(feature = "mapier")]
     #[error(
         "the base URL is not valid; set MAPIER_BASE_URL to https://host with no query or password, or unset it"
     )]
     InvalidBaseUrl,
     /// The API key holds a character that no key has.
+    #[cfg(feature = "mapier")]
     #[error("the API key holds a space or a control character; check MAPIER_API_KEY")]
     InvalidApiKey,
     /// There is no API key.
+    #[cfg(feature = "mapier")]
     #[error("there is no API key; set MAPIER_API_KEY")]
     MissingApiKey,
 }
@@ -85,7 +109,11 @@ pub enum TransportErrorKind {
     Proxy,
     /// The server's certificate is not trusted.
     Certificate,
-    /// TLS could not be set up, for a reason other than the certificate.
+    /// The server needs a client certificate, or rejected the one that it got.
+    ClientCertificate,
+    /// The server shares no cipher or TLS version with this client.
+    NoCommonCipher,
+    /// TLS could not be set up, for another reason.
     Tls,
     /// No whole reply came in time.
     Timeout,
@@ -93,6 +121,34 @@ pub enum TransportErrorKind {
     Interrupted,
     /// The reply's body is over the limit.
     BodyTooLarge,
+    /// The reply's body is compressed with something other than gzip or deflate.
+    Compression,
+    /// The caller's own HTTP client failed.
+    Service,
+}
+
+impl TransportErrorKind {
+    /// The kind for a TLS failure that has one of its own.
+    pub(super) fn of_tls(error: &(dyn StdError + 'static)) -> Option<Self> {
+        use AlertDescription as Alert;
+        match find_cause(error)? {
+            rustls::Error::InvalidCertificate(_) => Some(Self::Certificate),
+            rustls::Error::PeerIncompatible(_)
+            | rustls::Error::AlertReceived(
+                Alert::HandshakeFailure | Alert::InsufficientSecurity | Alert::ProtocolVersion,
+            ) => Some(Self::NoCommonCipher),
+            rustls::Error::AlertReceived(
+                Alert::CertificateRequired
+                | Alert::BadCertificate
+                | Alert::CertificateExpired
+                | Alert::CertificateRevoked
+                | Alert::CertificateUnknown
+                | Alert::UnsupportedCertificate
+                | Alert::UnknownCA,
+            ) => Some(Self::ClientCertificate),
+            _ => None,
+        }
+    }
 }
 
 impl TransportError {
@@ -136,7 +192,16 @@ impl TransportError {
     }
 
     pub(super) fn interrupted(url: &impl fmt::Display, cause: impl Into<BoxError>) -> Self {
-        Self::new(TransportErrorKind::Interrupted, url).because(cause)
+        Self::tls_or(TransportErrorKind::Interrupted, url, cause.into())
+    }
+
+    pub(super) fn of_service(url: &impl fmt::Display, cause: BoxError) -> Self {
+        Self::tls_or(TransportErrorKind::Service, url, cause)
+    }
+
+    /// Under TLS 1.3, a server rejects a client's certificate only after the handshake.
+    fn tls_or(kind: TransportErrorKind, url: &impl fmt::Display, cause: BoxError) -> Self {
+        Self::new(TransportErrorKind::of_tls(&*cause).unwrap_or(kind), url).because(cause)
     }
 }
 
@@ -156,6 +221,19 @@ impl fmt::Display for TransportError {
                 f,
                 "the certificate of {url} is not trusted; check the host's name, and add a private CA to the system's store or SSL_CERT_FILE"
             ),
+            Kind::ClientCertificate => write!(
+                f,
+                "{url} needs a client certificate that it trusts; give one, or check the one that was given"
+            ),
+            Kind::NoCommonCipher => write!(
+                f,
+                "{url} has no cipher or TLS version in common with this client; it must offer TLS 1.3, or TLS 1.2 with ECDHE and AES-GCM or ChaCha20 (a TLS 1.2 server also answers so if it needs a client certificate)"
+            ),
+            Kind::Compression => write!(
+                f,
+                "{url} compressed its reply although it was asked not to; turn compression off for this route, or have it use gzip"
+            ),
+            Kind::Service => write!(f, "the request to {url} failed"),
             Kind::Tls => write!(
                 f,
                 "cannot set up TLS with {url}; check that it serves HTTPS, and that CA certificates are installed"
@@ -174,6 +252,11 @@ impl StdError for TransportError {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         self.source.as_deref().map(|source| source as _)
     }
+}
+
+/// Whether the server said that it did not process the request (RFC 9113, section 8.7).
+pub(super) fn is_refused_stream(error: &h2::Error) -> bool {
+    error.is_reset() && error.is_remote() && error.reason() == Some(h2::Reason::REFUSED_STREAM)
 }
 
 /// Looks for a `T` among an error's causes, also inside `io::Error`, whose `source` skips its payload.

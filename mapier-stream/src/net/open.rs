@@ -1,13 +1,45 @@
-//! One attempt at a stream: the request, and the checks on the response's head.
+//! Sending the request for a stream.
 
-use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use http::{Method, Response};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::body::exchange;
-use super::{Cause, Connector, Refusal, Request, StreamBody, TransportError, redirect};
+use bytes::Bytes;
+use http::Response;
+use http::header::{self, HeaderName, HeaderValue};
+use http_body_util::BodyExt;
 
-const EVENT_STREAM: &str = "text/event-stream";
+use super::body::BoxBody;
+use super::connection::Connection;
+use super::connector::CONNECT_TIMEOUT;
+use super::endpoint::origin;
+use super::pool::{ConnectionBody, Slot};
+use super::{Cause, Connector, HttpService, Request, StreamBody, TransportError, redirect};
+
+pub(super) const EVENT_STREAM: &str = "text/event-stream";
 pub(crate) const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+
+/// What carries a stream's request.
+#[derive(Clone)]
+pub(crate) enum Carrier {
+    /// A new connection that closes with the response, so that a retry never lands on a dead one.
+    NewConnection,
+    /// An idle connection of the connector, or a new one that is kept afterwards.
+    PooledConnection,
+    /// The caller's own client.
+    Service(HttpService),
+}
+
+/// Tells the caller when a request leaves, and remembers that one has.
+struct Progress<'a> {
+    on_sent: &'a (dyn Fn() + Sync),
+    has_sent: AtomicBool,
+}
+
+impl Progress<'_> {
+    fn mark_sent(&self) {
+        self.has_sent.store(true, Ordering::Relaxed);
+        (self.on_sent)();
+    }
+}
 
 impl Connector {
     /// Asks for an event stream on a new connection, follows redirects, and returns the response,
@@ -21,78 +53,115 @@ impl Connector {
         request: &Request,
         last_event_id: &str,
     ) -> Result<Response<StreamBody>, Cause> {
-        let send = |hop: Request| async move { self.open_hop(&hop, last_event_id).await };
-        redirect::follow_all(request, send).await
+        self.open_with(request, last_event_id, || {}).await
     }
 
-    async fn open_hop(
+    /// As [`open`](Self::open), and calls `on_sent` when the server has been reached and a request
+    /// leaves. A server may hold back its response's head until it has an event, so from then on
+    /// the caller should wait as long as for an event.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    pub async fn open_with(
         &self,
         request: &Request,
         last_event_id: &str,
-    ) -> Result<Response<StreamBody>, TransportError> {
-        let mut prepared = self.prepare(request)?;
-        let headers = prepared.headers_mut();
-        headers
-            .entry(header::ACCEPT)
-            .or_insert(HeaderValue::from_static(EVENT_STREAM));
-        headers
-            .entry(header::CACHE_CONTROL)
-            .or_insert(HeaderValue::from_static("no-cache"));
-        match HeaderValue::from_bytes(last_event_id.as_bytes()) {
-            Ok(id) if id.is_empty() => {}
-            Ok(id) => drop(headers.insert(LAST_EVENT_ID, id)),
-            Err(_) => tracing::warn!(
-                "the last event id holds a control character, so the stream cannot resume from it"
-            ),
-        }
-        let endpoint = &request.endpoint;
-        let transport = self.connect(endpoint.uri()).await?;
-        exchange(transport, endpoint, prepared)
+        on_sent: impl Fn() + Sync,
+    ) -> Result<Response<StreamBody>, Cause> {
+        self.open_by(&Carrier::NewConnection, request, last_event_id, &on_sent)
             .await
-            .map_err(|error| TransportError::interrupted(endpoint, error))
+    }
+
+    pub(super) async fn open_by(
+        &self,
+        carrier: &Carrier,
+        request: &Request,
+        last_event_id: &str,
+        on_sent: &(dyn Fn() + Sync),
+    ) -> Result<Response<StreamBody>, Cause> {
+        let has_sent = AtomicBool::new(false);
+        let progress = &Progress { on_sent, has_sent };
+        let send = |hop: Request| async move {
+            let response = match carrier {
+                Carrier::NewConnection => {
+                    let prepared = ask_for_stream(self.prepare(&hop)?, last_event_id);
+                    self.send_on_new(&hop, prepared, None, progress).await?
+                }
+                Carrier::PooledConnection => {
+                    let prepared = ask_for_stream(self.prepare(&hop)?, last_event_id);
+                    self.send_on_pooled(&hop, prepared, progress).await?
+                }
+                Carrier::Service(service) => {
+                    let prepared = ask_for_stream(self.prepare_direct(&hop)?, last_event_id);
+                    progress.mark_sent();
+                    service.send(&hop, prepared).await?
+                }
+            };
+            hop.keep_cookies(response.headers());
+            StreamBody::wrap(response, &hop.endpoint)
+        };
+        redirect::follow_all(request, send).await
+    }
+
+    async fn send_on_new(
+        &self,
+        request: &Request,
+        prepared: http::Request<Bytes>,
+        slot: Option<Slot>,
+        progress: &Progress<'_>,
+    ) -> Result<Response<BoxBody>, TransportError> {
+        let endpoint = &request.endpoint;
+        // The caller's connect timeout ends once a request has left, so later connections have their own.
+        let has_sent = progress.has_sent.load(Ordering::Relaxed);
+        let transport = self
+            .connect(endpoint.uri(), has_sent.then_some(CONNECT_TIMEOUT))
+            .await?;
+        let connection = (Connection::new(transport).await)
+            .map_err(|cause| TransportError::interrupted(endpoint, cause).unsent(true))?;
+        progress.mark_sent();
+        let response = connection.send(prepared).await;
+        let response = response.map_err(|error| error.about(endpoint))?;
+        Ok(response.map(|body| ConnectionBody::new(body, slot).boxed_unsync()))
+    }
+
+    async fn send_on_pooled(
+        &self,
+        request: &Request,
+        prepared: http::Request<Bytes>,
+        progress: &Progress<'_>,
+    ) -> Result<Response<BoxBody>, TransportError> {
+        let slot = self.pool().slot(origin(request.endpoint.uri()));
+        if let Some(connection) = slot.take() {
+            progress.mark_sent();
+            match connection.send(prepared.clone()).await {
+                Ok(response) => {
+                    let body = |body| ConnectionBody::new(body, Some(slot)).boxed_unsync();
+                    return Ok(response.map(body));
+                }
+                // The server closed the idle connection, and provably did not take the request.
+                Err(error) if error.is_unsent => {}
+                Err(error) => return Err(error.about(&request.endpoint)),
+            }
+        }
+        self.send_on_new(request, prepared, Some(slot), progress)
+            .await
     }
 }
 
-/// Passes a response that is an event stream, and describes any other.
-pub(super) async fn accept(
-    request: &Request,
-    response: Response<StreamBody>,
-    any_content_type: bool,
-) -> Result<Response<StreamBody>, Cause> {
-    // The standard allows only 200, but it knows only GET: other methods may well get 201 or 202.
-    let is_accepted = match response.status().as_u16() {
-        201 | 202 => request.method != Method::GET,
-        status => status == 200,
-    };
-    if !is_accepted {
-        return Err(Cause::Refused(Refusal::read(request, response).await));
+fn ask_for_stream(mut request: http::Request<Bytes>, last_event_id: &str) -> http::Request<Bytes> {
+    let headers = request.headers_mut();
+    headers
+        .entry(header::ACCEPT)
+        .or_insert(HeaderValue::from_static(EVENT_STREAM));
+    headers
+        .entry(header::CACHE_CONTROL)
+        .or_insert(HeaderValue::from_static("no-cache"));
+    match HeaderValue::from_bytes(last_event_id.as_bytes()) {
+        Ok(id) if id.is_empty() => {}
+        Ok(id) => drop(headers.insert(LAST_EVENT_ID, id)),
+        Err(_) => tracing::warn!(
+            "the last event id holds a control character, so the stream cannot resume from it"
+        ),
     }
-    let essence = |name| first_word(response.headers(), name);
-    let coding = [
-        (header::CONTENT_ENCODING, "identity"),
-        (header::TRANSFER_ENCODING, "chunked"),
-    ]
-    .into_iter()
-    .find_map(|(name, plain)| essence(name).filter(|coding| coding != plain));
-    let found = match (essence(header::CONTENT_TYPE), coding) {
-        (None, _) if !any_content_type => "no content type".to_owned(),
-        (Some(other), _) if !any_content_type && other != EVENT_STREAM => other,
-        (_, Some(coding)) => format!("a body compressed with {coding}"),
-        _ => return Ok(response),
-    };
-    Err(Cause::NotAnEventStream {
-        url: request.shown_url(),
-        found,
-    })
-}
-
-/// A header's value without its parameters, in lower case.
-fn first_word(headers: &HeaderMap, name: HeaderName) -> Option<String> {
-    let word = headers
-        .get(name)?
-        .as_bytes()
-        .split(|&byte| byte == b';')
-        .next()?
-        .trim_ascii();
-    (!word.is_empty()).then(|| word.to_ascii_lowercase().escape_ascii().to_string())
+    request
 }

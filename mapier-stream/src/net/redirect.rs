@@ -9,9 +9,10 @@ use super::{Cause, Request, TransportError};
 
 const MAX_REDIRECTS: usize = 10;
 
-/// Marks a response that came after a redirect had turned the request into a `GET`.
+/// Marks a response that came after a redirect had turned the request into a `GET`, which means
+/// that the server had acted on it.
 #[derive(Clone, Copy)]
-pub(super) struct Acted;
+pub(super) struct AfterEffect;
 
 /// Sends the request and those that its redirects call for, and returns the last response.
 pub(super) async fn follow_all<B, Fut>(
@@ -42,7 +43,7 @@ where
             continue;
         }
         if acted {
-            response.extensions_mut().insert(Acted);
+            response.extensions_mut().insert(AfterEffect);
         }
         return Ok(response);
     }

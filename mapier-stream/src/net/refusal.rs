@@ -1,3 +1,5 @@
+//! A reply that is kept for an error.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -5,14 +7,14 @@ use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
 use http_body_util::BodyExt;
 
-use super::excerpt::excerpt;
-use super::redirect::Acted;
+use super::redirect::AfterEffect;
 use super::{Request, StreamBody, retry_after};
+use crate::RetryRules;
 
 const BODY_LIMIT: usize = 16 * 1024;
 const BODY_WAIT: Duration = Duration::from_secs(1);
 
-/// A reply whose status is not the one that was hoped for.
+/// A reply that is not the stream or the answer that was asked for.
 ///
 /// `Display` and `Debug` show the status and the start of the body, on one line and with the
 /// request's secrets blanked.
@@ -37,9 +39,9 @@ impl Refusal {
         Self(Box::new(Parts {
             url: request.shown_url(),
             status: head.status,
-            acted: head.extensions.get::<Acted>().is_some(),
+            acted: head.extensions.get::<AfterEffect>().is_some(),
             headers: head.headers,
-            excerpt: excerpt(request, &String::from_utf8_lossy(&body)),
+            excerpt: request.excerpt(&String::from_utf8_lossy(&body)),
             body,
         }))
     }
@@ -88,7 +90,7 @@ impl Refusal {
 
     /// Whether waiting may help: 408, 429 or 5xx.
     pub fn is_transient(&self) -> bool {
-        self.status().is_server_error() || matches!(self.status().as_u16(), 408 | 429)
+        RetryRules::is_transient(self.status().as_u16())
     }
 
     /// Whether the request had its effect before a redirect led to this refusal.

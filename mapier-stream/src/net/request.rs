@@ -1,13 +1,13 @@
 use std::fmt;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::Method;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use percent_encoding::percent_decode_str;
 
-use super::ConfigError;
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, basic_authorization};
+use super::{ConfigError, CookieJar};
+
+const USER_AGENT: &str = concat!("mapier-stream/", env!("CARGO_PKG_VERSION"));
 
 /// Headers that grant no access. Any other may be a credential.
 const PUBLIC_HEADERS: [&str; 10] = [
@@ -43,6 +43,7 @@ pub struct Request {
     pub(super) endpoint: Endpoint,
     pub(crate) headers: HeaderMap,
     pub(super) body: Bytes,
+    pub(super) cookies: Option<CookieJar>,
 }
 
 impl Request {
@@ -52,17 +53,18 @@ impl Request {
     /// Fails unless `url` is an `http` or `https` URL.
     pub fn new(method: Method, url: &str) -> Result<Self, ConfigError> {
         let endpoint = Endpoint::parse(url)?;
-        let basic = basic_credentials(&endpoint);
-        let request = Self {
+        let url = endpoint.url();
+        let basic = basic_authorization(url.username(), url.password().unwrap_or_default());
+        Ok(Self {
             method,
             endpoint,
-            headers: HeaderMap::new(),
+            headers: basic
+                .map(|it| (header::AUTHORIZATION, it))
+                .into_iter()
+                .collect(),
             body: Bytes::new(),
-        };
-        match basic {
-            Some(basic) => request.header(header::AUTHORIZATION, format!("Basic {basic}")),
-            None => Ok(request),
-        }
+            cookies: None,
+        })
     }
 
     /// A `GET`.
@@ -139,9 +141,55 @@ impl Request {
         self.body(body)
     }
 
+    /// Sets the body to the JSON of `value`, and its `Content-Type`.
+    ///
+    /// ```
+    /// # use {mapier_stream::Request, serde_json::json};
+    /// let request = Request::post("https://example.com/chat")?.json_from(&json!({ "stream": true }))?;
+    /// # Ok::<(), mapier_stream::ConfigError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Fails if the value cannot be JSON, as a map cannot whose keys are not strings.
+    #[cfg(feature = "json")]
+    pub fn json_from(self, value: &(impl serde::Serialize + ?Sized)) -> Result<Self, ConfigError> {
+        let body = serde_json::to_vec(value).map_err(|error| ConfigError::Json(error.into()))?;
+        Ok(self.json(body))
+    }
+
+    /// Sends the cookies in this jar, and keeps there those that responses set.
+    #[must_use]
+    pub fn cookies(mut self, jar: &CookieJar) -> Self {
+        self.cookies = Some(jar.clone());
+        self
+    }
+
     /// The URL without its credentials and query, fit to be shown.
     pub fn shown_url(&self) -> String {
         self.endpoint.to_string()
+    }
+
+    /// The request as it is sent, with an absolute URI.
+    pub(super) fn to_http(&self) -> http::Request<Bytes> {
+        let mut request = http::Request::new(self.body.clone());
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = self.endpoint.uri().clone();
+        let headers = request.headers_mut();
+        headers.clone_from(&self.headers);
+        (headers.entry(header::USER_AGENT)).or_insert(HeaderValue::from_static(USER_AGENT));
+        // A compressor would hold events back.
+        let identity = HeaderValue::from_static("identity");
+        headers.insert(header::ACCEPT_ENCODING, identity);
+        if let Some(jar) = &self.cookies {
+            jar.add_to(self.endpoint.url(), headers);
+        }
+        request
+    }
+
+    pub(super) fn keep_cookies(&self, response_headers: &HeaderMap) {
+        if let Some(jar) = &self.cookies {
+            jar.store(self.endpoint.url(), response_headers);
+        }
     }
 
     pub(super) fn credentials(&self) -> impl Iterator<Item = &HeaderValue> {
@@ -163,9 +211,32 @@ impl fmt::Debug for Request {
     }
 }
 
-fn basic_credentials(endpoint: &Endpoint) -> Option<String> {
-    let (user, password) = (endpoint.url().username(), endpoint.url().password());
-    let pair = (!user.is_empty() || password.is_some())
-        .then(|| format!("{user}:{}", password.unwrap_or_default()))?;
-    Some(BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>()))
+/// ```
+/// # use mapier_stream::{Request, http};
+/// let request = http::Request::get("https://example.com/events").header("x-team", "7").body(())?;
+/// let request = Request::try_from(request)?;
+/// # Ok::<(), mapier_stream::BoxError>(())
+/// ```
+impl TryFrom<http::Request<()>> for Request {
+    type Error = ConfigError;
+
+    fn try_from(request: http::Request<()>) -> Result<Self, ConfigError> {
+        let (head, ()) = request.into_parts();
+        Ok(Self::new(head.method, &head.uri.to_string())?.headers(head.headers))
+    }
 }
+
+// One impl for every `Into<Bytes>` would conflict with that for `()`.
+macro_rules! try_from_http_request {
+    ($($body:ty),*) => {$(
+        impl TryFrom<http::Request<$body>> for Request {
+            type Error = ConfigError;
+
+            fn try_from(request: http::Request<$body>) -> Result<Self, ConfigError> {
+                let (head, body) = request.into_parts();
+                Ok(Self::try_from(http::Request::from_parts(head, ()))?.body(body))
+            }
+        }
+    )*};
+}
+try_from_http_request!(Bytes, String, Vec<u8>, &'static str, &'static [u8]);

@@ -1,24 +1,31 @@
+//! TLS: whom to trust, whom to be, and the handshake.
+
+mod certificate;
+mod verifier;
+
 use std::sync::{Arc, OnceLock};
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
-use rustls_platform_verifier::Verifier;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, InconsistentKeys};
 
+pub use self::verifier::CertificateVerifier;
 use super::dial::Io;
 use super::{BoxError, ConfigError};
 
-pub(super) type Certificates = Vec<CertificateDer<'static>>;
+type Certificates = Vec<CertificateDer<'static>>;
 
-/// Whom to trust. The system's roots are loaded at the first handshake, so that plain HTTP is
-/// quick to start and works on a system that has none.
+/// The system's roots are loaded at the first handshake, so that plain HTTP is quick to start and
+/// works on a system that has none.
 #[derive(Default)]
 pub(super) struct Tls {
     pub(super) extra_roots: Certificates,
     pub(super) pinned: Certificates,
-    config: OnceLock<Result<ClientConfig, rustls::Error>>,
+    pub(super) identity: Option<Arc<SingleCertAndKey>>,
+    /// The caller's own from the start, or else made from the fields above.
+    pub(super) config: OnceLock<Arc<ClientConfig>>,
 }
 
 impl Tls {
@@ -29,104 +36,72 @@ impl Tls {
         host: &str,
         offer_http2: bool,
     ) -> Result<(Io, bool), BoxError> {
-        let mut config = self.config()?;
         let protocols = if offer_http2 {
             &["h2", "http/1.1"][..]
         } else {
             &["http/1.1"]
         };
-        config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
         let name = ServerName::try_from(host.to_owned())?;
-        let stream = tokio_rustls::TlsConnector::from(Arc::new(config))
+        let stream = tokio_rustls::TlsConnector::from(self.config()?)
+            .with_alpn(protocols.iter().map(|&name| name.into()).collect())
             .connect(name, io)
             .await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok((Box::pin(stream), is_http2))
     }
 
-    pub(super) fn config(&self) -> Result<ClientConfig, rustls::Error> {
-        self.config.get_or_init(|| self.load()).clone()
+    pub(super) fn config(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
+        if let Some(config) = self.config.get() {
+            return Ok(Arc::clone(config));
+        }
+        let loaded = Arc::new(self.load()?);
+        Ok(Arc::clone(self.config.get_or_init(|| loaded)))
     }
 
     fn load(&self) -> Result<ClientConfig, rustls::Error> {
-        // Named, because the implicit provider panics in a program that enables two.
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
-        )]
-        let provider = Arc::new(crypto::ring::default_provider());
-        let verifier: Arc<dyn ServerCertVerifier> = if self.pinned.is_empty() {
-            Arc::new(Verifier::new_with_extra_roots(
-                self.extra_roots.clone(),
-                provider.clone(),
-            )?)
+        let provider = provider();
+        let verifier = if self.pinned.is_empty() {
+            CertificateVerifier::system(self.extra_roots.clone(), &provider)?
         } else {
-            let algorithms = provider.signature_verification_algorithms;
-            Arc::new(Pinned {
-                certificates: self.pinned.clone(),
-                algorithms,
-            })
+            CertificateVerifier::pinned(self.pinned.clone(), &provider)
         };
-        Ok(ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .dangerous()
-            .with_custom_certificate_verifier(verifier)
-            .with_no_client_auth())
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        Ok(match self.identity.clone() {
+            Some(identity) => builder.with_client_cert_resolver(identity),
+            None => builder.with_no_client_auth(),
+        })
     }
 }
 
-pub(super) fn parse_pem(pem: &[u8]) -> Result<Certificates, ConfigError> {
+/// Named, because rustls's implicit provider panics in a program that enables two.
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(crypto::ring::default_provider())
+}
+
+pub(super) fn parse_certificates(pem: &[u8]) -> Result<Certificates, ConfigError> {
     let certificates: Result<Certificates, _> = CertificateDer::pem_slice_iter(pem).collect();
-    let is_well_formed =
-        |der: &CertificateDer<'_>| rustls::RootCertStore::empty().add(der.clone()).is_ok();
-    certificates
-        .ok()
+    let is_well_formed = |der: &CertificateDer<'_>| certificate::public_key(der).is_ok();
+    (certificates.ok())
         .filter(|all| !all.is_empty() && all.iter().all(is_well_formed))
         .ok_or(ConfigError::InvalidCertificate)
 }
 
-/// Trusts a server that proves to hold the key of exactly one of these certificates.
-#[derive(Debug)]
-struct Pinned {
-    certificates: Certificates,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Pinned {
-    fn verify_server_cert(
-        &self,
-        presented: &CertificateDer<'_>,
-        _intermediates: &[CertificateDer<'_>],
-        _name: &ServerName<'_>,
-        _ocsp: &[u8],
-        _now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if self.certificates.iter().any(|pinned| pinned == presented) {
-            Ok(ServerCertVerified::assertion())
-        } else {
-            Err(CertificateError::ApplicationVerificationFailure.into())
-        }
+pub(super) fn parse_identity(chain: &[u8], key: &[u8]) -> Result<SingleCertAndKey, ConfigError> {
+    let chain = parse_certificates(chain)?;
+    let key = (PrivateKeyDer::from_pem_slice(key).ok())
+        .and_then(|key| provider().key_provider.load_private_key(key).ok())
+        .ok_or(ConfigError::InvalidPrivateKey)?;
+    let identity = CertifiedKey::new(chain, key);
+    // Other errors are left to the server: rustls cannot parse an X.509 v1 certificate.
+    if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+        return Err(ConfigError::PrivateKeyMismatch);
     }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    Ok(identity.into())
 }

@@ -1,12 +1,17 @@
+//! A source's settings.
+
 use std::fmt;
 use std::sync::Arc;
 
-use http::{HeaderMap, Method};
+use bytes::Bytes;
+use http::{HeaderMap, Method, Response};
+use hyper::body::Body;
 use sse_wire::BytesFramer;
+use tower_service::Service;
 
-use super::retry::RetryRules;
+use super::retry::Retries;
 use super::{Attempt, EventSource, HeaderHook};
-use crate::net::{LAST_EVENT_ID, Link};
+use crate::net::{Carrier, HttpService, LAST_EVENT_ID, Link};
 use crate::{
     BoxError, Clock, ConfigError, Connector, Moment, Policy, Reconnector, Refusal, Request,
 };
@@ -17,9 +22,10 @@ pub struct EventSourceBuilder {
     request: Request,
     policy: Policy,
     connector: Option<Connector>,
+    service: Option<HttpService>,
     framer: BytesFramer,
     fresh_headers: Option<HeaderHook>,
-    rules: RetryRules,
+    retries: Retries,
     any_content_type: bool,
     skip_oversized: bool,
 }
@@ -40,9 +46,10 @@ impl EventSourceBuilder {
                 Policy::patient()
             },
             connector: None,
+            service: None,
             framer,
             fresh_headers: None,
-            rules: RetryRules::default(),
+            retries: Retries::default(),
             any_content_type: false,
             skip_oversized: false,
         };
@@ -54,8 +61,11 @@ impl EventSourceBuilder {
     ///
     /// A one-shot source makes up to 4 attempts, but only after a 429 or when the request provably
     /// was not sent. Once open, it ends with the response, and any break is an error.
+    ///
+    /// It reuses the connection of an earlier one-shot source with the same connector. It also
+    /// takes a 202, or JSON that the request's `Accept` names, as a stream of at most one message.
     pub fn one_shot(mut self, one_shot: bool) -> Self {
-        self.rules.one_shot = one_shot;
+        self.retries.one_shot = one_shot;
         self
     }
 
@@ -77,6 +87,60 @@ impl EventSourceBuilder {
             connector: Some(connector),
             ..self
         }
+    }
+
+    /// Sends the requests through a tower service, such as hyper-util's client or a stack of
+    /// middleware. Reconnects, timeouts, cookies and the checks on the response stay as they are.
+    ///
+    /// The service decides TLS and proxies. Give it no total timeout, which would end a healthy
+    /// stream. None of its errors proves that a request was not sent, so a one-shot source stops at
+    /// the first.
+    pub fn service<S, RequestBody, ResponseBody>(mut self, service: S) -> Self
+    where
+        S: Service<
+                http::Request<RequestBody>,
+                Response = Response<ResponseBody>,
+                Error: Into<BoxError>,
+                Future: Send,
+            >,
+        S: Clone + Send + Sync + 'static,
+        RequestBody: From<Bytes> + Send + 'static,
+        ResponseBody: Body<Error: Into<BoxError>> + Send + 'static,
+    {
+        let convert = |request: http::Request<Bytes>| Ok(request.map(RequestBody::from));
+        self.service = Some(HttpService::new(service, convert));
+        self
+    }
+
+    /// As [`service`](Self::service), for a `reqwest::Client` of version 0.12 or later. It also fits
+    /// any other service whose own request and response types convert from and to those of `http`.
+    ///
+    /// reqwest follows redirects by its own rules, which pass custom headers on to other hosts.
+    /// Build it with `Policy::none()` to have this crate's stricter rules apply.
+    ///
+    /// ```
+    /// # use mapier_stream::{EventSource, Request};
+    /// let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
+    /// let source = EventSource::builder(Request::get("https://example.com/events")?)
+    ///     .reqwest(client)
+    ///     .build()?;
+    /// # Ok::<(), mapier_stream::BoxError>(())
+    /// ```
+    pub fn reqwest<C, ClientRequest, ResponseBody>(mut self, client: C) -> Self
+    where
+        C: Service<
+                ClientRequest,
+                Response: Into<Response<ResponseBody>>,
+                Error: Into<BoxError>,
+                Future: Send,
+            >,
+        C: Clone + Send + Sync + 'static,
+        ClientRequest: TryFrom<http::Request<Bytes>, Error: Into<BoxError>> + Send + 'static,
+        ResponseBody: Body<Error: Into<BoxError>> + Send + 'static,
+    {
+        let convert = |request| ClientRequest::try_from(request).map_err(Into::into);
+        self.service = Some(HttpService::new(client, convert));
+        self
     }
 
     /// Resumes after the event with this id.
@@ -133,7 +197,7 @@ impl EventSourceBuilder {
         Fut: Future<Output = Result<HeaderMap, BoxError>> + Send + 'static,
     {
         self.fresh_headers = Some(Box::new(move |attempt| Box::pin(hook(attempt))));
-        self.rules.renews_credentials = true;
+        self.retries.renews_credentials = true;
         self
     }
 
@@ -141,7 +205,7 @@ impl EventSourceBuilder {
     ///
     /// The policy also sees a 204, which otherwise ends the stream.
     pub fn retry_if(mut self, policy: impl Fn(&Refusal) -> bool + Send + Sync + 'static) -> Self {
-        self.rules.refusal_policy = Some(Arc::new(policy));
+        self.retries.refusal_policy = Some(Arc::new(policy));
         self
     }
 
@@ -150,22 +214,30 @@ impl EventSourceBuilder {
     /// # Errors
     /// Fails if the request does not pass [`Connector::check`], or the last event id cannot be a header.
     pub fn build(self) -> Result<EventSource, ConfigError> {
-        let connector = self.connector.unwrap_or_default();
-        connector.check(
-            &self
-                .request
-                .clone()
-                .header(LAST_EVENT_ID, self.framer.last_event_id())?,
-        )?;
+        let connector = self.connector.unwrap_or_else(Connector::global);
+        let first = (self.request.clone()).header(LAST_EVENT_ID, self.framer.last_event_id())?;
+        match self.service {
+            Some(_) => connector.check_encryption(&first)?,
+            None => drop(connector.check(&first)?),
+        }
+        let mut link = Link::new(connector, self.framer, self.any_content_type);
+        link.accepts.single_message = self.retries.one_shot;
+        link.carrier = match self.service {
+            Some(service) => Carrier::Service(service),
+            None if self.retries.one_shot => Carrier::PooledConnection,
+            None => Carrier::NewConnection,
+        };
         Ok(EventSource {
-            link: Link::new(connector, self.framer, self.any_content_type),
+            link,
             machine: Reconnector::new(self.policy, Moment::ZERO, fastrand::u64(..)),
             clock: Clock::new(),
             request: self.request,
             fresh_headers: self.fresh_headers,
-            rules: self.rules,
+            retries: self.retries,
             skip_oversized: self.skip_oversized,
             has_new_bytes: false,
+            delivered: 0,
+            item: None,
             is_stopped: false,
         })
     }

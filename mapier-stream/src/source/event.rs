@@ -1,3 +1,5 @@
+//! What a source yields.
+
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -17,6 +19,7 @@ pub enum Event<M> {
     /// The server sent an event.
     Message(M),
     /// The server sent a comment, which shows that the connection lives.
+    /// [`EventSource::comment`](crate::EventSource::comment) has its text.
     Heartbeat,
     /// An event was over the size limit, and the source is set to skip such events.
     Skipped(EventTooLarge),
@@ -69,13 +72,39 @@ pub enum Error {
     /// An event was over the size limit. A resumed stream would only send it again.
     #[error(transparent)]
     EventTooLarge(#[from] EventTooLarge),
+    /// A [`JsonStream`](crate::JsonStream) ended without its end marker.
+    #[cfg(feature = "json")]
+    #[error("the stream ended before {marker}, so the answer is incomplete")]
+    #[non_exhaustive]
+    Unfinished {
+        /// The marker.
+        marker: String,
+    },
+    /// A [`JsonStream`](crate::JsonStream) got an event named `error`.
+    #[cfg(feature = "json")]
+    #[error("the server reported a failure: {text}")]
+    #[non_exhaustive]
+    Reported {
+        /// The start of its data, on one line and with the request's secrets blanked.
+        text: String,
+    },
+    /// A [`JsonStream`](crate::JsonStream) got a message that is not of its type.
+    #[cfg(feature = "json")]
+    #[error("the server sent a message that is not the expected JSON: {text}")]
+    #[non_exhaustive]
+    Json {
+        /// The start of its data, on one line and with the request's secrets blanked.
+        text: String,
+        /// What serde found wrong.
+        source: std::sync::Arc<dyn std::error::Error + Send + Sync>,
+    },
 }
 
 impl Error {
-    /// The server's reply, if it refused.
+    /// What the server sent in place of events: a refusal, a body of another type, or stray text.
     pub fn refusal(&self) -> Option<&Refusal> {
         match self {
-            Self::Failed(cause) => cause.refusal(),
+            Self::Failed(cause) => cause.reply(),
             _ => None,
         }
     }

@@ -1,8 +1,10 @@
+//! Which failed attempts are followed by another.
+
 use std::sync::Arc;
 
 use http::StatusCode;
 
-use crate::{Cause, Refusal};
+use crate::{Cause, Failures, Moment, Refusal, Retry, RetryRules, Timeout};
 
 /// How many attempts a one-shot source makes before it gives up.
 const ONE_SHOT_ATTEMPTS: u32 = 4;
@@ -11,12 +13,11 @@ pub(super) type RefusalPolicy = Arc<dyn Fn(&Refusal) -> bool + Send + Sync>;
 
 /// Decides whether an attempt that did not open the stream is followed by another.
 #[derive(Clone, Default)]
-pub(super) struct RetryRules {
+pub(super) struct Retries {
     pub(super) one_shot: bool,
     pub(super) renews_credentials: bool,
     pub(super) refusal_policy: Option<RefusalPolicy>,
-    has_been_open: bool,
-    failed_attempts: u32,
+    failures: Failures,
     last_refusal: Option<StatusCode>,
 }
 
@@ -28,7 +29,7 @@ pub struct Attempt {
     pub last_refusal: Option<StatusCode>,
 }
 
-impl RetryRules {
+impl Retries {
     pub(super) fn next_attempt(&self) -> Attempt {
         Attempt {
             last_refusal: self.last_refusal,
@@ -36,31 +37,38 @@ impl RetryRules {
     }
 
     pub(super) fn handle_opened(&mut self) {
-        (self.has_been_open, self.failed_attempts, self.last_refusal) = (true, 0, None);
+        self.failures.handle_success();
+        self.last_refusal = None;
     }
 
     /// Notes the failure, and says whether to try again.
-    pub(super) fn handle_failure(&mut self, cause: &Cause) -> bool {
-        self.failed_attempts = self.failed_attempts.saturating_add(1);
-        let may_help = match cause.refusal() {
-            Some(refusal) => self.retries_refusal(refusal),
-            None => cause.is_transient(self.has_been_open),
-        };
+    pub(super) fn handle_failure(&mut self, now: Moment, cause: &Cause) -> bool {
         self.last_refusal = cause.status();
-        may_help
-            && (!self.one_shot
-                || (self.failed_attempts < ONE_SHOT_ATTEMPTS && had_no_effect(cause)))
+        let may_help = if let Some(refusal) = cause.refusal() {
+            let status = refusal.status().as_u16();
+            let by_rules = self.failures.handle_refusal(&self.rules(), now, status);
+            (self.refusal_policy.as_ref()).map_or(by_rules, |policy| policy(refusal))
+        } else {
+            self.failures.handle_no_reply();
+            cause.is_transient(self.failures.has_succeeded())
+        };
+        let is_safe = || self.failures.count() < ONE_SHOT_ATTEMPTS && had_no_effect(cause);
+        may_help && (!self.one_shot || is_safe())
     }
 
-    fn retries_refusal(&self, refusal: &Refusal) -> bool {
-        match (&self.refusal_policy, refusal.status()) {
-            (Some(policy), _) => policy(refusal),
-            (None, status @ StatusCode::UNAUTHORIZED) => {
-                self.renews_credentials && self.last_refusal != Some(status)
-            }
-            (None, status) if self.one_shot => status == StatusCode::TOO_MANY_REQUESTS,
-            (None, _) => refusal.is_transient(),
+    fn rules(&self) -> RetryRules<'static> {
+        const THROTTLED: (&[u16], Retry) = (&[429], Retry::Always);
+        const EXPIRED: (&[u16], Retry) = (&[401], Retry::tries(2));
+        let mut rules = RetryRules::DEFAULT;
+        rules.exceptions = if self.renews_credentials {
+            &[THROTTLED, EXPIRED]
+        } else {
+            &[THROTTLED]
+        };
+        if self.one_shot {
+            rules.transient = Retry::Never;
         }
+        rules
     }
 }
 
@@ -68,7 +76,8 @@ fn had_no_effect(cause: &Cause) -> bool {
     match cause {
         Cause::Transport(error) => error.is_unsent(),
         Cause::Refused(refusal) => !refusal.came_after_effect(),
-        Cause::Headers(_) => true,
+        // The connect timeout applies only until the request leaves.
+        Cause::Headers(_) | Cause::TimedOut(Timeout::Connect(_)) => true,
         _ => false,
     }
 }

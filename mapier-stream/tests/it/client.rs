@@ -19,7 +19,8 @@ async fn a_connection_is_used_again_and_no_redirect_is_followed() {
     );
     let (first, mut call) = tokio::join!(client.send(&request, secs(60)), async {
         let mut call = peer.accept().await;
-        call.reply(302, "Location: /elsewhere\r\n", "").await;
+        call.raw("HTTP/1.1 302 X\r\nLocation: /elsewhere\r\nContent-Length: 0\r\n\r\n")
+            .await;
         call
     });
     assert_eq!(first.unwrap().status(), 302);
@@ -95,7 +96,8 @@ async fn an_idle_pooled_connection_is_closed() {
     );
     let (reply, ()) = tokio::join!(client.send(&request, secs(10)), async {
         let mut call = peer.accept().await;
-        call.reply(200, "", "").await;
+        call.raw("HTTP/1.1 200 X\r\nContent-Length: 0\r\n\r\n")
+            .await;
         tokio::time::timeout(secs(600), call.closed())
             .await
             .unwrap();

@@ -48,24 +48,35 @@ async fn a_head_without_a_body_is_blamed_on_buffering() {
     assert!(reader.disconnect().await.0.to_string().contains("buffers"));
 }
 
-#[tokio::test]
-async fn a_server_that_never_answers_is_timed_out_and_tried_again() {
-    let mut policy = hasty();
-    policy.connect_timeout = Some(millis(500));
-    let mut peer = Peer::tcp().await;
-    let mut reader = read(peer.get().policy(policy));
-    let call = peer.accept().await;
-    assert!(matches!(
-        reader.disconnect().await.0,
-        Cause::TimedOut(Timeout::Connect(_))
-    ));
+#[tokio::test(start_paused = true)]
+async fn once_the_request_has_left_the_idle_timeout_applies_to_the_head() {
+    let mut peer = Peer::memory();
+    let mut reader = read(peer.get());
+    let mut call = peer.accept().await;
+    sleep(secs(20)).await;
+    call.open().await;
+    call.send("data: late\n\n").await;
+    assert_eq!(reader.data().await, "late");
+    drop(call);
+    reader.disconnect().await;
+
+    // A head that drips does not extend the deadline.
+    let mut call = peer.accept().await;
+    let start = Instant::now();
+    for piece in ["HTTP/1.1 200 OK\r\n", "A: b\r\n"] {
+        sleep(secs(25)).await;
+        call.raw(piece).await;
+    }
+    let (cause, _) = reader.disconnect().await;
+    assert!(matches!(cause, Cause::TimedOut(Timeout::FirstByte(_))));
+    assert_eq!(start.elapsed().as_secs(), 60);
     call.closed().await;
     peer.accept().await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_deadline_covers_a_hung_dial_a_hung_hook_and_a_dripping_head() {
-    let mut peer = Peer::memory();
+async fn the_connect_timeout_covers_a_hung_dial_and_a_hung_hook() {
+    let peer = Peer::memory();
     let hung = Connector::builder()
         .dialer(|_, _| std::future::pending::<std::io::Result<tokio::io::Empty>>());
     for source in [
@@ -79,15 +90,6 @@ async fn one_deadline_covers_a_hung_dial_a_hung_hook_and_a_dripping_head() {
         ));
         assert_eq!(start.elapsed().as_secs(), 15);
     }
-
-    let (start, mut reader) = (Instant::now(), read(peer.get()));
-    let mut call = peer.accept().await;
-    for piece in ["HTTP/1.1 200 OK\r\n", "A: b\r\n"] {
-        sleep(secs(7)).await;
-        call.raw(piece).await;
-    }
-    reader.disconnect().await;
-    assert_eq!(start.elapsed().as_secs(), 15);
 }
 
 #[tokio::test(start_paused = true)]

@@ -7,16 +7,26 @@ mod reconnector;
 mod over_http {
     pub(crate) mod peer;
 
+    mod answers;
+    mod certificates;
     mod client;
+    mod compression;
+    mod cookies;
+    #[cfg(feature = "json")]
+    mod json;
+    #[cfg(feature = "json")]
     mod language_model;
     mod liveness;
     mod one_shot;
+    mod own_client;
     mod proxies;
     mod redirects;
     mod responses;
     mod resuming;
+    mod reuse;
     mod secrets;
     mod tls;
+    mod tls_server;
 }
 
 #[cfg(feature = "mapier")]

@@ -141,7 +141,7 @@ impl Call {
     /// Starts a chunked reply. Each of `headers` ends in CRLF.
     pub(crate) async fn start(&mut self, status: u16, headers: &str) {
         self.raw(format!(
-            "HTTP/1.1 {status} X\r\n{headers}Transfer-Encoding: chunked\r\n\r\n"
+            "HTTP/1.1 {status} X\r\n{headers}Connection: close\r\nTransfer-Encoding: chunked\r\n\r\n"
         ))
         .await;
     }
@@ -164,7 +164,7 @@ impl Call {
 
     pub(crate) async fn reply(&mut self, status: u16, headers: &str, body: &str) {
         self.raw(format!(
-            "HTTP/1.1 {status} X\r\n{headers}Content-Length: {}\r\n\r\n{body}",
+            "HTTP/1.1 {status} X\r\n{headers}Connection: close\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         ))
         .await;

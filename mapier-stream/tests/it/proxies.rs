@@ -132,3 +132,74 @@ async fn a_proxys_refusal_is_blamed_on_the_proxy_without_its_password() {
             && !shown.contains("SECRET")
     );
 }
+
+/// The proxy that a plain request would go through, as the environment has it.
+fn proxy_of_plain_http() -> Result<Option<String>, ConfigError> {
+    let proxy = Connector::new().check(&Request::get("http://stream.test").unwrap())?;
+    Ok(proxy.map(|uri| uri.to_string()))
+}
+
+#[tokio::test]
+async fn an_empty_variable_does_not_hide_its_lower_case_twin() {
+    if !reran_with(&[("HTTP_PROXY", ""), ("http_proxy", " proxy.test:3128 ")]).await {
+        assert_eq!(
+            proxy_of_plain_http().unwrap().unwrap(),
+            "http://proxy.test:3128/"
+        );
+    }
+}
+
+#[tokio::test]
+async fn under_cgi_the_variables_that_a_request_cannot_set_are_used() {
+    let variables = [
+        ("REQUEST_METHOD", "GET"),
+        ("HTTP_PROXY", "http://from-header.test"),
+        ("http_proxy", "http://proxy.test"),
+        ("HTTPS_PROXY", "http://secure.test"),
+    ];
+    if !reran_with(&variables).await {
+        assert_eq!(
+            proxy_of_plain_http().unwrap().unwrap(),
+            "http://proxy.test/"
+        );
+        let secure = Connector::new().check(&Request::get("https://stream.test").unwrap());
+        assert_eq!(secure.unwrap().unwrap(), "http://secure.test/");
+    }
+}
+
+#[tokio::test]
+async fn under_cgi_the_variable_that_a_request_can_set_is_refused() {
+    if !reran_with(&[
+        ("REQUEST_METHOD", "GET"),
+        ("HTTP_PROXY", "http://proxy.test"),
+    ])
+    .await
+    {
+        assert!(matches!(
+            proxy_of_plain_http(),
+            Err(ConfigError::ProxyUnderCgi)
+        ));
+    }
+}
+
+#[tokio::test]
+async fn a_proxys_password_may_hold_any_character_encoded_or_not() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let mut proxy = Peer::tcp().await;
+    for (written, meant) in [("p@w", "p@w"), ("12#w/?:", "12#w/?:"), ("p%40w", "p@w")] {
+        let url = proxy.url.replace("//", &format!("//me:{written}@"));
+        let connector = Connector::builder().proxy(Some(&url)).unwrap().build();
+        let request = Request::get("http://stream.test").unwrap();
+        let _reader = read(EventSource::builder(request).connector(connector));
+        let expected = format!("Basic {}", BASE64_STANDARD.encode(format!("me:{meant}")));
+        assert_eq!(
+            proxy.accept().await.header("proxy-authorization"),
+            Some(&*expected)
+        );
+    }
+    assert!(
+        Connector::builder()
+            .proxy(Some("http://proxy.test:port"))
+            .is_err()
+    );
+}

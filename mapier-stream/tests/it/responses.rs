@@ -23,12 +23,16 @@ async fn the_request_asks_for_an_uncompressed_uncached_stream() {
 }
 
 #[tokio::test]
-async fn the_media_types_case_and_parameters_do_not_matter() {
+async fn the_last_media_type_counts_whatever_its_case_and_parameters() {
     let mut peer = Peer::tcp().await;
     for kind in [
         "TEXT/Event-Stream;charset=UTF-8",
         "text/event-stream;",
         "text/event-stream ; charset=latin1",
+        "application/json, text/event-stream",
+        "application/json\r\nContent-Type: text/event-stream",
+        "text/event-stream, */*, nonsense",
+        r#"text/event-stream; note="a\", text/html""#,
     ] {
         let mut reader = read(peer.get());
         let mut call = peer.accept().await;
@@ -49,12 +53,8 @@ async fn anything_but_an_event_stream_is_an_error_that_names_it() {
         ),
         ("", "no content type"),
         (
-            "Content-Type: text/event-stream\r\nTransfer-Encoding: gzip, chunked\r\n",
-            "compressed with gzip",
-        ),
-        (
-            "Content-Type: text/event-stream\r\nContent-Encoding: gzip\r\n",
-            "compressed with gzip",
+            "Content-Type: text/event-stream, application/json\r\n",
+            "application/json",
         ),
     ] {
         let mut reader = read(peer.get());
@@ -252,4 +252,16 @@ async fn openings_and_heartbeats_are_events() {
         reader.next_of_any_kind().await,
         Some(Ok(Event::Heartbeat))
     ));
+}
+
+#[tokio::test]
+async fn a_comments_text_can_be_read_until_the_next_event() {
+    let server = mapier_sandbox::Server::replaying(":Hello\n: there\ndata: a\n\n")
+        .await
+        .unwrap();
+    let mut source = mapier_stream::EventSource::get(&server.url()).unwrap();
+    for expected in [None, Some("Hello"), Some("there"), None] {
+        source.next().await.unwrap();
+        assert_eq!(source.comment(), expected);
+    }
 }

@@ -208,3 +208,22 @@ async fn the_caller_can_force_a_new_connection_from_another_place() {
     let (_, call) = tokio::join!(source.next(), peer.stream());
     assert_eq!(call.header("last-event-id"), Some("9"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn long_polling_is_no_failure() {
+    for (hint, waits) in [
+        ("retry: 100\n", crate::millis(100)..=crate::millis(100)),
+        ("", crate::millis(500)..=crate::secs(1)),
+    ] {
+        let mut peer = Peer::memory();
+        let mut reader = read(peer.get());
+        for _ in 0..10 {
+            peer.stream()
+                .await
+                .finish(format!("{hint}data: a\n\n"))
+                .await;
+            assert_eq!(reader.data().await, "a");
+            assert!(waits.contains(&reader.disconnect().await.1));
+        }
+    }
+}

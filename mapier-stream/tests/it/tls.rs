@@ -12,6 +12,7 @@ use mapier_stream::{
 };
 use tokio::sync::mpsc;
 
+use super::tls_server::{Identity, TlsServer};
 use crate::millis;
 use crate::peer::{Peer, any_host_is_local, full_text, hasty, read, reran_with};
 
@@ -168,30 +169,12 @@ async fn every_kind_of_http2_drop_is_ordinary_and_the_retry_has_a_new_connection
 
 #[tokio::test]
 async fn an_http2_goaway_is_an_ordinary_drop() {
-    let key = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let der = rustls::pki_types::PrivatePkcs8KeyDer::from(key.signing_key.serialize_der());
-    #[expect(deprecated, reason = "tests have one provider")]
-    let mut config = rustls::ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(vec![key.cert.der().clone()], der.into())
-        .unwrap();
-    config.alpn_protocols = vec![b"h2".to_vec()];
-    let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config));
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let connector = Connector::builder()
-        .pinned_certificate_pem(key.cert.pem().as_bytes())
-        .unwrap()
-        .build();
-    let mut reader = read(source(
-        &format!("https://{}", listener.local_addr().unwrap()),
-        connector,
-    ));
+    let identity = Identity::self_signed();
+    let server = TlsServer::start(identity.server_config(&["h2"])).await;
+    let mut reader = read(source(&server.url, identity.pinned()));
 
     for _ in 0..2 {
-        let socket = acceptor
-            .accept(listener.accept().await.unwrap().0)
-            .await
-            .unwrap();
+        let socket = server.accept().await.unwrap();
         let mut connection = h2::server::handshake(socket).await.unwrap();
         let (_, mut respond) = connection.accept().await.unwrap().unwrap();
         let head = axum::http::Response::builder()
@@ -229,4 +212,36 @@ async fn a_redirect_never_leaves_tls() {
         trusting(&server, Connector::builder()),
     ));
     assert!(full_text(&reader.error().await).contains("plain HTTP"));
+}
+
+#[tokio::test]
+async fn a_paused_reader_loses_nothing_to_a_burst_of_tiny_http2_frames() {
+    const EVENTS: usize = 30_000;
+    let identity = Identity::self_signed();
+    let server = TlsServer::start(identity.server_config(&["h2"])).await;
+    let source = source(&server.url, identity.pinned()).one_shot(true);
+    let mut source = source.build().unwrap();
+    let (_, (mut pings, mut body)) = tokio::join!(source.next(), async {
+        let socket = server.accept().await.unwrap();
+        let mut connection = h2::server::handshake(socket).await.unwrap();
+        let (_, mut respond) = connection.accept().await.unwrap().unwrap();
+        let head = axum::http::Response::builder().header("content-type", "text/event-stream");
+        let body = respond
+            .send_response(head.body(()).unwrap(), false)
+            .unwrap();
+        let pings = connection.ping_pong().unwrap();
+        tokio::spawn(async move { connection.accept().await.map(drop) });
+        (pings, body)
+    });
+    for number in 1..=EVENTS {
+        body.send_data("data: a\n\n".into(), number == EVENTS)
+            .unwrap();
+    }
+    // The client answers pings while it is not read. By the last, it has buffered the burst.
+    for _ in 0..200 {
+        pings.ping(h2::Ping::opaque()).await.unwrap();
+    }
+    for _ in 0..EVENTS {
+        assert!(source.next().await.unwrap().unwrap().message().is_some());
+    }
 }

@@ -1,13 +1,10 @@
 //! libpq's TLS parameters, as a configuration of rustls.
 
-mod certificate;
-mod verifier;
-
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustls::client::danger::ServerCertVerifier;
+use mapier_stream::CertificateVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
@@ -16,7 +13,6 @@ use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, InconsistentKeys, SupportedProtocolVersion};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use self::verifier::{Roots, Verifier};
 use super::address::{Parameters, Server, invalid};
 use crate::{LedgerError, LedgerErrorKind};
 
@@ -113,7 +109,7 @@ impl Tls {
             .with_protocol_versions(&self.versions)
             .map_err(unusable)?
             .dangerous()
-            .with_custom_certificate_verifier(self.verifier(mode, &provider)?);
+            .with_custom_certificate_verifier(Arc::new(self.verifier(mode, &provider)?));
         let mut config = match self.identity(&provider)? {
             Some(identity) => builder.with_client_cert_resolver(Arc::new(identity)),
             None => builder.with_no_client_auth(),
@@ -127,31 +123,21 @@ impl Tls {
         &self,
         mode: Mode,
         provider: &Arc<CryptoProvider>,
-    ) -> Result<Arc<dyn ServerCertVerifier>, LedgerError> {
-        let roots = match (&self.roots, &self.revocations) {
+    ) -> Result<CertificateVerifier, LedgerError> {
+        match (&self.roots, &self.revocations) {
             // As in libpq, a file of roots is used in every mode.
             (Some(roots), revocations) => {
+                let roots = read_pem("sslrootcert", roots)?;
                 let revocations = revocations.as_ref().map(|path| read_pem("sslcrl", path));
                 let revocations = revocations.transpose()?.unwrap_or_default();
-                Some(Roots::new(
-                    read_pem("sslrootcert", roots)?,
-                    revocations,
-                    provider,
-                )?)
+                CertificateVerifier::roots(roots, revocations, mode == Mode::VerifyFull, provider)
+                    .map_err(|error| unusable(format_args!("sslrootcert or sslcrl: {error}")))
             }
-            (None, _) if mode < Mode::VerifyCa => None,
-            (None, Some(_)) => return Err(unusable("sslcrl needs a file in sslrootcert")),
+            (None, _) if mode < Mode::VerifyCa => Ok(CertificateVerifier::dangerous_any(provider)),
+            (None, Some(_)) => Err(unusable("sslcrl needs a file in sslrootcert")),
             // Anyone can get a certificate from a public CA, so the name is checked in both modes.
-            (None, None) => {
-                let system = rustls_platform_verifier::Verifier::new(Arc::clone(provider));
-                return Ok(Arc::new(system.map_err(unusable)?));
-            }
-        };
-        Ok(Arc::new(Verifier {
-            roots,
-            checks_name: mode == Mode::VerifyFull,
-            algorithms: provider.signature_verification_algorithms,
-        }))
+            (None, None) => CertificateVerifier::system(Vec::new(), provider).map_err(unusable),
+        }
     }
 
     fn identity(&self, provider: &CryptoProvider) -> Result<Option<SingleCertAndKey>, LedgerError> {

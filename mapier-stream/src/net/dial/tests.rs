@@ -39,3 +39,12 @@ async fn a_silent_first_address_does_not_stall_the_next() {
     .await;
     assert_eq!(stream.peer_addr().unwrap(), listener.local_addr().unwrap());
 }
+
+#[tokio::test]
+async fn localhost_is_both_loopback_addresses_whatever_the_hosts_file_says() {
+    for name in ["localhost", "app.localhost."] {
+        let found = resolve(name.parse().unwrap()).await.unwrap();
+        let found: Vec<_> = found.map(|address| address.ip().to_string()).collect();
+        assert_eq!(found, ["127.0.0.1", "::1"]);
+    }
+}

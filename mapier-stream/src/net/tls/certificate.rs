@@ -53,7 +53,7 @@ impl Certificate {
         }
     }
 
-    /// libpq's rule: any alternative name counts, and so does the Common Name if there is no
+    /// Any alternative name counts, and so does the Common Name if there is no
     /// alternative name of the host's kind (a DNS name or an IP address).
     pub(super) fn is_for(&self, host: &ServerName<'_>) -> bool {
         let host = host.to_str();
@@ -107,6 +107,10 @@ pub(super) fn public_key(
     let anchor = webpki::anchor_from_trusted_cert(certificate);
     let anchor = anchor.map_err(|_| CertificateError::BadEncoding)?;
     Ok(webpki::spki_for_anchor(&anchor))
+}
+
+pub(super) fn has_name_constraints(certificate: &CertificateDer<'_>) -> bool {
+    webpki::anchor_from_trusted_cert(certificate).is_ok_and(|it| it.name_constraints.is_some())
 }
 
 /// Whether `key` signed `message` with one of these algorithms.
