@@ -11,3 +11,7 @@ mod tutorial {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/verdicts.md")]
 mod verdicts {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/language-model.md")]
+mod language_model {}
