@@ -7,7 +7,9 @@
 //!
 //! - `SSE_BENCH_CAPTURES=DIR` measures the `.sse` files there instead, each repeated to 4 MiB.
 //! - `SSE_BENCH_CELLS=FILE` also writes the cells there, for the chart.
-//! - An argument keeps only the corpora whose name contains it.
+//! - `SSE_BENCH_SEED=N` generates other corpora of the same kinds.
+//! - Arguments such as `tiny`, `/frame` or `large/1460` keep only the cells whose `CORPUS/CUT`
+//!   contains one of them.
 
 #[path = "support/contenders.rs"]
 mod contenders;
@@ -22,7 +24,13 @@ use cpu_time::ThreadTime;
 
 const TURNS: usize = 41;
 /// The goal for the mean, in the order of `Contender::OURS`.
-const GOALS: [&str; 4] = ["2.5, no cell under 0.9", "none of its own", "1.7", "1.7"];
+const GOALS: [&str; 4] = [
+    "2.7, no cell under 1.0",
+    "none of its own",
+    OWNED_GOAL,
+    OWNED_GOAL,
+];
+const OWNED_GOAL: &str = "2.0 on recorded streams, no cell under 0.95";
 
 struct Cell {
     peer: Contender,
@@ -32,38 +40,41 @@ struct Cell {
 }
 
 fn main() {
-    let mut corpora = match env::var_os("SSE_BENCH_CAPTURES") {
+    let corpora = match env::var_os("SSE_BENCH_CAPTURES") {
         Some(directory) => captures(directory.as_ref()),
         None => Corpus::all(),
     };
-    if let Some(filter) = env::args().skip(1).find(|arg| !arg.starts_with('-')) {
-        corpora.retain(|corpus| corpus.name.contains(&filter));
-    }
+    let filters: Vec<_> = env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
+    let is_wanted =
+        |cell: &str| filters.is_empty() || filters.iter().any(|part| cell.contains(part));
 
-    println!("Times the best peer's speed: borrowed (BytesFramer, owned, EventStream)\n");
-    println!(
-        "| Corpus | {} | Best peer at 16 KiB |",
-        CUTS.map(|(name, _)| name).join(" | ")
-    );
-    println!("|---|---|---|---|---|---|");
+    let names = Contender::OURS.map(Contender::name).join(" | ");
+    println!("Times the best peer's speed\n");
+    println!("| Cell | {names} | Best peer |\n|---|--:|--:|--:|--:|---|");
     let (mut cells, mut chart) = (Vec::new(), String::new());
     for corpus in &corpora {
-        let row = CUTS.map(|(_, size)| measure(corpus, &corpus.cut(size)));
-        print!("| {:10} |", corpus.name);
-        for (Cell { ratios, .. }, (cut, _)) in row.iter().zip(CUTS) {
-            print!(
-                " {:.2} ({:.1}, {:.1}, {:.1}) |",
-                ratios[0], ratios[1], ratios[2], ratios[3]
-            );
-            writeln!(chart, "{}\t{cut}\t{}", corpus.name, ratios[0]).unwrap();
+        for (cut, size) in CUTS {
+            let name = format!("{}/{cut}", corpus.name);
+            if !is_wanted(&name) {
+                continue;
+            }
+            let cell = measure(corpus, &corpus.cut(size));
+            print!("| {name:32} |");
+            for ratio in &cell.ratios {
+                print!(" {ratio:.2} |");
+            }
+            println!(" {}, {:.1} GB/s |", cell.peer.name(), cell.peer_gb_per_s);
+            writeln!(chart, "{}\t{cut}\t{}", corpus.name, cell.ratios[0]).unwrap();
+            cells.push(cell);
         }
-        println!(
-            " {}, {:.1} GB/s |",
-            row[2].peer.name(),
-            row[2].peer_gb_per_s
-        );
-        cells.extend(row);
     }
+    assert!(
+        !cells.is_empty(),
+        "no cell's name contains any of {filters:?}"
+    );
 
     println!("\n| Interface | Mean | Lowest cell | Goal |\n|---|--:|--:|---|");
     for (index, (ours, goal)) in Contender::OURS.iter().zip(GOALS).enumerate() {

@@ -1,10 +1,11 @@
 //! Seeded event streams of 4 MiB, and the ways to cut them.
 
-use std::ops::RangeInclusive;
+use std::{env, ops::RangeInclusive};
 
 use fastrand::Rng;
 
 pub(crate) const SIZE: usize = 4 << 20;
+const DEFAULT_SEED: u64 = 2027;
 
 /// An event's name, last id and data.
 pub(crate) type Fields = [String; 3];
@@ -61,7 +62,7 @@ impl Corpus {
         line_end: &str,
         mut next: impl FnMut(&mut Rng) -> Option<Fields>,
     ) -> Self {
-        let mut rng = Rng::with_seed(2027);
+        let mut rng = Rng::with_seed(seed());
         let (mut body, mut lengths, mut events) = (String::new(), Vec::new(), Vec::new());
         while body.len() < SIZE {
             let event = next(&mut rng);
@@ -97,6 +98,12 @@ impl Corpus {
             |size| self.body.chunks(size).collect(),
         )
     }
+}
+
+fn seed() -> u64 {
+    env::var("SSE_BENCH_SEED").map_or(DEFAULT_SEED, |seed| {
+        seed.parse().expect("SSE_BENCH_SEED must be a whole number")
+    })
 }
 
 fn settlement(rng: &mut Rng) -> Fields {
