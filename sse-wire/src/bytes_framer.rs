@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 use bytestring::ByteString;
 
 use crate::{
-    Event, EventTooLarge, Framer, Kind,
+    Event, EventTooLarge, Framer, Kind, OwnedEvent,
     text::{Padded, Ready},
 };
 
@@ -54,14 +54,20 @@ impl BytesFramer {
     #[inline(always)]
     pub fn push(&mut self, mut chunk: Bytes) {
         self.release();
-        let (ready, _, backlog) = self.framer.admit(&chunk);
+        let (ready, parser, backlog) = self.framer.admit(&chunk);
         match ready {
             Ready::InChunk(range) if backlog.is_empty() => {
-                chunk.truncate(range.end);
-                chunk.advance(range.start);
+                if range.len() < chunk.len() {
+                    chunk.truncate(range.end);
+                    chunk.advance(range.start);
+                }
+                parser.scanner.index_ahead(&chunk);
                 match ByteString::from_utf8(chunk) {
                     Ok(text) => self.chunk = Some(text),
-                    Err(invalid) => Padded::none(&invalid.into_bytes()).push_to(backlog),
+                    Err(invalid) => {
+                        parser.scanner.forget();
+                        Padded::none(&invalid.into_bytes()).push_to(backlog);
+                    }
                 }
             }
             Ready::InChunk(range) => Padded::none(&chunk[range]).push_to(backlog),
@@ -96,6 +102,14 @@ impl BytesFramer {
     #[inline(always)]
     pub fn event(&self) -> Event<'_> {
         self.framer.parser.draft.event(self.text())
+    }
+
+    /// The same event, owned. Unlike [`Event::into_owned`], this does not copy a large event that
+    /// came in several chunks, so it can be called only once for each event.
+    #[inline(always)]
+    pub fn take_event(&mut self) -> OwnedEvent {
+        let text = self.chunk.as_deref().unwrap_or(&self.framer.backlog);
+        self.framer.parser.draft.take_event(text)
     }
 
     /// The comment that [`advance`](Self::advance) has just found. At any other time it is meaningless.
@@ -133,6 +147,13 @@ impl BytesFramer {
     pub fn reset(&mut self) {
         self.release();
         self.framer.reset();
+    }
+
+    /// Frames a borrowed chunk. Call it only when [`advance`](Self::advance) has asked for one.
+    #[cfg(feature = "stream")]
+    #[inline(always)]
+    pub(crate) fn feed<'a>(&'a mut self, chunk: &'a [u8]) -> crate::Events<'a> {
+        self.framer.feed(chunk)
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use alloc::string::String;
 use core::{ops::Range, time::Duration};
 
 use crate::{
-    Event, EventTooLarge, Kind,
+    Event, EventTooLarge, Kind, OwnedEvent,
     fields::{self, Field},
     value::Value,
 };
@@ -220,6 +220,16 @@ impl Draft {
         } else {
             event
         }
+    }
+
+    /// The same event, owned. Large data that is already in a buffer is moved, not copied.
+    #[inline(always)]
+    pub(crate) fn take_event(&mut self, text: &str) -> OwnedEvent {
+        if self.data.is_worth_moving() {
+            let (buffer, start) = self.data.take_buffer(self.event(text).name_and_id_len());
+            return self.event(text).own_with_data(buffer, start);
+        }
+        self.event(text).into_owned()
     }
 
     /// Stops depending on `text`.

@@ -1,7 +1,10 @@
 //! An event, borrowed and owned.
 
 use alloc::string::String;
-use core::fmt;
+use core::{
+    fmt,
+    hash::{Hash, Hasher},
+};
 
 /// One event, borrowed from the chunk or the framer that holds its text.
 ///
@@ -83,23 +86,51 @@ impl<'a> Event<'a> {
     /// Copies the event, in one allocation.
     #[inline(always)]
     pub fn into_owned(self) -> OwnedEvent {
-        let name = if self.name == Self::DEFAULT_NAME {
+        let mut text = String::with_capacity(self.data.len() + self.name_and_id_len());
+        push_within_capacity(&mut text, self.data);
+        self.own_with_data(text, 0)
+    }
+
+    /// The owned event whose data is the end of `text`, from `data_start` on. `text` must have
+    /// room for the name and the id.
+    #[inline(always)]
+    pub(crate) fn own_with_data(self, mut text: String, data_start: usize) -> OwnedEvent {
+        let name_start = text.len();
+        push_within_capacity(&mut text, self.stored_name());
+        let id_start = text.len();
+        push_within_capacity(&mut text, self.id);
+        OwnedEvent {
+            text,
+            data_start,
+            name_start,
+            id_start,
+            has_own_id: self.has_own_id,
+        }
+    }
+
+    /// The name as an owned event stores it: the default one takes no room.
+    #[inline(always)]
+    fn stored_name(self) -> &'a str {
+        if self.name == Self::DEFAULT_NAME {
             ""
         } else {
             self.name
-        };
-        let mut text = String::with_capacity(self.data.len() + name.len() + self.id.len());
-        text.push_str(self.data);
-        if name.len() + self.id.len() > 0 {
-            text.push_str(name);
-            text.push_str(self.id);
         }
-        OwnedEvent {
-            text,
-            name_start: self.data.len(),
-            id_start: self.data.len() + name.len(),
-            has_own_id: self.has_own_id,
-        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn name_and_id_len(self) -> usize {
+        self.stored_name().len() + self.id.len()
+    }
+}
+
+/// Appends without the code that grows a string. That code would keep `text` in memory instead of
+/// registers, and moving it out of there stalls the CPU for longer than the copy takes.
+#[inline(always)]
+fn push_within_capacity(text: &mut String, piece: &str) {
+    if !piece.is_empty() {
+        assert!(piece.len() <= text.capacity() - text.len());
+        text.push_str(piece);
     }
 }
 
@@ -109,10 +140,12 @@ impl<'a> Event<'a> {
 /// let owned = sse_wire::Event::new("hello").with_id("1").into_owned();
 /// assert_eq!(owned.as_event().own_id(), Some("1"));
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct OwnedEvent {
     /// The data, the name unless it is the default, and the id, end to end.
     text: String,
+    /// Not zero if `text` was the framer's buffer, which starts with the field's name.
+    data_start: usize,
     name_start: usize,
     id_start: usize,
     has_own_id: bool,
@@ -153,12 +186,13 @@ impl OwnedEvent {
     /// See [`Event::data`].
     #[inline]
     pub fn data(&self) -> &str {
-        &self.text[..self.name_start]
+        &self.text[self.data_start..self.name_start]
     }
 
-    /// The data, without a copy.
+    /// The data, without a new allocation.
     pub fn into_data(mut self) -> String {
         self.text.truncate(self.name_start);
+        self.text.drain(..self.data_start);
         self.text
     }
 }
@@ -174,6 +208,20 @@ impl<'a> From<&'a OwnedEvent> for Event<'a> {
     #[inline]
     fn from(event: &'a OwnedEvent) -> Self {
         event.as_event()
+    }
+}
+
+impl PartialEq for OwnedEvent {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_event() == other.as_event()
+    }
+}
+
+impl Eq for OwnedEvent {}
+
+impl Hash for OwnedEvent {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_event().hash(state);
     }
 }
 

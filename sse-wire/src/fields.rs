@@ -25,12 +25,15 @@ impl Field {
 /// The usual spellings need no search for the colon, and each gets its own copy of `then`.
 #[inline(always)]
 pub(crate) fn split<T>(line: &[u8], mut then: impl FnMut(Field, usize) -> T) -> T {
+    let after = |len| len + usize::from(line.get(len) == Some(&b' '));
     if line.starts_with(b"data: ") {
         then(Field::Data, 6)
-    } else if line.starts_with(b"event: ") {
-        then(Field::Name, 7)
-    } else if line.starts_with(b"id: ") {
-        then(Field::Id, 4)
+    } else if line.starts_with(b"event:") {
+        then(Field::Name, after(6))
+    } else if line.starts_with(b"id:") {
+        then(Field::Id, after(3))
+    } else if line.starts_with(b"data:") {
+        then(Field::Data, 5)
     } else {
         let (field, offset) = split_at_colon(line);
         then(field, offset)

@@ -4,10 +4,11 @@ use alloc::{string::String, vec::Vec};
 use core::{fmt, mem, time::Duration};
 
 use crate::{
-    Event, EventTooLarge, Kind,
+    Event, EventTooLarge, Kind, OwnedEvent,
     draft::MAX_STRAY_TEXT,
     fields,
     parser::Parser,
+    scan::{self, BLOCK},
     text::{Decoder, Padded, Ready},
 };
 
@@ -86,7 +87,10 @@ impl Framer {
         }
         let (ready, parser, backlog) = self.admit(chunk);
         let bytes = match ready {
-            Ready::InChunk(range) => Padded::none(&chunk[range]),
+            Ready::InChunk(range) => {
+                parser.scanner.index_ahead(&chunk[range.clone()]);
+                Padded::none(&chunk[range])
+            }
             Ready::Gathered(bytes) => bytes,
             Ready::Nothing => return Events::in_backlog(parser, backlog),
         };
@@ -100,6 +104,7 @@ impl Framer {
                 heartbeat: &[],
             };
         }
+        parser.scanner.forget();
         bytes.push_to(backlog);
         Events::in_backlog(parser, backlog)
     }
@@ -108,7 +113,8 @@ impl Framer {
     #[inline(always)]
     fn is_lone_heartbeat(&self, chunk: &[u8]) -> bool {
         matches!(chunk, [b':', .., b'\n', b'\n'])
-            && self.parser.heartbeat_len(chunk) == Some(chunk.len() - 2)
+            && chunk.len() <= BLOCK.min(self.parser.draft.limit())
+            && scan::short_controls(chunk).trailing_zeros() as usize == chunk.len() - 2
             && self.backlog.is_empty()
             && self.decoder.held().is_empty()
             && self.parser.is_between_frames()
@@ -243,6 +249,28 @@ impl<'a> Events<'a> {
         let found = self.parser.advance::<false>(self.text)?;
         Ok(match found {
             Some(_) => Some(self.parser.draft.event(self.text)),
+            None => None,
+        })
+    }
+
+    /// The next event, owned. Unlike [`Event::into_owned`], this does not copy a large event that
+    /// came in several chunks: the event gets the buffer in which it was joined.
+    ///
+    /// ```
+    /// let mut framer = sse_wire::Framer::new();
+    /// let event = framer.feed(b"data: hello\n\n").next_owned_event()?;
+    /// assert_eq!(event.unwrap().into_data(), "hello");
+    /// # Ok::<(), sse_wire::EventTooLarge>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`next_event`](Self::next_event).
+    #[inline(always)]
+    pub fn next_owned_event(&mut self) -> Result<Option<OwnedEvent>, EventTooLarge> {
+        self.heartbeat = &[];
+        let found = self.parser.advance::<false>(self.text)?;
+        Ok(match found {
+            Some(_) => Some(self.parser.draft.take_event(self.text)),
             None => None,
         })
     }

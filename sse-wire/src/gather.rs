@@ -24,6 +24,12 @@ impl Gate {
         after_cr: false,
     };
 
+    /// Whether no line starts or ends in `block`, so that it changes nothing here.
+    #[inline(always)]
+    pub(crate) fn is_inside_line(self, block: &[u8; scan::BLOCK]) -> bool {
+        !self.after_line_end && scan::short_controls(block) == 0
+    }
+
     /// The place just after the last urgent line that ends in `chunk`, of 1 to 64 bytes.
     #[inline(always)]
     pub(crate) fn due<S: Simd>(&mut self, simd: S, chunk: &[u8]) -> Option<usize> {

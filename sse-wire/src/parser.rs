@@ -3,7 +3,11 @@
 use alloc::string::String;
 use core::mem;
 
-use crate::{draft::Draft, scan::Scanner, text::BYTE_ORDER_MARK};
+use crate::{
+    draft::Draft,
+    scan::{self, BLOCK, Scanner},
+    text::BYTE_ORDER_MARK,
+};
 
 /// What a [`BytesFramer`](crate::BytesFramer) has found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,8 +39,10 @@ pub(crate) struct Parser {
     pub(crate) position: usize,
     /// The start of a line that an earlier text left unfinished.
     pub(crate) line: String,
+    /// Less than a block.
+    last_comment_len: usize,
     seam: Seam,
-    scanner: Scanner,
+    pub(crate) scanner: Scanner,
 }
 
 /// What the end of the last text means for the start of the next.
@@ -57,6 +63,7 @@ impl Parser {
             draft: Draft::default(),
             position: 0,
             line: String::new(),
+            last_comment_len: 0,
             seam: Seam::StreamStart,
             scanner: Scanner::new(),
         }
@@ -94,11 +101,12 @@ impl Parser {
             } else if let Some(end) = self.scanner.line_end(bytes, start) {
                 let line = start..end;
                 start = self.pass_line_end(bytes, end);
-                let is_comment = self
-                    .draft
-                    .push_line(text, line, self.scanner.has_seen_nul())?;
-                if COMMENTS && is_comment {
-                    return Ok(Some(Kind::Comment));
+                let has_seen_nul = self.scanner.has_seen_nul();
+                if self.draft.push_line(text, line.clone(), has_seen_nul)? {
+                    self.last_comment_len = line.len().min(BLOCK - 1);
+                    if COMMENTS {
+                        return Ok(Some(Kind::Comment));
+                    }
                 }
             } else {
                 self.position = text.len();
@@ -110,16 +118,16 @@ impl Parser {
         Ok(None)
     }
 
-    /// The length of the line at the start of `rest`, if it is short. A server's heartbeats are all
-    /// alike, so the CPU learns this loop's branches and need not wait for an index.
+    /// The length of the line at the start of `rest`, if it is that of the last comment. A server's
+    /// heartbeats are all alike, so the CPU can go on to the next line while this is being checked.
     #[inline(always)]
-    pub(crate) fn heartbeat_len(&self, rest: &[u8]) -> Option<usize> {
-        let is_control = |&byte: &u8| byte <= b'\r';
-        let len = match rest.first_chunk::<16>() {
-            Some(short) => short.iter().position(is_control),
-            None => rest.iter().position(is_control),
-        }?;
-        (matches!(rest[len], b'\n' | b'\r') && len <= self.draft.limit()).then_some(len)
+    fn heartbeat_len(&self, rest: &[u8]) -> Option<usize> {
+        let len = self.last_comment_len;
+        // Eight bytes are the fewest that are scanned without a loop.
+        let controls = scan::short_controls(rest.get(..(len + 1).max(8))?);
+        let is_first_control = controls << (BLOCK - 1 - len) == 1 << (BLOCK - 1);
+        (is_first_control && matches!(rest[len], b'\n' | b'\r') && len <= self.draft.limit())
+            .then_some(len)
     }
 
     /// Moves past the CR, LF or CRLF at `end`. A CR that ends the text does not wait for its LF.

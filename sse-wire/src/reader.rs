@@ -58,13 +58,18 @@ impl<R: Read> EventReader<R> {
     /// Fails if the reader does, on an event over the size limit, and once if the reader ends in
     /// the middle of a frame. It can be called again after each.
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>, ReadError<io::Error>> {
+        Ok(self.advance()?.then(|| self.framer.event()))
+    }
+
+    /// Reads on to the next event, and says whether there is one.
+    fn advance(&mut self) -> Result<bool, ReadError<io::Error>> {
         while !self.has_ended {
             if self.framer.advance_to::<false>()?.is_some() {
-                return Ok(Some(self.framer.event()));
+                return Ok(true);
             }
             self.read()?;
         }
-        Ok(None)
+        Ok(false)
     }
 
     fn read(&mut self) -> Result<(), ReadError<io::Error>> {
@@ -90,8 +95,8 @@ impl<R: Read> Iterator for EventReader<R> {
     type Item = Result<OwnedEvent, ReadError<io::Error>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_event()
-            .map(|event| event.map(Event::into_owned))
+        self.advance()
+            .map(|is_found| is_found.then(|| self.framer.take_event()))
             .transpose()
     }
 }

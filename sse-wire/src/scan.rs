@@ -53,6 +53,16 @@ impl Scanner {
         self.len = 0;
     }
 
+    /// Indexes the start of the next text before it is validated, so that the CPU does both at once.
+    /// If other bytes are scanned after all, call [`forget`](Self::forget) first.
+    #[inline(always)]
+    pub(crate) fn index_ahead(&mut self, text: &[u8]) {
+        // A short text may well be a heartbeat, which needs no index.
+        if text.len() > BLOCK {
+            self.index(text, 0);
+        }
+    }
+
     /// Whether any line so far has held a NUL.
     #[inline]
     pub(crate) fn has_seen_nul(&self) -> bool {
@@ -108,6 +118,13 @@ impl Scanner {
     }
 }
 
+/// A bit for each control in at most one block. It uses the instructions that every CPU of the
+/// target has, which saves the call that choosing wider ones takes.
+#[inline(always)]
+pub(crate) fn short_controls(bytes: &[u8]) -> u64 {
+    dispatch!(Level::baseline(), simd => short_mask(simd, bytes, CONTROLS))
+}
+
 /// Fills `masks` for a window, and returns which of them are not zero.
 #[inline(always)]
 fn index_window<S: Simd>(simd: S, window: &[u8], masks: &mut [u64; WINDOW]) -> u64 {
@@ -120,14 +137,15 @@ fn index_window<S: Simd>(simd: S, window: &[u8], masks: &mut [u64; WINDOW]) -> u
         (window.len() - 1) / BLOCK,
         window.len().wrapping_neg() % BLOCK,
     );
-    // Filled from the end, so that each block costs the summary one addition.
     masks[whole % WINDOW] = block_mask(simd, last, CONTROLS) >> cut;
-    let mut occupied = u64::from(masks[whole % WINDOW] != 0);
-    for (block, mask) in window.as_chunks().0[..whole].iter().zip(masks).rev() {
+    let last_bit = u64::from(masks[whole % WINDOW] != 0);
+    // Built backwards and then reversed, so that each block costs it only one addition.
+    let mut occupied = 0;
+    for (block, mask) in window.as_chunks().0[..whole].iter().zip(masks) {
         *mask = block_mask(simd, block, CONTROLS);
         occupied = 2 * occupied + u64::from(*mask != 0);
     }
-    occupied
+    (2 * occupied + last_bit).reverse_bits() >> (WINDOW - 1 - whole)
 }
 
 /// A bit for each byte that is `wanted`, in at most one block. Loads overlap, since none may read

@@ -10,6 +10,10 @@ use futures_core::{FusedStream, Stream};
 
 use crate::{BytesFramer, OwnedEvent, ReadError};
 
+/// A chunk up to this long is only borrowed. It seldom holds a second event, and copying that is
+/// cheaper than keeping every such chunk.
+const MAX_BORROWED: usize = 512;
+
 pin_project_lite::pin_project! {
     /// The events in a stream of chunks, such as reqwest's `bytes_stream()`. It needs no runtime.
     ///
@@ -67,15 +71,23 @@ impl<S> EventStream<S> {
 impl<S: Stream<Item = Result<Bytes, E>>, E> Stream for EventStream<S> {
     type Item = Result<OwnedEvent, ReadError<E>>;
 
-    #[inline]
+    #[inline(always)]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let mut this = self.project();
+        // Whether the framer is known to have nothing unread.
+        let mut is_drained = false;
         while !*this.has_ended {
-            if this.framer.advance_to::<false>()?.is_some() {
-                return Poll::Ready(Some(Ok(this.framer.event().into_owned())));
+            if !is_drained && this.framer.advance_to::<false>()?.is_some() {
+                return Poll::Ready(Some(Ok(this.framer.take_event())));
             }
             if let Some(chunk) = ready!(this.chunks.as_mut().poll_next(cx)) {
-                this.framer.push(chunk.map_err(ReadError::Source)?);
+                let chunk = chunk.map_err(ReadError::Source)?;
+                is_drained = chunk.len() <= MAX_BORROWED;
+                if !is_drained {
+                    this.framer.push(chunk);
+                } else if let Some(event) = this.framer.feed(&chunk).next_owned_event()? {
+                    return Poll::Ready(Some(Ok(event)));
+                }
             } else {
                 *this.has_ended = true;
                 return Poll::Ready(

@@ -52,9 +52,13 @@ impl<'a> Padded<'a> {
     /// The bytes as text, if they are valid.
     #[inline(always)]
     pub(crate) fn validate(self) -> Option<&'a str> {
-        simdutf8::basic::from_utf8(self.blocks)
-            .ok()?
-            .get(self.padding..)
+        // Below a block, simdutf8 falls back to the standard library, which is slower than this.
+        let text = if self.blocks.len() < BLOCK {
+            smoothutf8::from_utf8(self.blocks)?
+        } else {
+            simdutf8::basic::from_utf8(self.blocks).ok()?
+        };
+        text.get(self.padding..)
     }
 
     /// Appends the bytes to `text`, with U+FFFD for each invalid sequence.
@@ -107,7 +111,15 @@ impl Decoder {
 
     #[inline(always)]
     fn gather(&mut self, chunk: &[u8], max_held: usize) -> Ready<'_> {
-        match dispatch!(self.level, simd => self.hold_small(simd, chunk)) {
+        let due = match chunk.first_chunk::<BLOCK>() {
+            // Most blocks lie inside a line, and this spares them the call into vector code.
+            Some(block) if self.gate.is_inside_line(block) => {
+                self.hold(block);
+                None
+            }
+            _ => dispatch!(self.level, simd => self.hold_small(simd, chunk)),
+        };
+        match due {
             Some(end) => Ready::Gathered(self.take(self.buffer.len() - chunk.len() + end)),
             None if self.buffer.len() - self.held_from < max_held.min(MAX_GATHERED) => {
                 Ready::Nothing

@@ -5,6 +5,8 @@ use core::{mem, ops::Range};
 
 /// The bytes that are copied for any value up to this long.
 const SHORT_COPY: usize = 128;
+/// The size from which an owned event takes a value's buffer instead of copying it.
+const MIN_MOVED: usize = 4096;
 
 /// A range of the text that is being parsed or, once that text must go, of a copy.
 #[derive(Clone, Debug, Default)]
@@ -12,6 +14,9 @@ pub(crate) struct Value {
     range: Range<usize>,
     is_in_text: bool,
     copy: String,
+    /// The size for the buffer that replaces one given away. It is allocated only when a line needs
+    /// it. By then the event is often dropped, so the same memory comes back, still in the cache.
+    lost_capacity: usize,
 }
 
 impl Value {
@@ -85,6 +90,23 @@ impl Value {
         }
     }
 
+    /// Whether the value is large, and fills at least a quarter of a buffer of its own. A smaller one is
+    /// quick to copy, and would waste the rest of the buffer.
+    #[inline(always)]
+    pub(crate) fn is_worth_moving(&self) -> bool {
+        !self.is_in_text && self.get("").len() >= MIN_MOVED.max(self.copy.capacity() / 4)
+    }
+
+    /// Gives the buffer away, with the place where the value starts, and is left empty. The
+    /// buffer has room for `spare` more bytes.
+    #[inline(always)]
+    pub(crate) fn take_buffer(&mut self, spare: usize) -> (String, usize) {
+        self.copy.reserve_exact(spare);
+        let range = mem::take(&mut self.range);
+        self.lost_capacity = self.copy.capacity().min(2 * range.end);
+        (mem::take(&mut self.copy), range.start)
+    }
+
     /// Leaves `other` with the larger of the two buffers, and this value meaningless.
     #[inline]
     pub(crate) fn give_larger_buffer(&mut self, other: &mut String) {
@@ -92,6 +114,7 @@ impl Value {
             self.copy.clear();
             mem::swap(&mut self.copy, other);
         }
+        other.reserve(mem::take(&mut self.lost_capacity));
     }
 
     /// Stops depending on `line`, which the value ends, by trading buffers with it.

@@ -74,10 +74,7 @@ impl Contender {
         match self {
             Self::Borrowed => feed(chunks, |event| sink(event.name(), event.id(), event.data())),
             Self::BytesFramer => push(chunks, sink),
-            Self::Owned => feed(chunks, |event| {
-                let event = event.into_owned();
-                sink(event.name(), event.id(), event.data());
-            }),
+            Self::Owned => feed_owned(chunks, sink),
             Self::Stream => drain(sse_wire::EventStream::new(bytes()), |event| {
                 sink(event.name(), event.id(), event.data());
             }),
@@ -111,6 +108,17 @@ fn feed(chunks: Chunks<'_>, mut sink: impl FnMut(sse_wire::Event<'_>)) {
         let mut events = framer.feed(chunk);
         while let Some(event) = events.next_event().unwrap() {
             sink(event);
+        }
+    }
+}
+
+#[inline(never)]
+fn feed_owned(chunks: Chunks<'_>, mut sink: impl FnMut(&str, &str, &str)) {
+    let mut framer = sse_wire::Framer::new();
+    for chunk in chunks {
+        let mut events = framer.feed(chunk);
+        while let Some(event) = events.next_owned_event().unwrap() {
+            sink(event.name(), event.id(), event.data());
         }
     }
 }

@@ -65,3 +65,35 @@ fn an_owned_event_is_one_allocation() {
     let memory = allocation_counter::measure(|| assert_eq!(event.into_owned().as_event(), event));
     assert_eq!(memory.count_total, 1);
 }
+
+#[test]
+fn a_large_owned_event_gets_the_buffer_in_which_it_was_joined() {
+    let data = "語".repeat(300_000);
+    let body = format!("event: e\ndata: {data}\nid: 7\n");
+    let mut framer = Framer::new();
+    for _ in 0..3 {
+        assert_eq!(crate::read(&mut framer, body.as_bytes().chunks(1460)), []);
+        let mut event = None;
+        let memory = allocation_counter::measure(|| {
+            event = framer.feed(b"\n").next_owned_event().unwrap();
+        });
+        assert!(memory.bytes_current < 1000, "{memory:?}");
+        let event = event.unwrap();
+        let expected = sse_wire::Event::new(&data).with_name("e").with_id("7");
+        assert!(event == expected.into_owned());
+        assert!(event.into_data() == data);
+    }
+}
+
+#[test]
+fn an_owned_event_does_not_keep_a_buffer_that_a_much_larger_one_left() {
+    let mut framer = Framer::new();
+    let frame = |len| format!("data: {}\n\n", "z".repeat(len));
+    crate::read(&mut framer, frame(1_000_000).as_bytes().chunks(1460));
+    let mut capacities = Vec::new();
+    for chunk in frame(10_000).as_bytes().chunks(1460) {
+        let event = framer.feed(chunk).next_owned_event().unwrap();
+        capacities.extend(event.map(|event| event.into_data().capacity()));
+    }
+    assert!(matches!(capacities[..], [..=40_000]), "{capacities:?}");
+}

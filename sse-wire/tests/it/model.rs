@@ -170,7 +170,9 @@ fn push(framer: &mut BytesFramer, connection: &Connection) -> Outcome {
             seen.push(match framer.advance() {
                 Ok(Some(Kind::Event)) => {
                     assert_eq!(framer.last_event_id(), framer.event().id());
-                    Seen::Event(framer.event().into())
+                    let copied = framer.event().into_owned();
+                    assert_eq!(framer.take_event(), copied);
+                    Seen::Event(copied)
                 }
                 Ok(Some(Kind::Comment)) => Seen::Comment(framer.comment().into()),
                 Ok(None) => break,

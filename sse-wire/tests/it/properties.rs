@@ -40,7 +40,7 @@ fn body() -> impl Strategy<Value = Vec<u8>> {
         10 => select(&b"\0\xEF\xBB\xBF\xF0\x9F\xC3\xFF"[..]).prop_map(|byte| vec![byte]),
         5 => vec(any::<u8>(), 1..4),
         20 => run(1..90),
-        1 => run(1000..5000),
+        2 => run(1000..5000),
     ];
     vec(piece, 0..80).prop_map(|pieces| pieces.concat())
 }
@@ -51,6 +51,9 @@ fn flushed() -> impl Strategy<Value = Connection> {
         ": hi\n\n",
         ":\n\n",
         ":\ra\n\n",
+        ": a\tb\n\n",
+        ": a longer heartbeat\n\n",
+        ": a longer\nheartbeat\n\n",
         "data: a\n\n",
         "id: 1\n",
         "da",

@@ -41,3 +41,24 @@ fn giving_up_a_wait_in_mid_frame_loses_nothing() {
     assert_eq!(block_on(events.next()), None);
     assert_eq!(events.framer_mut().last_event_id(), "4");
 }
+
+#[test]
+fn short_and_long_chunks_in_any_order_give_the_framers_events() {
+    let long = "語".repeat(3000);
+    let body =
+        format!(": hi\n\nid: 1\ndata: a\n\ndata: b\r\n\r\nevent: e\ndata: {long}\n\n").repeat(20);
+    let body = [body.as_bytes(), b"data: \xFF\n\ndata: end\n\n"].concat();
+    let expected = crate::read(&mut sse_wire::Framer::new(), [&body]);
+    assert_eq!(expected.len(), 62);
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..50 {
+        let mut rest = bytes::Bytes::from(body.clone());
+        let chunks = std::iter::from_fn(|| {
+            let longest = rng.choice([8, 100, 1000, 20_000])?;
+            let len = rng.usize(..longest).min(rest.len());
+            (!rest.is_empty()).then(|| Ok::<_, ()>(rest.split_to(len)))
+        });
+        let events = EventStream::new(stream::iter(chunks)).map(Result::unwrap);
+        assert!(block_on(events.collect::<Vec<_>>()) == expected);
+    }
+}
