@@ -1,10 +1,14 @@
 //! The `mapier` binary as users run it. It needs `curl`, and Linux for the memory figures.
 //!
-//! **`tail --once` against curl.** A thread serves about 1 GB of settlements over loopback, in HTTP
-//! chunks of 16 KiB. Each contender writes into a pipe that this process empties. curl copies the
+//! **`tail --once` against curl.** A thread serves about 1 GB of JSON events over loopback, in HTTP
+//! chunks of 16 KiB: settlements, and then a language model's tokens, which have more quotes. Each contender writes into a pipe that this process empties. curl copies the
 //! bytes, with and without `--no-buffer`; `tail` frames them and writes a JSON line for each, and
 //! the lines are counted. The contenders take turns, and each one's rate is the stream's bytes over
 //! its median time from start to exit.
+//!
+//! **`tail` under a flood.** The server sends 300 events of 1 MiB as fast as it can. The reader of
+//! the pipe is fast, or slow, or reads nothing for the first 4 s. The events hold quotes, which
+//! JSON doubles, or control characters, which it makes six times as long.
 //!
 //! **`send --batch`, 100,000 rows against 10,000.** Each run has a new sandbox in this process and a
 //! new SQLite ledger, and default settings. The rows go to 5,000 conversations. The sizes take turns,
@@ -27,6 +31,7 @@ const FRAMES: usize = 10_000;
 const REPEATS: usize = 220;
 const CHUNK: usize = 16 << 10;
 const TAIL_ROUNDS: usize = 5;
+const SLOW_FOR: Duration = Duration::from_secs(4);
 const BATCH_ROUNDS: usize = 3;
 
 fn main() -> Result<()> {
@@ -35,7 +40,11 @@ fn main() -> Result<()> {
         names.next().is_none_or(|wanted| wanted == name)
     };
     if is_wanted("tail") {
-        tail()?;
+        tail("settlements", &settlements())?;
+        tail("tokens", &tokens())?;
+    }
+    if is_wanted("flood") {
+        flood()?;
     }
     if is_wanted("batch") {
         batch()?;
@@ -44,10 +53,15 @@ fn main() -> Result<()> {
 }
 
 #[expect(clippy::cast_precision_loss, reason = "a rate needs three digits")]
-fn tail() -> Result<()> {
-    let corpus = settlements();
+fn tail(name: &str, corpus: &str) -> Result<()> {
+    let quotes = corpus.matches('"').count();
+    println!(
+        "{name}: {} B and {} quotes an event",
+        corpus.len() / FRAMES,
+        quotes / FRAMES
+    );
     let gigabytes = (corpus.len() * REPEATS) as f64 / 1e9;
-    let url = serve(corpus.as_bytes())?;
+    let url = serve(corpus.as_bytes(), REPEATS)?;
     let curl = |options: &[&str]| {
         let mut curl = Command::new("curl");
         curl.args(["--disable", "--silent", "--noproxy", "*", &url]);
@@ -73,10 +87,28 @@ fn tail() -> Result<()> {
         println!("{name:26}{rate:8.2} GB/s{memory:8.1} MiB");
     }
     println!(
-        "tail has {:.2} of the faster curl's rate (goal: 0.33), in {:.1} MiB (goal: under 32)\n",
+        "tail has {:.2} of the faster curl's rate (goal: 0.7), in {:.1} MiB (goal: under 32)\n",
         curl.seconds.min(unbuffered.seconds) / tail.seconds,
         tail.peak_mib
     );
+    Ok(())
+}
+
+fn flood() -> Result<()> {
+    const EVENTS: usize = 300;
+    for (kind, character) in [("quotes", "\""), ("control characters", "\x01")] {
+        let event = format!("data: {}\n\n", character.repeat(1 << 20));
+        let url = serve(event.as_bytes(), EVENTS)?;
+        for reader in [Reader::Fast, Reader::Slow, Reader::Blocked] {
+            let mut tail = mapier(&url);
+            let run = run_with(tail.args(["tail", "--once", &url]), EVENTS, reader)?;
+            let memory = run.peak_mib;
+            println!(
+                "tail, 1 MiB events of {kind}, {reader:?} reader: {memory:.1} MiB (goal: under 128)"
+            );
+        }
+    }
+    println!();
     Ok(())
 }
 
@@ -142,8 +174,22 @@ impl Run {
     }
 }
 
+/// How a command's output is read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Reader {
+    Fast,
+    /// Sleeps for a millisecond after each read, for the first `SLOW_FOR`.
+    Slow,
+    /// Reads nothing for the first `SLOW_FOR`.
+    Blocked,
+}
+
 /// Runs a command to its end, and checks that it wrote this many lines.
 fn run(command: &mut Command, lines: usize) -> Result<Run> {
+    run_with(command, lines, Reader::Fast)
+}
+
+fn run_with(command: &mut Command, lines: usize, reader: Reader) -> Result<Run> {
     let started = Instant::now();
     let mut child = command.stdout(Stdio::piped()).spawn()?;
     let status_file = format!("/proc/{}/status", child.id());
@@ -159,7 +205,13 @@ fn run(command: &mut Command, lines: usize) -> Result<Run> {
     });
 
     let (mut buffer, mut seen) = (vec![0; 1 << 20], 0);
+    if reader == Reader::Blocked {
+        std::thread::sleep(SLOW_FOR);
+    }
     while let length @ 1.. = pipe.read(&mut buffer)? {
+        if reader == Reader::Slow && started.elapsed() < SLOW_FOR {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         seen += memchr::memchr_iter(b'\n', &buffer[..length]).count();
     }
     let status = child.wait()?;
@@ -196,6 +248,22 @@ fn settlements() -> String {
     corpus
 }
 
+/// Chunks of a chat completion, with one seeded word in each.
+fn tokens() -> String {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let mut corpus = String::new();
+    for _ in 0..FRAMES {
+        let word: String = (0..rng.usize(1..12)).map(|_| rng.lowercase()).collect();
+        let id = rng.u32(..);
+        _ = writeln!(
+            corpus,
+            r#"data: {{"id":"c-{id}","object":"chunk","model":"small","tier":"default","tags":["a","b","c"],"choices":[{{"index":0,"delta":{{"role":"assistant","content":" {word}"}},"top":[{{"token":"{word}","p":0.9}},{{"token":"the","p":0.1}}],"finish":null}}]}}"#
+        );
+        corpus.push('\n');
+    }
+    corpus
+}
+
 fn reminders(rows: u32) -> String {
     let mut file = "key,conversation,text\n".to_owned();
     for row in 0..rows {
@@ -210,7 +278,7 @@ fn reminders(rows: u32) -> String {
 }
 
 /// Answers every request with the corpus, over and over, at no more cost than the writes.
-fn serve(corpus: &[u8]) -> io::Result<String> {
+fn serve(corpus: &[u8], repeats: usize) -> io::Result<String> {
     let mut chunks = Vec::new();
     for chunk in corpus.chunks(CHUNK) {
         chunks.extend([format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
@@ -221,7 +289,7 @@ fn serve(corpus: &[u8]) -> io::Result<String> {
         socket.write_all(
             b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n",
         )?;
-        (0..REPEATS).try_for_each(|_| socket.write_all(&chunks))?;
+        (0..repeats).try_for_each(|_| socket.write_all(&chunks))?;
         socket.write_all(b"0\r\n\r\n")
     };
     let listener = TcpListener::bind("127.0.0.1:0")?;

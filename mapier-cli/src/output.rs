@@ -5,6 +5,7 @@
 //! that nobody reads blocks neither the connections nor a signal.
 
 pub(crate) mod csv;
+mod escape;
 mod event;
 mod json;
 pub(crate) mod note;

@@ -6,11 +6,8 @@ use mapier_gateway::EmbeddedJson;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
-use super::note;
 use super::text::acts_on_terminal;
-
-/// The vectorised escaper reserves six times its input, which is too much for a huge event.
-const MAX_VECTORISED: usize = 64 << 10;
+use super::{escape, note};
 
 /// Appends an object to `to`.
 pub(crate) fn write(to: &mut Vec<u8>, fields: impl FnOnce(&mut Object<'_>)) {
@@ -29,10 +26,7 @@ pub(crate) struct Object<'a> {
 impl Object<'_> {
     #[inline]
     pub(crate) fn string(&mut self, name: &'static str, value: &str) -> &mut Self {
-        if value.len() > MAX_VECTORISED {
-            return self.value(name, &value);
-        }
-        json_escape_simd::escape_into(value, self.field(name));
+        escape::write_string(self.field(name), value);
         self
     }
 
