@@ -137,9 +137,15 @@ pub(crate) struct Connection {
     #[cfg(unix)]
     #[arg(long, value_name = "PATH")]
     unix_socket: Option<PathBuf>,
-    /// Give up an attempt that has not connected by then; a plain number is seconds [default: 15s]
+    /// Give up an attempt that has not connected by then; a plain number is seconds [default: 15s; 30s for a POST]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse_or_seconds)]
     pub(crate) connect_timeout: Option<Duration>,
+    /// Present the client certificate in this PEM file
+    #[arg(short = 'E', long, value_name = "FILE", help_heading = "Trust")]
+    cert: Option<PathBuf>,
+    /// The PEM file with the client certificate's private key [default: the file of --cert]
+    #[arg(long, value_name = "FILE", requires = "cert", help_heading = "Trust")]
+    key: Option<PathBuf>,
     #[command(flatten)]
     security: Security,
 }
@@ -147,6 +153,13 @@ pub(crate) struct Connection {
 impl Connection {
     pub(crate) fn connector(&self) -> anyhow::Result<Connector> {
         let mut builder = self.security.connector_builder()?;
+        if let Some(path) = &self.cert {
+            let chain = read(path)?;
+            let key = self.key.as_deref().map(read).transpose()?;
+            builder = builder
+                .client_certificate_pem(&chain, key.as_ref().unwrap_or(&chain))
+                .context("--cert and --key")?;
+        }
         #[cfg(unix)]
         if let Some(path) = &self.unix_socket {
             // Nothing crosses a network, whatever host the URL names.

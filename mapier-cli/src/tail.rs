@@ -1,14 +1,18 @@
 //! `mapier tail`: the events of any SSE endpoint or recording.
 
+mod head;
+
 use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use mapier_stream::http::Method;
-use mapier_stream::sse_wire::{self, DEFAULT_MAX_EVENT_SIZE, EventTooLarge, Framer};
-use mapier_stream::{Error, Event, EventSource};
+use mapier_stream::http::header::ACCEPT;
+use mapier_stream::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use mapier_stream::sse_wire::{self, DEFAULT_MAX_EVENT_SIZE, EventTooLarge, Framer, Item};
+use mapier_stream::{Cause, Error, Event, EventSource, Request};
 
+use self::head::Head;
 use crate::duration;
 use crate::exit::{Exit, Usage};
 use crate::output::text::{DIM, NAME};
@@ -19,6 +23,7 @@ const EXAMPLES: &str = "\
 Examples:
   mapier tail https://example.com/events
   mapier tail https://example.com/v1/chat -H @headers.txt -d @request.json
+  mapier tail -i --unix-socket /run/app.sock http://localhost/events
   mapier tail recording.sse | jq -r .data";
 
 const READ_SIZE: usize = 256 << 10;
@@ -31,6 +36,12 @@ pub(crate) struct Args {
     /// End when the first connection closes, instead of reconnecting
     #[arg(long)]
     once: bool,
+    /// Also print each response's status and headers, with their secrets blanked
+    #[arg(short, long, visible_alias = "show-headers")]
+    include: bool,
+    /// Also print comments, which servers send as heartbeats
+    #[arg(long)]
+    comments: bool,
     #[command(flatten)]
     headers: Headers,
     /// POST this body. A POST is never repeated, so it implies --once
@@ -54,20 +65,32 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     if args.source.contains("://") {
-        follow(args.event_source()?, output).await?;
-    } else if args.data.is_some() || args.method.is_some() {
+        follow(&args, output).await?;
+    } else if args.data.is_some() || args.method.is_some() || args.include {
         let needs_url = "a request needs a URL that starts with http:// or https://";
         return Err(Usage(needs_url.to_owned()).into());
     } else {
-        replay(args.source.as_ref(), args.max_event_size, output).await?;
+        replay(&args, output).await?;
     }
     Ok(Exit::Done)
 }
 
 impl Args {
-    fn event_source(self) -> anyhow::Result<EventSource> {
-        let (headers, data) = (self.headers.parse()?, self.data.as_deref());
-        let request = request::build(&self.source, self.method, headers, data)?;
+    fn request(&self) -> anyhow::Result<Request> {
+        let (mut headers, data) = (self.headers.parse()?, self.data.as_deref());
+        // A server may answer a POST with one JSON value instead of a stream, as an MCP server does.
+        if self
+            .method
+            .as_ref()
+            .map_or(data.is_some(), |method| method != Method::GET)
+        {
+            let both = HeaderValue::from_static("text/event-stream, application/json");
+            headers.entry(ACCEPT).or_insert(both);
+        }
+        request::build(&self.source, self.method.clone(), headers, data)
+    }
+
+    fn event_source(&self, request: Request) -> anyhow::Result<EventSource> {
         let mut builder = EventSource::builder(request)
             .connector(self.connection.connector()?)
             .max_event_size(self.max_event_size);
@@ -88,27 +111,71 @@ impl Args {
     }
 }
 
-async fn follow(mut source: EventSource, output: &Output) -> anyhow::Result<()> {
+async fn follow(args: &Args, output: &Output) -> anyhow::Result<()> {
+    let request = args.request()?;
+    let mut source = args.event_source(request.clone())?;
+    let show_head = async |status, headers: &HeaderMap| {
+        if args.include {
+            output.emit(&Head::new(&request, status, headers)).await;
+        }
+    };
+    // Stray text comes in a response that was open, so its head has been shown.
+    let show_rejected_head = async |cause: &Cause| {
+        if let Cause::Refused(reply) | Cause::NotAnEventStream { reply, .. } = cause {
+            show_head(reply.status(), reply.headers()).await;
+        }
+    };
+    let (mut is_empty, mut open_status) = (true, None);
     loop {
         match source.next().await {
-            Ok(Some(Event::Message(event))) => output.emit(&event).await,
+            Ok(Some(Event::Message(event))) => {
+                is_empty = false;
+                output.emit(&event).await;
+            }
+            Ok(Some(Event::Heartbeat)) if args.comments => {
+                output
+                    .emit(&Comment(source.comment().unwrap_or_default()))
+                    .await;
+            }
+            Ok(Some(Event::Opened { headers })) => {
+                open_status = source.status_line().map(|(_, status)| status);
+                if let Some(status) = open_status {
+                    show_head(status, &headers).await;
+                }
+            }
             Ok(Some(Event::Disconnected { cause, retry_in })) => {
+                open_status = None;
+                show_rejected_head(&cause).await;
                 output.flush().await;
                 let (cause, wait) = (anyhow!(cause), duration::show(retry_in));
                 note::info(format_args!("{cause:#}; reconnecting in {wait}"));
             }
             Ok(Some(_)) => {}
-            Ok(None) => return Ok(()),
+            Ok(None) => break,
             Err(Error::HalfFrame) => warn_of_half_frame(output).await,
             Err(Error::EventTooLarge(error)) => return Err(too_large(error)),
+            Err(Error::Failed(cause)) => {
+                show_rejected_head(&cause).await;
+                return Err(Error::Failed(cause).into());
+            }
             Err(error) => return Err(error.into()),
         }
     }
+    if is_empty {
+        output.flush().await;
+        // Only a 204 ends a source that is not open.
+        let status = open_status.unwrap_or(StatusCode::NO_CONTENT);
+        note::info(format_args!(
+            "the server answered HTTP {status}, with no event"
+        ));
+    }
+    Ok(())
 }
 
-async fn replay(path: &Path, max_event_size: usize, output: &Output) -> anyhow::Result<()> {
+async fn replay(args: &Args, output: &Output) -> anyhow::Result<()> {
+    let path = Path::new(&args.source);
     let mut file = request::open(path).context("the source is no http(s) URL and no file")?;
-    let mut framer = Framer::new().with_max_event_size(max_event_size);
+    let mut framer = Framer::new().with_max_event_size(args.max_event_size);
     let mut chunk = vec![0; READ_SIZE];
     let mut is_empty = true;
     loop {
@@ -121,9 +188,15 @@ async fn replay(path: &Path, max_event_size: usize, output: &Output) -> anyhow::
             break;
         }
         let mut events = framer.feed(&chunk[..length]);
-        while let Some(event) = events.next_event().map_err(too_large)? {
-            is_empty = false;
-            output.emit(&event).await;
+        while let Some(item) = events.next_item().map_err(too_large)? {
+            match item {
+                Item::Event(event) => {
+                    is_empty = false;
+                    output.emit(&event).await;
+                }
+                Item::Comment(text) if args.comments => output.emit(&Comment(text)).await,
+                Item::Comment(_) => {}
+            }
         }
     }
     if framer.is_mid_frame() {
@@ -142,6 +215,18 @@ async fn warn_of_half_frame(output: &Output) {
 
 fn too_large(error: EventTooLarge) -> anyhow::Error {
     anyhow!("{error} (--max-event-size)")
+}
+
+struct Comment<'a>(&'a str);
+
+impl Line for Comment<'_> {
+    fn json(&self, object: &mut Object<'_>) {
+        object.string("comment", self.0);
+    }
+
+    fn text(&self, text: &mut Text<'_>) {
+        text.styled(DIM, format_args!(": {}", self.0));
+    }
 }
 
 impl Line for sse_wire::Event<'_> {

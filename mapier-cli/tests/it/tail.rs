@@ -1,6 +1,9 @@
 //! `mapier tail`.
 
-use axum::http::StatusCode;
+mod client_certificate;
+
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::AppendHeaders;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
@@ -128,6 +131,110 @@ async fn a_unix_socket_is_waited_for_and_replaces_the_host_and_any_proxy() {
     let stream = call.stream();
     stream.send_raw("data: a\n\n");
     assert_eq!(tail.line().await["data"], "a");
+}
+
+#[tokio::test]
+async fn include_prints_the_head_of_every_response_without_its_secrets() {
+    let options = ["-i", "-H", "X-Auth: hunter2-sent"];
+    let (mut endpoint, _user, tail) = tail(&options).await;
+    let headers = AppendHeaders([
+        ("content-type", "text/event-stream"),
+        ("set-cookie", "node=hunter2; Path=/"),
+        ("set-cookie", "hunter2"),
+        ("x-refresh-token", "hunter2"),
+        ("x-echo", "you sent hunter2-sent"),
+        ("x-ratelimit-remaining-tokens", "9"),
+    ]);
+    let body = axum::body::Body::from("retry: 1\ndata: a\n\n");
+    endpoint.next().await.answer((headers, body));
+    let busy = (StatusCode::SERVICE_UNAVAILABLE, [("retry-after", "0")]);
+    endpoint.next().await.answer(busy);
+    endpoint.next().await.answer(StatusCode::FORBIDDEN);
+
+    let finished = tail.finish().await;
+    let [first, event, busy, last] = &finished.exits(1)[..] else {
+        panic!("{finished:?}");
+    };
+    assert_eq!(
+        [first, busy, last].map(|line| &line["status"]),
+        [200, 503, 403]
+    );
+    assert_eq!(event["data"], "a");
+    assert_eq!(busy["headers"]["retry-after"], "0");
+    let headers = &first["headers"];
+    assert_eq!(headers["set-cookie"], "node=[secret]; Path=/, [secret]");
+    assert_eq!(headers["x-echo"], "you sent [secret]");
+    assert_eq!(headers["x-ratelimit-remaining-tokens"], "9");
+    assert!(!format!("{finished:?}").contains("hunter2"), "{finished:?}");
+}
+
+#[tokio::test]
+async fn a_header_that_is_not_utf_8_is_printed_with_replacements() {
+    let (mut endpoint, _user, tail) = tail(&["-i"]).await;
+    let odd = HeaderValue::from_bytes(b"a\t\x9b\"").unwrap();
+    endpoint.next().await.answer(([("x-odd", odd)], "<html>"));
+    let lines = tail.finish().await.says("not an event stream").exits(1);
+    assert_eq!(lines[0]["headers"]["x-odd"], "a\t\u{fffd}\"");
+}
+
+#[tokio::test]
+async fn a_json_answer_to_a_post_is_an_event_unless_the_user_accepts_only_a_stream() {
+    let answer = || ([("content-type", "application/json")], r#"{"result":7}"#);
+    let (mut endpoint, _user, accepting) = tail(&["-d", "{}"]).await;
+    endpoint.next().await.answer(answer());
+    assert_eq!(
+        accepting.finish().await.exits(0),
+        [json!({ "event": "message", "data": r#"{"result":7}"#, "id": "" })]
+    );
+
+    let (mut endpoint, _user, strict) =
+        tail(&["-d", "{}", "-H", "Accept: text/event-stream"]).await;
+    endpoint.next().await.answer(answer());
+    let finished = strict.finish().await;
+    finished.says(r#"{"result":7}"#).exits(1);
+}
+
+#[tokio::test]
+async fn an_empty_answer_to_a_post_is_a_clean_end_that_is_reported() {
+    for status in [StatusCode::ACCEPTED, StatusCode::NO_CONTENT] {
+        let (mut endpoint, _user, tail) = tail(&["-d", "{}"]).await;
+        endpoint.next().await.answer(status);
+        let lines = tail.finish().await.says(&status.to_string()).exits(0);
+        assert!(lines.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn an_error_in_place_of_events_is_shown_and_fails() {
+    let (mut endpoint, _user, tail) = tail(&["-i", "-d", "{}"]).await;
+    let stream = endpoint.next().await.stream();
+    stream.send_raw(r#"{"error":"overloaded"}"#);
+    stream.end();
+    let finished = tail.finish().await;
+    assert_eq!(finished.says(r#"{"error":"overloaded"}"#).exits(1).len(), 1);
+}
+
+#[tokio::test]
+async fn comments_are_printed_only_on_request() {
+    let body = ":Hello\n\ndata: a\n\n";
+    let (mut endpoint, user, tail) = tail(&["--once", "--comments"]).await;
+    let stream = endpoint.next().await.stream();
+    stream.send_raw(body);
+    stream.end();
+    let lines = tail.finish().await.exits(0);
+    assert_eq!(
+        (&lines[0], lines.len()),
+        (&json!({ "comment": "Hello" }), 2)
+    );
+
+    user.file("saved.sse", body);
+    assert_eq!(
+        user.run(&["tail", "saved.sse", "--comments"])
+            .await
+            .exits(0),
+        lines
+    );
+    assert_eq!(user.run(&["tail", "saved.sse"]).await.exits(0), lines[1..]);
 }
 
 #[tokio::test]
