@@ -1,4 +1,4 @@
-//! Holds verdicts against what the sandbox really did.
+//! Compares verdicts with what the sandbox really did.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -46,12 +46,12 @@ impl fmt::Display for Counts {
     }
 }
 
-/// Fails if an entry is open or false, or a command was queued unrecorded or twice.
+/// Fails if an entry is open or has a false verdict, or a command was queued twice or without an entry.
 pub(crate) async fn ledger(site: &Site) -> Result<Counts> {
     entries(&site.sandbox, &site.entries().await?)
 }
 
-/// The same, for these entries. It takes no account of retries.
+/// The same check for these entries. It assumes that none was retried.
 pub(crate) fn entries(sandbox: &Sandbox, entries: &[Entry]) -> Result<Counts> {
     for entry in entries {
         check_verdict(sandbox, entry.key(), entry.verdict())?;

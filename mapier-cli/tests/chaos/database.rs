@@ -1,4 +1,4 @@
-//! An empty place for a ledger, and SQL on it.
+//! An empty database for a ledger, and a way to run SQL on it.
 
 use std::fmt;
 
@@ -44,7 +44,7 @@ pub(crate) struct Database {
     pub(crate) kind: Kind,
     /// As `MAPIER_LEDGER` takes it.
     pub(crate) location: String,
-    /// The same place, but never through the pooler, so that only the processes under test use that.
+    /// The same database, but never through the pooler, so that only the processes under test use that.
     pub(crate) direct: String,
     _directory: TempDir,
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::customers::Customers;
 use crate::database::Kind;
+use crate::inbound::InboundMessages;
 use crate::process::Process;
 use crate::site::Site;
 use crate::wait::until;
@@ -24,21 +24,21 @@ pub(crate) async fn run(kind: Kind, freezes: usize) -> Result<()> {
     })
     .await?;
     let mut bots = site.start_bots(BOTS).await?;
-    let customers = Customers::new(&site, CONVERSATIONS);
+    let inbound = InboundMessages::new(&site, CONVERSATIONS);
 
     let mut stalls = Vec::new();
     let freezing = async {
         for round in 0..freezes {
             sleep(Duration::from_micros(fastrand::u64(..300_000))).await;
             let bot = &mut bots[fastrand::usize(..BOTS)];
-            stalls.push(freeze(&site, &customers, bot, round).await?);
-            wake(&customers, bot).await?;
+            stalls.push(freeze(&site, &inbound, bot, round).await?);
+            wake(&inbound, bot).await?;
         }
         anyhow::Ok(())
     };
-    customers.write_during(MESSAGE_EVERY, freezing).await?;
+    inbound.send_during(MESSAGE_EVERY, freezing).await?;
 
-    let counts = customers.check_replies().await?;
+    let counts = inbound.check_replies().await?;
     stalls.sort();
     println!(
         "{kind}: {freezes} freezes; the others answered a message and sent an outbox row within \
@@ -46,7 +46,7 @@ pub(crate) async fn run(kind: Kind, freezes: usize) -> Result<()> {
          {} messages answered once and in order; {counts}",
         stalls.get(freezes / 2).copied().unwrap_or_default(),
         stalls.last().copied().unwrap_or_default(),
-        customers.written()
+        inbound.sent()
     );
     counts.check_all_are_done()
 }
@@ -54,12 +54,12 @@ pub(crate) async fn run(kind: Kind, freezes: usize) -> Result<()> {
 /// Keeps the bot frozen until the others have done new work of each kind. Returns how long that took.
 async fn freeze(
     site: &Site,
-    customers: &Customers<'_>,
+    inbound: &InboundMessages<'_>,
     bot: &mut Process,
     round: usize,
 ) -> Result<Duration> {
     bot.signal("STOP").await?;
-    let (began, first) = (Instant::now(), customers.written());
+    let (began, first) = (Instant::now(), inbound.sent());
     let key = format!("outbox-{round}");
     let insert = format!(
         "INSERT INTO mapier_outbox (key, conversation, text) VALUES ('{key}', '{key}', '{key}')"
@@ -68,7 +68,7 @@ async fn freeze(
     let done = format!("mapier_messages WHERE key = '{key}' AND verdict = 'done'");
     until("the other bots", async || {
         Ok(site.sandbox.sent_with_key(&key) == 1
-            && customers.replies().any(|reply| reply.number >= first)
+            && inbound.replies().any(|reply| reply.number >= first)
             && site.database.count(&done).await? == 1)
     })
     .await?;
@@ -80,12 +80,12 @@ async fn freeze(
 }
 
 /// Returns once the bot has answered a message that came after it woke.
-async fn wake(customers: &Customers<'_>, bot: &mut Process) -> Result<()> {
+async fn wake(inbound: &InboundMessages<'_>, bot: &mut Process) -> Result<()> {
     bot.signal("CONT").await?;
-    let first = customers.written();
+    let first = inbound.sent();
     until("the bot that woke", async || {
         bot.check_is_running()?;
-        let mut replies = customers.replies();
+        let mut replies = inbound.replies();
         Ok(replies.any(|reply| reply.number >= first && reply.bot == bot.id))
     })
     .await

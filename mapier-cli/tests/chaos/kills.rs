@@ -78,9 +78,9 @@ async fn kill_repeatedly(batch: &Batch<'_>, kills: usize) -> Result<usize> {
     });
     for killed in 0..kills {
         let (line, posts, delay) = match fastrand::u8(..8) {
-            // Timed from the start, to fall on opening, joining and recording.
+            // Kill early, while it opens the ledger, registers as a worker or records its rows.
             0 | 1 => (Line::Online, 0, 300),
-            // What the sender leaves at Mapier goes out when nobody hears of it.
+            // Its queued commands settle after the kill, when no process is listening.
             2 => (Line::Offline, 1, 1000),
             _ => (Line::Online, fastrand::usize(1..150), 20),
         };
@@ -113,7 +113,7 @@ async fn send_and_kill(batch: &Batch<'_>, posts: usize, delay: Duration) -> Resu
     Ok(was_running)
 }
 
-/// `ledger recover` must close what may have left, and must leave the rest to a rerun.
+/// `ledger recover` must close what may have been sent, and must leave the rest to a rerun.
 async fn recover(site: &Site) -> Result<()> {
     let waiting = waiting_keys(&entries_after_a_kill(site).await?);
     let posts = site.sandbox.stats().posts;
@@ -190,7 +190,7 @@ async fn resume_a_day_later(batch: &Batch<'_>) -> Result<(usize, usize)> {
     Ok((attempted.len(), posted.len()))
 }
 
-/// Moves the times of every open entry back, which is all that a day does to a ledger at rest.
+/// Moves the times of every open entry back, as if a day had passed.
 async fn age_by_a_day(site: &Site) -> Result<()> {
     let day = match site.database.kind {
         Kind::Sqlite => "86400000000",

@@ -1,4 +1,4 @@
-//! Processes that come and go on one ledger must cost the others no stream and no event.
+//! Short-lived processes on a ledger must open no extra streams, and cause no lost events.
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use tokio::time::{Instant, interval, sleep};
 
 use crate::audit;
 use crate::batch::Batch;
-use crate::customers::Customers;
 use crate::database::Kind;
+use crate::inbound::InboundMessages;
 use crate::process::Process;
 use crate::site::Site;
 use crate::wait::until;
@@ -48,10 +48,10 @@ async fn short_sends(site: &Site, seconds: usize) -> Result<()> {
     let rows = usize::from(LINE_RATE) * (seconds + 15);
     let batch = Batch::new(site, rows, rows)?;
     let mut batch_sender = batch.start(&[])?;
-    settle(site).await?;
+    wait_for_listeners(site).await?;
 
-    let (customers, requests) = (
-        Customers::new(site, CONVERSATIONS),
+    let (inbound, requests) = (
+        InboundMessages::new(site, CONVERSATIONS),
         sandbox.stats().stream_requests,
     );
     let (sends, mut drops) = (seconds * SENDS_A_SECOND, 0);
@@ -61,24 +61,24 @@ async fn short_sends(site: &Site, seconds: usize) -> Result<()> {
             failed = drop_streams(site, &mut drops) => failed,
         }
     };
-    customers.write_during(MESSAGE_EVERY, faults).await?;
+    inbound.send_during(MESSAGE_EVERY, faults).await?;
     until_streams_are_back(site).await?;
     batch_sender.check_is_running()?;
-    let of_sends = (sandbox.stats().stream_requests - requests).saturating_sub(drops);
+    let opened_by_sends = (sandbox.stats().stream_requests - requests).saturating_sub(drops);
 
     batch_sender.finish(&[0]).await?;
     ensure!(
         audit::output(sandbox, &batch_sender)? == rows,
         "a row got no verdict"
     );
-    let counts = customers.check_replies().await?;
+    let counts = inbound.check_replies().await?;
     println!(
         "{}: a bot answered {} messages and a batch sent {rows} rows, through {drops} drops and \
-         beside {sends} short sends, which asked for {of_sends} streams; {counts}",
+         beside {sends} short sends, which asked for {opened_by_sends} streams; {counts}",
         site.database.kind,
-        customers.written()
+        inbound.sent()
     );
-    ensure!(of_sends == 0, "a short send opened a stream");
+    ensure!(opened_by_sends == 0, "a short send opened a stream");
     counts.check_all_are_done()
 }
 
@@ -113,9 +113,9 @@ async fn until_streams_are_back(site: &Site) -> Result<()> {
 
 async fn rolling_restart(site: &Site) -> Result<()> {
     let mut bots = site.start_bots(BOTS).await?;
-    let customers = Customers::new(site, CONVERSATIONS);
+    let inbound = InboundMessages::new(site, CONVERSATIONS);
     let restart = async {
-        let before = most_streams_once_settled(site).await?;
+        let before = most_streams_when_stable(site).await?;
         let requests = site.sandbox.stats().stream_requests;
         for index in 0..BOTS {
             bots[index].signal("INT").await?;
@@ -124,24 +124,24 @@ async fn rolling_restart(site: &Site) -> Result<()> {
             site.until_running(&mut bots).await?;
         }
         let requests = site.sandbox.stats().stream_requests - requests;
-        anyhow::Ok((before, requests, most_streams_once_settled(site).await?))
+        anyhow::Ok((before, requests, most_streams_when_stable(site).await?))
     };
-    let (before, requests, after) = customers.write_during(MESSAGE_EVERY, restart).await?;
+    let (before, requests, after) = inbound.send_during(MESSAGE_EVERY, restart).await?;
 
-    let counts = customers.check_replies().await?;
+    let counts = inbound.check_replies().await?;
     bots.iter_mut().try_for_each(Process::check_is_running)?;
     println!(
         "{}: {BOTS} bots held {before} streams before their rolling restart and {after} after it, \
          asked for {requests} during it, and answered all {} messages; {counts}",
         site.database.kind,
-        customers.written()
+        inbound.sent()
     );
     ensure!(before.max(after) <= STREAMS, "they held too many streams");
     counts.check_all_are_done()
 }
 
-async fn most_streams_once_settled(site: &Site) -> Result<usize> {
-    settle(site).await?;
+async fn most_streams_when_stable(site: &Site) -> Result<usize> {
+    wait_for_listeners(site).await?;
     // Those that now rely on a listener need a moment to notice.
     sleep(Duration::from_secs(3)).await;
     let (began, mut most) = (Instant::now(), 0);
@@ -152,8 +152,8 @@ async fn most_streams_once_settled(site: &Site) -> Result<usize> {
     Ok(most)
 }
 
-/// Waits until both places have been held for long enough.
-async fn settle(site: &Site) -> Result<()> {
+/// Waits until two listeners have run for long enough that other workers rely on them.
+async fn wait_for_listeners(site: &Site) -> Result<()> {
     site.until_status("two established listeners", |status| {
         let listeners = status.listeners.iter();
         let established =

@@ -1,11 +1,11 @@
-//! Real processes under faults, held against what the sandbox really did: `cargo xtask chaos`.
+//! Real processes under faults, compared with what the sandbox really did: `cargo xtask chaos`.
 
 // What the parts share.
 mod audit;
 mod batch;
 mod bot;
-mod customers;
 mod database;
+mod inbound;
 mod pooler;
 mod process;
 mod site;
@@ -28,7 +28,7 @@ use self::database::Kind;
 struct Args {
     #[command(subcommand)]
     part: Part,
-    /// Where the ledger is [default: each place that the part is about]
+    /// Where the ledger is [default: each database that the part applies to]
     #[arg(long, global = true, value_delimiter = ',')]
     on: Vec<Kind>,
 }
@@ -61,7 +61,7 @@ enum Part {
     },
     /// Sends with default settings on slow lines, and through outages
     Pace(pace::Args),
-    /// Is one of those bots
+    /// Runs as one of the bots that the other parts start
     #[command(hide = true)]
     Bot,
 }
@@ -101,7 +101,7 @@ async fn main() -> Result<()> {
         }
     }
     if kinds.contains(&Kind::Pgbouncer) {
-        pooler::check_nothing_is_left().await?;
+        pooler::check_no_session_state().await?;
     }
     Ok(())
 }

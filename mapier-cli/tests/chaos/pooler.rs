@@ -1,4 +1,4 @@
-//! What PgBouncer's server connections would hand to another application's client.
+//! Checks that PgBouncer's server connections keep no session state, which the next client would get.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ const SESSION_STATE: &str = "
     UNION ALL SELECT 'the temporary table ' || relname FROM pg_class WHERE relnamespace = pg_my_temp_schema()";
 
 /// Holds a transaction open on each server connection, so that the next must take another.
-pub(crate) async fn check_nothing_is_left() -> Result<()> {
+pub(crate) async fn check_no_session_state() -> Result<()> {
     let mut held = Vec::new();
     loop {
         let client = connect(&Kind::Pgbouncer.server_url()?).await?;

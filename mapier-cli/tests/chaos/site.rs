@@ -1,4 +1,4 @@
-//! A sandbox and a ledger, and the processes that use both.
+//! The environment of one run: a sandbox, a ledger, and the means to start processes on both.
 
 use std::ffi::OsStr;
 

@@ -7,8 +7,8 @@ use mapier_sandbox::{Line, Plan};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
-use crate::customers::Customers;
 use crate::database::Kind;
+use crate::inbound::InboundMessages;
 use crate::process::Process;
 use crate::site::Site;
 use crate::wait::until;
@@ -26,19 +26,19 @@ pub(crate) async fn run(kind: Kind, messages: usize) -> Result<()> {
     })
     .await?;
     let mut bots = site.start_bots(BOTS).await?;
-    let customers = Customers::new(&site, CONVERSATIONS);
+    let inbound = InboundMessages::new(&site, CONVERSATIONS);
 
     let began = Instant::now();
     let flood = async {
         for number in 0..messages {
-            customers.write();
+            inbound.send();
             if number % BURST == 0 {
                 sleep(Duration::from_millis(100)).await;
             }
         }
         anyhow::Ok(())
     };
-    let reach = async |count| until("the flood", async || Ok(customers.written() >= count)).await;
+    let reach = async |count| until("the flood", async || Ok(inbound.sent() >= count)).await;
     let faults = async {
         reach(messages / 3).await?;
         bots.swap_remove(fastrand::usize(..BOTS)).kill().await?;
@@ -61,7 +61,7 @@ pub(crate) async fn run(kind: Kind, messages: usize) -> Result<()> {
     })
     .await?;
     let took = began.elapsed();
-    let counts = customers.check_replies().await?;
+    let counts = inbound.check_replies().await?;
     bots.iter_mut().try_for_each(Process::check_is_running)?;
     println!(
         "{kind}: {BOTS} bots, one killed: {messages} messages stored, each with exactly one reply \

@@ -12,10 +12,10 @@ use crate::bot;
 use crate::site::Site;
 use crate::wait::until;
 
-pub(crate) struct Customers<'a> {
+pub(crate) struct InboundMessages<'a> {
     site: &'a Site,
     conversations: usize,
-    written: Cell<usize>,
+    sent: Cell<usize>,
 }
 
 /// A reply that Mapier has queued.
@@ -24,29 +24,29 @@ pub(crate) struct Reply {
     pub(crate) bot: u32,
 }
 
-impl<'a> Customers<'a> {
+impl<'a> InboundMessages<'a> {
     pub(crate) fn new(site: &'a Site, conversations: usize) -> Self {
         Self {
             site,
             conversations,
-            written: Cell::new(0),
+            sent: Cell::new(0),
         }
     }
 
     /// How many messages there have been, which is also the number of the next.
-    pub(crate) fn written(&self) -> usize {
-        self.written.get()
+    pub(crate) fn sent(&self) -> usize {
+        self.sent.get()
     }
 
     /// Two messages in a row go to one conversation, so that bots could answer them out of order.
-    pub(crate) fn write(&self) {
-        let number = self.written.replace(self.written() + 1);
+    pub(crate) fn send(&self) {
+        let number = self.sent.replace(self.sent() + 1);
         let sandbox = &self.site.sandbox;
         sandbox.inbound(&self.conversation(number), &number.to_string());
     }
 
-    /// Writes a message in each `period` while `work` runs.
-    pub(crate) async fn write_during<T>(
+    /// Sends a message in each `period` while `work` runs.
+    pub(crate) async fn send_during<T>(
         &self,
         period: Duration,
         work: impl Future<Output = T>,
@@ -57,7 +57,7 @@ impl<'a> Customers<'a> {
         loop {
             tokio::select! {
                 output = &mut work => return output,
-                _ = ticks.tick() => self.write(),
+                _ = ticks.tick() => self.send(),
             }
         }
     }
@@ -73,7 +73,7 @@ impl<'a> Customers<'a> {
     pub(crate) async fn check_replies(&self) -> Result<Counts> {
         let database = &self.site.database;
         until("every message to be stored and acknowledged", async || {
-            Ok(database.count("mapier_items WHERE state = 'done'").await? >= self.written())
+            Ok(database.count("mapier_items WHERE state = 'done'").await? >= self.sent())
         })
         .await?;
         until("every verdict", async || {
@@ -84,7 +84,7 @@ impl<'a> Customers<'a> {
         })
         .await?;
         ensure!(
-            database.count("mapier_items").await? == self.written(),
+            database.count("mapier_items").await? == self.sent(),
             "a message was stored twice"
         );
 
@@ -98,10 +98,10 @@ impl<'a> Customers<'a> {
             );
         }
         ensure!(
-            answered.len() == self.written(),
+            answered.len() == self.sent(),
             "{} of {} messages got a reply",
             answered.len(),
-            self.written()
+            self.sent()
         );
         audit::ledger(self.site).await
     }
