@@ -1,4 +1,8 @@
-//! How many webhooks a slow receiver gets, and how few a failing one does, from a SQLite file.
+//! How many webhooks a fast and a slow receiver get, and how few a failing one does.
+//!
+//! The sandbox sends 5,000 messages (or `BACKLOG`) of 100 conversations at once. The time runs from
+//! then until the receiver has had the last, so it includes storing them in a SQLite file. The
+//! sandbox, the forwarder and the receiver share one thread.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -20,15 +24,19 @@ const CONVERSATIONS: usize = 100;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let backlog = std::env::var("BACKLOG").map_or(Ok(5000), |it| it.parse())?;
-    let (posts, time) = run(backlog, Duration::from_millis(100), StatusCode::OK).await?;
-    let mut last = HashMap::new();
-    for post in &posts {
-        let number: usize = post["data"]["text"].as_str().unwrap_or_default().parse()?;
-        let before = last.insert(post["data"]["conversationId"].to_string(), number);
-        assert!(before < Some(number), "{number} came after {before:?}");
+    for delay in [Duration::ZERO, Duration::from_millis(100)] {
+        let (posts, time) = run(backlog, delay, StatusCode::OK).await?;
+        let mut last = HashMap::new();
+        for post in &posts {
+            let number: usize = post["data"]["text"].as_str().unwrap_or_default().parse()?;
+            let before = last.insert(post["data"]["conversationId"].to_string(), number);
+            assert!(before < Some(number), "{number} came after {before:?}");
+        }
+        let rate = posts.len() as u128 * 1000 / time.as_millis();
+        println!(
+            "a receiver that takes {delay:?}: {rate} webhooks a second, each conversation in order"
+        );
     }
-    let rate = posts.len() as u128 * 1000 / time.as_millis();
-    println!("a receiver that takes 100 ms: {rate} webhooks a second, each conversation in order");
 
     let (posts, time) = run(backlog, Duration::ZERO, StatusCode::INTERNAL_SERVER_ERROR).await?;
     println!(
@@ -47,7 +55,9 @@ async fn run(
     let posts = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&posts);
     let handler = async move |Json(body): Json<Value>| {
-        sleep(delay).await;
+        if !delay.is_zero() {
+            sleep(delay).await;
+        }
         log.lock().unwrap().push(body);
         status
     };
