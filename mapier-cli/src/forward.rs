@@ -47,7 +47,7 @@ impl Args {
             return Ok(None);
         };
         let refuse = |cause: &dyn std::fmt::Display| Usage(format!("--forward-to: {cause}"));
-        let url = whole_url(&target).map_err(|cause| refuse(&cause))?;
+        let url = expand_url(&target).map_err(|cause| refuse(&cause))?;
         let request = Request::post(&url).map_err(|cause| refuse(&cause))?;
         let connector = security.receiver_connector(self.forward_cacert.as_deref())?;
         Ok(Some(Target {
@@ -98,7 +98,7 @@ fn secret() -> anyhow::Result<WebhookSecret> {
 ///
 /// An unset shell variable leaves an empty host or port. A URL parser accepts both, and would take
 /// the path for the host, or port 80.
-fn whole_url(target: &str) -> Result<String, &'static str> {
+fn expand_url(target: &str) -> Result<String, &'static str> {
     let after_scheme = (target.split_once("://"))
         .filter(|(scheme, _)| !scheme.contains(['/', '?', '#']))
         .map(|(_, rest)| rest);

@@ -23,10 +23,10 @@ Examples:
   export MAPIER_WEBHOOK_SECRET=whsec_$(openssl rand -base64 32)
   mapier listen --forward-to localhost:3000/hook";
 
-const EVENTS: [&str; 3] = ["command", "message", "receipt"];
+const DOCUMENTED_EVENTS: [&str; 3] = ["command", "message", "receipt"];
 
 /// The longest time without a warning while no lane is up, as in a long `Retry-After`.
-const REMINDER: Duration = Duration::from_secs(60);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -60,9 +60,9 @@ pub(crate) async fn run(
     for name in args
         .events
         .iter()
-        .filter(|name| !EVENTS.contains(&name.as_str()))
+        .filter(|name| !DOCUMENTED_EVENTS.contains(&name.as_str()))
     {
-        let known = EVENTS.join(", ");
+        let known = DOCUMENTED_EVENTS.join(", ");
         note::warning(format_args!(
             "Mapier documents no event named {name:?}, only {known}"
         ));
@@ -72,7 +72,7 @@ pub(crate) async fn run(
         events: args.events,
         base_url: account.base_url().to_owned(),
         lanes: args.lanes.into(),
-        most_lanes_up: 0,
+        reported_lanes_up: 0,
         down_since: None,
     };
     match args.forward.target(&args.security)? {
@@ -86,7 +86,7 @@ async fn listen(account: &Account, mut printer: Printer<'_>) -> anyhow::Result<E
         .lanes(printer.lanes)
         .start()?;
     loop {
-        match printer.reminding(stream.next()).await? {
+        match printer.wait_with_reminders(stream.next()).await? {
             ResponseEvent::Frame(frame) => {
                 printer.frame(frame.name(), frame.id(), frame.data()).await;
             }
@@ -96,37 +96,37 @@ async fn listen(account: &Account, mut printer: Printer<'_>) -> anyhow::Result<E
                 "a gap of {:.1?}: {gap}, so events may be lost",
                 gap.duration()
             )),
-            ResponseEvent::Skipped(cause) => skipped(cause),
+            ResponseEvent::Skipped(cause) => warn_skipped(cause),
             _ => {}
         }
     }
 }
 
-fn skipped(cause: impl Display) {
+fn warn_skipped(cause: impl Display) {
     note::warning(format_args!("an event was skipped: {cause}"));
 }
 
-/// Prints the events, and says what a listener needs to know of the lanes.
+/// Prints the events on standard output, and outages and recoveries on standard error.
 struct Printer<'a> {
     output: &'a Output,
     events: Vec<String>,
     base_url: String,
     lanes: usize,
-    /// The number of lanes that the user last heard of.
-    most_lanes_up: usize,
+    /// The number of open lanes that was last reported.
+    reported_lanes_up: usize,
     /// Set while no lane is up.
     down_since: Option<Instant>,
 }
 
 impl Printer<'_> {
     /// Waits for the next event, and meanwhile warns of an outage that goes on.
-    async fn reminding<T>(&self, next: impl Future<Output = T>) -> T {
+    async fn wait_with_reminders<T>(&self, next: impl Future<Output = T>) -> T {
         let mut next = pin!(next);
         let Some(since) = self.down_since else {
             return next.await;
         };
         loop {
-            if let Ok(event) = timeout(REMINDER, &mut next).await {
+            if let Ok(event) = timeout(REMINDER_INTERVAL, &mut next).await {
                 return event;
             }
             let length = duration::show(since.elapsed());
@@ -143,22 +143,22 @@ impl Printer<'_> {
 
     fn lane_up(&mut self, lanes_up: usize) {
         self.down_since = None;
-        match self.most_lanes_up {
+        match self.reported_lanes_up {
             0 => note::info(format_args!("Ready: listening to {}", self.base_url)),
             known if known < lanes_up => note::info(format_args!("{lanes_up} lanes are up")),
             _ => return,
         }
-        self.most_lanes_up = lanes_up;
+        self.reported_lanes_up = lanes_up;
     }
 
     fn lane_down(&mut self, was_up: bool, lanes_up: usize, cause: impl Display) {
         if lanes_up == 0 {
             self.down_since.get_or_insert_with(Instant::now);
         }
-        // A drop that another lane covers is routine.
+        // A drop is not reported while another lane is up, since no event is lost.
         if !was_up || lanes_up == 0 {
             note::warning(cause);
-            self.most_lanes_up = lanes_up;
+            self.reported_lanes_up = lanes_up;
         }
     }
 }

@@ -11,7 +11,7 @@ use mapier_commands::{Account, AccountStatus, Client, Error, Event, Events, Ledg
 use mapier_gateway::{Gateway, Origin, Settings, Webhooks};
 use mapier_sandbox::Sandbox;
 
-use self::access::Access;
+use self::access::ServeToken;
 use crate::exit::Exit;
 use crate::output::{Line, Object, Output, Text, note};
 use crate::request::Security;
@@ -71,7 +71,7 @@ pub(crate) async fn run(
         Some(sandbox) => Account::new(&sandbox.url(), mapier_sandbox::API_KEY)?,
         None => settings::account(&args.security)?,
     };
-    let access = Access::from_env()?;
+    let token = ServeToken::from_env()?;
     let target = args.forward.target(&args.security)?;
     let listener = access::listen(args.listen).with_context(|| {
         format!(
@@ -91,7 +91,7 @@ pub(crate) async fn run(
         "Ready: sending through {}, from the ledger at {ledger}",
         account.base_url()
     );
-    let settings = Settings::new(access.token())
+    let settings = Settings::new(token.token())
         .retain(args.retain)
         .max_streams(max_streams())
         .allow_origins(args.allow_origin);
@@ -108,18 +108,18 @@ pub(crate) async fn run(
         };
         output.emit(&listening).await;
         output.flush().await;
-        access.announce(address);
+        token.announce(address);
         let serving = async {
             let ((), (), ended) = tokio::join!(
                 gateway.serve(listener),
-                say_when_ready(client, &ready),
-                report(events)
+                announce_when_ready(client, &ready),
+                report_losses(events)
             );
             ended
         };
         tokio::select! {
             ended = serving => ended,
-            never = forward_all(client, target.as_ref()) => match never? {},
+            never = forward_webhooks(client, target.as_ref()) => match never? {},
         }
     };
     args.sending.with_client(builder, stop, work).await
@@ -133,8 +133,8 @@ fn max_streams() -> usize {
     streams.min(Settings::DEFAULT_MAX_STREAMS)
 }
 
-/// Returns only to fail: a receiver that wants no more webhooks does not stop the gateway.
-async fn forward_all(
+/// Returns only on an error of the ledger. A 410 from the receiver ends forwarding, but not the gateway.
+async fn forward_webhooks(
     client: &Client,
     target: Option<&forward::Target>,
 ) -> anyhow::Result<Infallible> {
@@ -152,7 +152,7 @@ async fn forward_all(
     std::future::pending().await
 }
 
-/// A sandbox never gets the user's ledger: it would bind the outbox, and swallow real messages.
+/// A sandbox never gets the user's ledger, or real messages in the outbox would go to the sandbox.
 async fn open_ledger(place: &LedgerLocation, is_sandbox: bool) -> anyhow::Result<Ledger> {
     if !is_sandbox {
         return place.open().await;
@@ -163,7 +163,7 @@ async fn open_ledger(place: &LedgerLocation, is_sandbox: bool) -> anyhow::Result
     Ok(Ledger::memory())
 }
 
-/// `{"url"}`, and `sandboxUrl` if there is a sandbox.
+/// The line that is printed at the start: `url`, and `sandboxUrl` if there is a sandbox.
 struct Listening {
     url: String,
     sandbox_url: Option<String>,
@@ -182,7 +182,7 @@ impl Line for Listening {
     }
 }
 
-async fn say_when_ready(client: &Client, message: &str) {
+async fn announce_when_ready(client: &Client, message: &str) {
     loop {
         match client.ready().await {
             Ok(()) => return note::info(message),
@@ -192,8 +192,8 @@ async fn say_when_ready(client: &Client, message: &str) {
     }
 }
 
-/// Reports what was lost, until the client stops. The library logs the outbox's problems.
-async fn report(mut events: Events) -> anyhow::Result<Exit> {
+/// Warns of gaps and skipped events, until the client stops. The library logs the outbox's problems.
+async fn report_losses(mut events: Events) -> anyhow::Result<Exit> {
     while let Some(event) = events.next().await {
         match event {
             Event::Gap(gap) => {
@@ -212,7 +212,7 @@ async fn report(mut events: Events) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// For a command that has left work to this one.
+/// For a command that has left messages in the ledger for `mapier serve` to send.
 pub(crate) fn warn_if_none_runs(account: &AccountStatus) {
     if account.serving == 0 {
         note::warning(

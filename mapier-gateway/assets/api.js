@@ -42,15 +42,15 @@
 
 /** @typedef {{id: string, name: string, tries: number, parkedAt: string, data: string}} Parked */
 
-const TOKEN = "mapier-token";
+const TOKEN_KEY = "mapier-token";
 
 /** The gateway has refused the token. */
 export class Unauthorized extends Error {}
 
-export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
-export const forgetToken = () => sessionStorage.removeItem(TOKEN);
+export const hasToken = () => sessionStorage.getItem(TOKEN_KEY) !== null;
+export const clearToken = () => sessionStorage.removeItem(TOKEN_KEY);
 /** @param {string} token */
-export const keepToken = (token) => sessionStorage.setItem(TOKEN, token);
+export const saveToken = (token) => sessionStorage.setItem(TOKEN_KEY, token);
 
 /** @returns {Promise<Status>} */
 export const getStatus = () => call("v1/status", { signal: AbortSignal.timeout(5_000) });
@@ -65,14 +65,14 @@ export function post(segments, body) {
 }
 
 /** @param {unknown} error */
-export const describe = (error) => (error instanceof Error ? error.message : String(error));
+export const errorMessage = (error) => (error instanceof Error ? error.message : String(error));
 
 /**
  * @param {string} path
  * @param {RequestInit} init
  */
 async function call(path, init) {
-  const token = sessionStorage.getItem(TOKEN) ?? "";
+  const token = sessionStorage.getItem(TOKEN_KEY) ?? "";
   // `fetch` would throw for other characters, which would look like a gateway that is down.
   if (!/^[!-~]+$/.test(token)) throw new Unauthorized();
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };

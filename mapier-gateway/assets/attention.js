@@ -1,8 +1,8 @@
-// What needs a person: unknown commands and parked items.
+// The section "Needs a person": unknown commands and parked items.
 
-import { describe, post } from "./api.js";
-import { ask, field, find, notify, setText, showRows } from "./dom.js";
-import { ago, capped, sentence } from "./format.js";
+import { errorMessage, post } from "./api.js";
+import { openDialog, field, find, notify, setText, showRows } from "./dom.js";
+import { ago, cappedCount, capitalize } from "./format.js";
 
 /** @import { Parked, Status, Unknown } from "./api.js" */
 
@@ -11,7 +11,7 @@ export function showAttention({ at, counts, unknown, parked }) {
   const rows = [...unknown.map((it) => unknownRow(it, at)), ...parked.map((it) => parkedRow(it, at))];
   showRows(find("#attention"), "#attention-row", rows);
   const count = counts.unknown + counts.parked;
-  setText(find("#attention-count"), capped(count, counts.limit));
+  setText(find("#attention-count"), cappedCount(count, counts.limit));
   find("#attention-count").hidden = count === 0;
   find("#attention-more").hidden = count <= rows.length;
 }
@@ -31,7 +31,7 @@ function unknownRow(command, now) {
     name: command.key,
     action: "Resolve",
     text: command.text ?? "",
-    why: sentence(command.reason ?? `Mapier's status is “${command.status}”: it may have been sent`),
+    why: capitalize(command.reason ?? `Mapier's status is “${command.status}”: it may have been sent`),
     details: details.filter(Boolean).join(" · "),
   });
 }
@@ -42,7 +42,7 @@ function unknownRow(command, now) {
  */
 function parkedRow(item, now) {
   const retry = () =>
-    post(["parked", item.id, "retry"]).then(() => "It is offered again.", describe).then(notify);
+    post(["parked", item.id, "retry"]).then(() => "It is offered again.", errorMessage).then(notify);
   return row(item.id, retry, {
     kind: "parked",
     name: item.name,
@@ -72,13 +72,13 @@ function row(id, onclick, texts) {
 function resolve({ key, canRetry }) {
   const dialog = find("#resolve-dialog");
   field(dialog, "retry").hidden = !canRetry;
-  ask(dialog, key, async (answers) => {
+  openDialog(dialog, key, async (answers) => {
     const finding = answers.get("finding");
     const as = finding === "done" ? "done" : "not_done";
     await post(["messages", key, "resolve"], { as, note: answers.get("note") });
     if (finding !== "retry") return `${key} is now ${as.replace("_", " ")}.`;
     await post(["messages", key, "retry"]).catch((error) => {
-      throw new Error(`It is now not done, but was not retried: ${describe(error)}`);
+      throw new Error(`It is now not done, but was not retried: ${errorMessage(error)}`);
     });
     return `${key} is being sent again.`;
   });

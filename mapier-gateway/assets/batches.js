@@ -1,7 +1,7 @@
-// How far is each batch: a bar, the rate, the time left, and cancel.
+// The section "Batches": for each, a progress bar, the rate, the time left and a cancel button.
 
 import { post } from "./api.js";
-import { ask, field, find, setText, showRows } from "./dom.js";
+import { openDialog, field, find, setText, showRows } from "./dom.js";
 import { ago, duration, number } from "./format.js";
 
 /** @import { Batch, Status } from "./api.js" */
@@ -14,14 +14,14 @@ const PARTS = /** @type {const} */ ([["done", "done"], ["notDone", "not done"], 
 let history = new Map();
 
 /** @param {Batch} batch */
-const closedIn = (batch) => batch.done + batch.notDone + batch.unknown;
+const closedCount = (batch) => batch.done + batch.notDone + batch.unknown;
 
 /** @param {Status} status */
 export function showBatches(status) {
   const at = Date.parse(status.at);
   history = new Map(status.batches.map((batch) => {
     const recent = (history.get(batch.name) ?? []).filter((it) => it.at > at - RATE_PERIOD);
-    return [batch.name, [...recent, { at, closed: closedIn(batch) }]];
+    return [batch.name, [...recent, { at, closed: closedCount(batch) }]];
   }));
   const items = status.batches.map((batch) => ({
     id: batch.name,
@@ -36,10 +36,10 @@ export function showBatches(status) {
  * @param {Status} status
  */
 function fill(row, batch, status) {
-  const closed = closedIn(batch);
+  const closed = closedCount(batch);
   const open = batch.total - closed;
   setText(field(row, "name"), batch.name);
-  setText(field(row, "pace"), pace(batch, status));
+  setText(field(row, "pace"), progressText(batch, status));
   for (const [part, label] of PARTS) {
     field(row, `${part}-bar`).style.width = `${(100 * batch[part]) / batch.total}%`;
     setText(field(row, part), batch[part] ? `${number(batch[part])} ${label}` : "");
@@ -62,13 +62,13 @@ function fill(row, batch, status) {
  * @param {Batch} batch
  * @param {Status} status
  */
-function pace(batch, status) {
-  const open = batch.total - closedIn(batch);
+function progressText(batch, status) {
+  const open = batch.total - closedCount(batch);
   if (open === 0) return `finished ${ago(batch.changedAt, status.at)}`;
   if (status.paused) return "paused";
   const first = history.get(batch.name)?.[0];
   const elapsed = first ? Date.parse(status.at) - first.at : 0;
-  const progress = first ? closedIn(batch) - first.closed : 0;
+  const progress = first ? closedCount(batch) - first.closed : 0;
   if (elapsed <= 0 || progress <= 0) return `last changed ${ago(batch.changedAt, status.at)}`;
   const perSecond = (1000 * progress) / elapsed;
   const rate = perSecond >= 2 ? `${number(Math.round(perSecond))}/s` : `${Math.round(60 * perSecond)}/min`;
@@ -77,10 +77,10 @@ function pace(batch, status) {
 
 /** @param {string} name */
 function cancel(name) {
-  ask(find("#cancel-dialog"), name, async () => {
+  openDialog(find("#cancel-dialog"), name, async () => {
     /** @type {{cancelled: number, stopped: number, hadLeft: number}} */
     const { cancelled, stopped, hadLeft } = await post(["batches", name, "cancel"]);
-    const doubtful = stopped ? `, ${number(stopped)} may have left` : "";
-    return `${number(cancelled)} cancelled, ${number(hadLeft)} had left${doubtful}.`;
+    const unknown = stopped ? `, ${number(stopped)} may have left` : "";
+    return `${number(cancelled)} cancelled, ${number(hadLeft)} had left${unknown}.`;
   });
 }

@@ -1,6 +1,6 @@
-// Changing the page. Text goes in through `textContent` only, so none is ever read as HTML.
+// Helpers that change the page. Text goes in through `textContent` only, so none is ever read as HTML.
 
-import { describe } from "./api.js";
+import { errorMessage } from "./api.js";
 
 /**
  * @param {string} selector
@@ -19,7 +19,7 @@ export function find(selector, parent = document) {
 export const field = (parent, name) => find(`[data-field="${name}"]`, parent);
 
 /**
- * Leaves a text that is the same alone, which keeps a selection and a screen reader's place.
+ * Writes only a text that has changed, which keeps a selection and a screen reader's position.
  * @param {HTMLElement} element
  * @param {string} text
  */
@@ -34,12 +34,12 @@ export function setText(element, text) {
  * @param {{id: string, fill: (row: HTMLElement) => void}[]} items
  */
 export function showRows(list, template, items) {
-  const model = find("li", /** @type {HTMLTemplateElement} */ (find(template)).content);
+  const emptyRow = find("li", /** @type {HTMLTemplateElement} */ (find(template)).content);
   const focused = document.activeElement;
   const old = new Map([...list.querySelectorAll("li")].map((row) => [row.dataset.id, row]));
   for (const [id, row] of old) if (!items.some((item) => item.id === id)) row.remove();
   items.forEach(({ id, fill }, index) => {
-    const row = old.get(id) ?? /** @type {HTMLElement} */ (model.cloneNode(true));
+    const row = old.get(id) ?? /** @type {HTMLElement} */ (emptyRow.cloneNode(true));
     row.dataset.id = id;
     fill(row);
     if (list.children[index] !== row) list.insertBefore(row, list.children[index] ?? null);
@@ -55,7 +55,7 @@ export function showRows(list, template, items) {
  * @param {string} name
  * @param {(answers: FormData) => Promise<string>} submit Gives the notice to show.
  */
-export function ask(element, name, submit) {
+export function openDialog(element, name, submit) {
   const dialog = /** @type {HTMLDialogElement} */ (element);
   const form = /** @type {HTMLFormElement} */ (find("form", dialog));
   form.reset();
@@ -69,7 +69,7 @@ export function ask(element, name, submit) {
       notify(await submit(new FormData(form)));
       dialog.close();
     } catch (error) {
-      setText(field(form, "error"), describe(error));
+      setText(field(form, "error"), errorMessage(error));
     }
     field(form, "submit").toggleAttribute("disabled", false);
   };

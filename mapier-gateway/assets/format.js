@@ -1,14 +1,14 @@
-// Numbers and times, for people.
+// Formats numbers and times for display.
 
 /** @param {number} value */
 export const number = (value) => value.toLocaleString("en");
 
 /**
- * A count at which the gateway may have stopped counting.
+ * Adds "+" to a count that has reached the limit at which the gateway stops counting.
  * @param {number} value
  * @param {number} limit
  */
-export const capped = (value, limit) => number(value) + (value >= limit ? "+" : "");
+export const cappedCount = (value, limit) => number(value) + (value >= limit ? "+" : "");
 
 /** @param {number} milliseconds */
 export function duration(milliseconds) {
@@ -20,11 +20,11 @@ export function duration(milliseconds) {
 }
 
 /**
- * Both times are the ledger's, so the browser's clock may be wrong.
+ * Both times come from the ledger's clock, so a wrong clock in the browser does not matter.
  * @param {string} time
  * @param {string} now
  */
 export const ago = (time, now) => `${duration(Date.parse(now) - Date.parse(time))} ago`;
 
 /** @param {string} text */
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const capitalize = (text) => text.charAt(0).toUpperCase() + text.slice(1);

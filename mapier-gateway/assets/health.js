@@ -1,11 +1,11 @@
-// Is it working: the headline, the figures and the timeline of gaps.
+// The health section: the headline, the figures and the timeline of gaps.
 
 import { find, setText } from "./dom.js";
-import { ago, capped, duration, number, sentence } from "./format.js";
+import { ago, cappedCount, duration, number, capitalize } from "./format.js";
 
 /** @import { Status } from "./api.js" */
 
-/** The timeline is the shortest of these that holds all that is known, or else the longest. */
+/** The timeline is the shortest of these that covers the recorded time, or else the longest. */
 const TIMELINE_MINUTES = [1, 5, 15, 60];
 
 /** @param {Status} status */
@@ -13,29 +13,29 @@ export function showHealth(status) {
   if (!status.isHeard) {
     showHeadline("bad", "Not connected", status.paused ?? "No lane is up, so Mapier's events are lost.");
   } else if (status.paused) {
-    showHeadline("doubt", "Sending is paused", status.paused);
+    showHeadline("warning", "Sending is paused", status.paused);
   } else if (status.outboxProblem) {
-    showHeadline("doubt", "The outbox is not served", status.outboxProblem);
+    showHeadline("warning", "The outbox is not served", status.outboxProblem);
   } else {
     showHeadline("good", "Working", "Listening to Mapier, and sending.");
   }
   setText(find("#service"), `sends through ${status.baseUrl}`);
   setText(find("#lanes"), status.isHeard && !status.lanesUp ? "shared" : number(status.lanesUp));
   setText(find("#workers"), number(status.workers));
-  setText(find("#open"), capped(status.counts.open, status.counts.limit));
+  setText(find("#open"), cappedCount(status.counts.open, status.counts.limit));
   setText(find("#window"), number(status.window));
   showTimeline(status);
 }
 
 /**
- * @param {"good" | "doubt" | "bad"} tone
+ * @param {"good" | "warning" | "bad"} level
  * @param {string} headline
  * @param {string} cause
  */
-export function showHeadline(tone, headline, cause) {
-  find("#health").dataset.tone = tone;
+export function showHeadline(level, headline, cause) {
+  find("#health").dataset.level = level;
   setText(find("#headline"), headline);
-  setText(find("#cause"), sentence(cause));
+  setText(find("#cause"), capitalize(cause));
   document.title = `${headline} · Mapier gateway`;
 }
 

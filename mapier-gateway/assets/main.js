@@ -1,12 +1,12 @@
 // Signs in, and reads the status once a second while the page is in view.
 
-import { Unauthorized, describe, forgetToken, getStatus, hasToken, keepToken } from "./api.js";
+import { Unauthorized, errorMessage, clearToken, getStatus, hasToken, saveToken } from "./api.js";
 import { showAttention } from "./attention.js";
 import { showBatches } from "./batches.js";
 import { find, setText } from "./dom.js";
 import { showHeadline, showHealth } from "./health.js";
 
-const POLL_EVERY = 1_000;
+const POLL_INTERVAL = 1_000;
 
 const tokenInput = /** @type {HTMLInputElement} */ (find("#token"));
 let timer = 0;
@@ -28,11 +28,11 @@ async function refresh() {
   } catch (error) {
     if (request !== requests) return;
     if (error instanceof Unauthorized) return signOut("The gateway does not accept that token.");
-    showHeadline("bad", "No status", describe(error));
+    showHeadline("bad", "No status", errorMessage(error));
     find("#status").classList.add("stale");
   }
   showSignedIn(true);
-  timer = window.setTimeout(refresh, POLL_EVERY);
+  timer = window.setTimeout(refresh, POLL_INTERVAL);
 }
 
 /** @param {boolean} isSignedIn */
@@ -48,14 +48,14 @@ function showSignedIn(isSignedIn) {
 
 /** @param {string} reason */
 function signOut(reason) {
-  forgetToken();
+  clearToken();
   setText(find("#sign-in-error"), reason);
   refresh();
 }
 
 find("#sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  keepToken(tokenInput.value.trim());
+  saveToken(tokenInput.value.trim());
   tokenInput.value = "";
   refresh();
 });

@@ -12,7 +12,7 @@ use crate::message::Message;
 pub(crate) const VERDICT: &str = "verdict";
 pub(crate) const GAP: &str = "gap";
 
-/// A time of which events may be missing.
+/// A period from which events may be missing.
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Gap {
     /// Null if it is not known.
@@ -26,17 +26,17 @@ pub(crate) struct Gap {
 #[derive(Clone, Copy, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum GapCause {
-    /// No lane was up, or the log had lapsed.
+    /// No lane was up, or no gateway had run for longer than events are kept.
     NotLogged,
     /// The events have been erased.
     Expired,
-    /// The reader's id is not of this log.
+    /// The reader's `Last-Event-ID` does not belong to this log.
     UnknownId,
 }
 
 pub(crate) fn name_and_data(activity: &Activity) -> (Cow<'_, str>, Cow<'_, str>) {
     match activity {
-        // An event of Mapier's must not pass for one of the gateway's.
+        // Renamed, so that a reader cannot mistake it for one of the gateway's own events.
         Activity::Event(event) if [VERDICT, GAP].contains(&event.name()) => (
             format!("mapier.{}", event.name()).into(),
             event.data().into(),

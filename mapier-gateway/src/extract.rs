@@ -1,4 +1,4 @@
-//! The parts of a request, where each refusal is a [`Problem`].
+//! Extractors like axum's, whose rejections are [`Problem`]s.
 
 use axum::body::HttpBody;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
@@ -7,10 +7,11 @@ use axum::http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 
-use crate::limits::{BODY_BYTES, BODY_TIME};
+use crate::limits::{BODY_TIMEOUT, MAX_BODY_BYTES};
 use crate::problem::Problem;
 
-/// A JSON object, whatever the `Content-Type`: the token, not a media type, keeps other origins out.
+/// A JSON object, whatever the `Content-Type`. Checking the type is a defence against forms on other
+/// sites, and those cannot send the token.
 pub(crate) struct JsonBody<T>(pub(crate) T);
 
 /// The query string.
@@ -24,7 +25,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         let too_large = || {
-            let detail = format_args!("the body is larger than {BODY_BYTES} bytes; send less");
+            let detail = format_args!("the body is larger than {MAX_BODY_BYTES} bytes; send less");
             Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", detail)
         };
         let not_json = |cause: &dyn std::fmt::Display| {
@@ -32,18 +33,21 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
             Problem::new(StatusCode::BAD_REQUEST, "invalid_json", detail)
         };
         let body = request.into_body();
-        if body.size_hint().lower() > BODY_BYTES as u64 {
+        if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
             return Err(too_large());
         }
-        let bytes = match tokio::time::timeout(BODY_TIME, Limited::new(body, BODY_BYTES).collect())
-            .await
+        let bytes = match tokio::time::timeout(
+            BODY_TIMEOUT,
+            Limited::new(body, MAX_BODY_BYTES).collect(),
+        )
+        .await
         {
             Ok(Ok(collected)) => collected.to_bytes(),
             Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
             Ok(Err(_)) => return Err(not_json(&"it was cut short")),
             Err(_) => {
                 let detail = format_args!(
-                    "the body did not arrive within {BODY_TIME:?}; check its Content-Length, and send it again"
+                    "the body did not arrive within {BODY_TIMEOUT:?}; check its Content-Length, and send it again"
                 );
                 return Err(Problem::new(
                     StatusCode::REQUEST_TIMEOUT,
@@ -84,7 +88,7 @@ impl<S: Send + Sync> FromRequestParts<S> for PathKey {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        // The last, since an application may mount the router under variables of its own.
+        // Takes the last variable, since an application may mount the router under variables of its own.
         let segments = Path::<Vec<(String, String)>>::from_request_parts(parts, state).await;
         (segments.ok().and_then(|mut segments| segments.0.pop()))
             .map(|(_, key)| Self(key))

@@ -1,4 +1,5 @@
-//! The event log as SSE. One task reads and encodes each new entry, and every reader shares the bytes.
+//! The feed: the event log as SSE. One task reads and encodes each new entry, and every reader shares
+//! the bytes.
 //!
 //! A reader that does not find its next frames in the cache loads them from the ledger, and leaves
 //! them in the cache for the others.
@@ -18,21 +19,21 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use self::cache::ChunkCache;
-use self::frames::{CHUNK_BYTES, Chunk, Ids};
+use self::frames::{CHUNK_BYTES, Chunk, EventIds};
 use self::reader::Reader;
 use self::waiters::Waiters;
 use crate::lock;
 use crate::metrics::Metrics;
 use crate::socket::SharedSocket;
-use crate::watches::Watches;
+use crate::watchers::MessageWatchers;
 
-/// How many readers may read the ledger at once, so that they leave its connections to the worker.
-const LEDGER_READS: usize = 2;
+/// How many readers may read the ledger at once, so that the worker can still get a connection.
+const MAX_LEDGER_READS: usize = 2;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Feed {
     log: EventLog,
-    ids: Ids,
+    ids: EventIds,
     cache: Mutex<ChunkCache>,
     waiters: Waiters,
     ledger_reads: Semaphore,
@@ -52,22 +53,22 @@ enum Loaded {
 impl Feed {
     pub(crate) async fn new(log: EventLog) -> Result<Self, LedgerError> {
         Ok(Self {
-            ids: Ids { log: log.id() },
+            ids: EventIds { log: log.id() },
             cache: Mutex::default(),
             waiters: Waiters::new(log.last_number().await?),
-            ledger_reads: Semaphore::new(LEDGER_READS),
+            ledger_reads: Semaphore::new(MAX_LEDGER_READS),
             is_failing: AtomicBool::new(false),
             log,
         })
     }
 
-    /// Whether the ledger has been failing for longer than its patience.
+    /// Whether the last read of the log failed, and the ledger has not answered since.
     pub(crate) fn is_failing(&self) -> bool {
         self.is_failing.load(Ordering::Relaxed)
     }
 
     /// Follows the log. It never returns.
-    pub(crate) async fn run(&self, watches: &Watches, metrics: &Metrics) {
+    pub(crate) async fn run(&self, watchers: &MessageWatchers, metrics: &Metrics) {
         let mut log = self.log.clone();
         loop {
             let after = self.waiters.latest();
@@ -77,7 +78,7 @@ impl Feed {
                     if !self.is_failing.swap(true, Ordering::Relaxed) {
                         tracing::warn!(%error, "the event log is held up until the ledger works again");
                     }
-                    // A log that is idle gives no page, so only a probe shows that the trouble is over.
+                    // `next_page` does not return while the log is idle, so it cannot show a recovery.
                     while self.log.last_number().await.is_err() {
                         tokio::time::sleep(RETRY_PAUSE).await;
                     }
@@ -88,7 +89,7 @@ impl Feed {
             metrics.count(&page.entries);
             for entry in &page.entries {
                 if let Activity::Verdict(entry) = &entry.activity {
-                    watches.publish(entry);
+                    watchers.publish(entry);
                 }
             }
             // The ledger has been restored from a backup.
@@ -100,20 +101,20 @@ impl Feed {
         }
     }
 
-    /// A reader that resumes after this id, or else starts now, and the first bytes for it.
+    /// A reader that resumes after this id, or else starts now, and the first frame to send it.
     pub(crate) async fn reader(
         self: &Arc<Self>,
         id: Option<&str>,
         socket: Option<SharedSocket>,
     ) -> Result<(Reader, Bytes), LedgerError> {
         let last = self.log.last_number().await?;
-        let (after, opening) =
+        let (after, first_frame) =
             match id.map(|id| self.ids.parse(id).filter(|number| *number <= last)) {
-                None => (last, self.ids.opening(last)),
-                Some(Some(number)) => (number, self.ids.opening(number)),
-                Some(None) => (last, self.ids.unknown_id(last)),
+                None => (last, self.ids.first_frame(last)),
+                Some(Some(number)) => (number, self.ids.first_frame(number)),
+                Some(None) => (last, self.ids.unknown_id_gap(last)),
             };
-        Ok((Reader::new(self, after, socket), opening))
+        Ok((Reader::new(self, after, socket), first_frame))
     }
 
     fn cached(&self, after: u64) -> Option<Arc<Chunk>> {

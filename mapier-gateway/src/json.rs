@@ -1,9 +1,9 @@
-//! Another party's JSON inside ours.
+//! Embeds JSON text from Mapier in the gateway's own JSON.
 
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-/// Serializes a text as the JSON that it is, on one line, or as a string if a reader could not parse it.
+/// Serializes JSON text as it is, on one line. Text that a reader could not parse becomes a string.
 ///
 /// ```
 /// use mapier_gateway::EmbeddedJson;
@@ -59,14 +59,14 @@ impl Serialize for EmbeddedJson<'_> {
     }
 }
 
-/// Leaves out the text, which may hold a message's.
+/// Leaves out the JSON, which may hold the text of a message.
 impl std::fmt::Debug for EmbeddedJson<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("EmbeddedJson").finish_non_exhaustive()
     }
 }
 
-/// The gateway's values have no map with keys other than strings, so this cannot fail.
+/// Serializing cannot fail, because every map in the gateway's values has strings as keys.
 pub(crate) fn to_string(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }

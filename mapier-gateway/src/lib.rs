@@ -1,6 +1,6 @@
 #![doc = include_str!("../README.md")]
 
-// Each group of modules uses only those above it, but for the routes' use of `gateway::Shared`.
+// Each group of modules uses only those above it.
 
 // Values, and their JSON.
 mod activity;
@@ -15,7 +15,10 @@ mod token;
 mod feed;
 mod metrics;
 mod socket;
-mod watches;
+mod watchers;
+
+// The state that holds those parts.
+mod state;
 
 // HTTP.
 mod extract;
@@ -38,7 +41,7 @@ pub use settings::{InvalidOrigin, Origin, Settings};
 pub use token::{InvalidToken, Token};
 pub use webhooks::{InvalidWebhookSecret, ReceiverGone, WebhookReport, WebhookSecret, Webhooks};
 
-/// No lock here guards a state that a panic could leave half changed.
+/// Ignores poisoning, since no lock here guards data that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

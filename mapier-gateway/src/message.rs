@@ -20,13 +20,13 @@ pub struct VerdictLine<'a> {
     verdict: Option<Verdict>,
     /// Whether Mapier had seen the key before, and sent nothing new.
     adopted: bool,
-    /// One, and one more for each retry.
+    /// The number of retries, plus one.
     tries: u32,
     /// Mapier's frame that the verdict rests on, as it came.
     #[schema(required, value_type = Option<Object>)]
-    #[serde(serialize_with = "frame")]
+    #[serde(serialize_with = "serialize_settlement")]
     settlement: Option<Settlement<'a>>,
-    /// Why it has its verdict, where no settlement says.
+    /// The reason for a verdict that does not come from a settlement.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
     /// Present if the verdict is an operator's finding.
@@ -41,7 +41,7 @@ pub(crate) struct Message<'a> {
     line: VerdictLine<'a>,
     /// `waiting`, `attempted`, `queued` or `closed`.
     stage: &'static str,
-    /// Rises with each change, on any gateway: of two objects, the one with the higher revision stands.
+    /// Rises with each change, on any gateway: of two objects for a key, the one with the higher revision is newer.
     revision: u32,
 }
 
@@ -66,6 +66,19 @@ impl<'a> From<&'a Entry> for VerdictLine<'a> {
     }
 }
 
+/// ```
+/// use mapier_commands::{Account, Client, Command, Ledger};
+/// use mapier_gateway::VerdictLine;
+/// # use mapier_sandbox::{API_KEY, CONVERSATION, Sandbox};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = Sandbox::start().await?;
+/// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
+///
+/// let handle = client.send("order-2481", Command::text(CONVERSATION, "It has shipped.")).await?;
+/// let line = serde_json::to_value(VerdictLine::from(&handle.settled().await?))?;
+/// assert_eq!(line["verdict"], "done");
+/// # Ok(()) }
+/// ```
 impl<'a> From<&'a Outcome> for VerdictLine<'a> {
     fn from(outcome: &'a Outcome) -> Self {
         Self::new(outcome, Some(outcome.verdict()), outcome.reason())
@@ -83,7 +96,7 @@ impl<'a> From<&'a Entry> for Message<'a> {
 }
 
 #[expect(clippy::ref_option, reason = "serde passes the field by reference")]
-fn frame<S: Serializer>(
+fn serialize_settlement<S: Serializer>(
     settlement: &Option<Settlement<'_>>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {

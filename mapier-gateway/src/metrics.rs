@@ -31,7 +31,7 @@ impl Metrics {
                 SETTLEMENT_TIME,
                 "The time from Mapier's 202 to the settlement."
             );
-            // A series that starts at zero lets `increase` see its first step.
+            // Prometheus's `increase` misses the first increment of a series that did not start at zero.
             for name in [EVENTS, GAPS, GAP_TIME] {
                 counter!(name).increment(0);
             }
@@ -65,7 +65,7 @@ impl Metrics {
                 }
             }
         });
-        // The recorder keeps each sample until this, whether or not anybody scrapes.
+        // Without this, the recorder keeps every histogram sample until the next scrape.
         self.0.handle().run_upkeep();
     }
 

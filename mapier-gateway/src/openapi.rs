@@ -31,14 +31,14 @@ use crate::routes::{actions, events, health, list, message, send};
     ),
     components(schemas(Problem, Gap)),
     security(("token" = [])),
-    modifiers(&Common),
+    modifiers(&CommonParts),
 )]
 struct Api;
 
 /// What all routes have in common: the token, and problems.
-struct Common;
+struct CommonParts;
 
-impl Modify for Common {
+impl Modify for CommonParts {
     fn modify(&self, api: &mut openapi::OpenApi) {
         let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
         api.components

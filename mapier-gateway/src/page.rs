@@ -1,4 +1,4 @@
-//! The status page: its files, which are open, and the routes that it calls with the token.
+//! The status page: its files, which need no token, and the routes that it calls with the token.
 
 pub(crate) mod actions;
 pub(crate) mod status;

@@ -22,7 +22,7 @@ pub(crate) struct Problem {
     code: &'static str,
     /// The cause and the remedy, for a person.
     detail: String,
-    /// In seconds.
+    /// The value of `Retry-After`, in seconds.
     #[serde(skip)]
     retry_after: Option<u64>,
 }
@@ -57,8 +57,8 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, code, detail)
     }
 
-    /// A whole HTTP/1.1 response, for a connection that has no request to answer.
-    pub(crate) fn to_wire(&self) -> String {
+    /// A whole HTTP/1.1 response, for a connection on which hyper has not read a request.
+    pub(crate) fn to_http1_response(&self) -> String {
         let (Self { status, title, .. }, body) = (self, json::to_string(self));
         format!(
             "HTTP/1.1 {status} {title}\r\ncontent-type: {MEDIA_TYPE}\r\ncontent-length: {}\r\n\

@@ -11,17 +11,17 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
-use crate::gateway::Shared;
 use crate::problem::Problem;
 use crate::routes::{actions, events, health, list, message, send};
+use crate::state::GatewayState;
 use crate::{Origin, openapi, page};
 
-pub(crate) fn router(shared: &Arc<Shared>) -> Router {
-    let open = page::files()
+pub(crate) fn router(state: &Arc<GatewayState>) -> Router {
+    let public = page::files()
         .route("/readyz", get(health::readyz))
         .route("/healthz", get(health::healthz))
         .method_not_allowed_fallback(wrong_method);
-    let guarded = Router::new()
+    let protected = Router::new()
         .route("/v1/messages", post(send::send).get(list::list))
         .route("/v1/messages/{key}", get(message::get_message))
         .route("/v1/messages/{key}/cancel", post(actions::cancel))
@@ -39,23 +39,25 @@ pub(crate) fn router(shared: &Arc<Shared>) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .layer(middleware::from_fn_with_state(
-            Arc::clone(shared),
+            Arc::clone(state),
             require_token,
         ));
-    let router = open.merge(guarded).layer(middleware::from_fn(finish));
-    let router = match &shared.settings.origins[..] {
+    let router = public
+        .merge(protected)
+        .layer(middleware::from_fn(log_and_add_headers));
+    let router = match &state.settings.origins[..] {
         [] => router,
         origins => router.layer(cors(origins)),
     };
-    router.with_state(Arc::clone(shared))
+    router.with_state(Arc::clone(state))
 }
 
 async fn require_token(
-    State(shared): State<Arc<Shared>>,
+    State(state): State<Arc<GatewayState>>,
     request: Request,
     next: Next,
 ) -> Response {
-    if shared.settings.token.is_in(request.headers()) {
+    if state.settings.token.is_presented_in(request.headers()) {
         return next.run(request).await;
     }
     let detail = "the token is missing or wrong; send `Authorization: Bearer` with the gateway's MAPIER_SERVE_TOKEN";
@@ -63,7 +65,7 @@ async fn require_token(
 }
 
 /// Logs the request, without its query or headers, and keeps the answer out of caches.
-async fn finish(request: Request, next: Next) -> Response {
+async fn log_and_add_headers(request: Request, next: Next) -> Response {
     let (method, uri) = (request.method().clone(), request.uri().clone());
     let mut response = next.run(request).await;
     tracing::debug!(%method, path = uri.path(), status = response.status().as_u16(), "request");

@@ -1,4 +1,4 @@
-//! Runs a router on a listener, with the limits that only the owner of the connections can keep.
+//! Runs a router on a listener, with the limits on connections that a router cannot enforce.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -17,16 +17,16 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::limits::{BUFFER_BYTES, HEAD_TIME};
+use crate::limits::{HEAD_TIMEOUT, MAX_BUFFER_BYTES};
 use crate::problem::Problem;
 use crate::socket::SharedSocket;
 
 /// How long the last responses may take once the gateway has closed.
-const LAST_RESPONSES: Duration = Duration::from_secs(2);
-/// How long what a client still sends is discarded before its connection is dropped.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a closing connection reads and discards what the client still sends.
 const LINGER: Duration = Duration::from_secs(1);
 /// How many connections over the limit may be getting their refusal. Further ones are just dropped.
-const REFUSALS: usize = 64;
+const MAX_REFUSALS: usize = 64;
 const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
 
 /// Returns once `closed` is set and the connections have ended.
@@ -41,7 +41,7 @@ pub(crate) async fn serve(
     loop {
         let accepted = tokio::select! {
             biased;
-            _ = closed.wait_for(|is| *is) => break,
+            _ = closed.wait_for(|is_closed| *is_closed) => break,
             Some(_) = connections.join_next() => continue,
             Some(_) = refusals.join_next() => continue,
             accepted = listener.accept() => accepted,
@@ -54,12 +54,12 @@ pub(crate) async fn serve(
                     for_connections.clone(),
                 ));
             }
-            Ok((socket, _)) if refusals.len() < REFUSALS => {
+            Ok((socket, _)) if refusals.len() < MAX_REFUSALS => {
                 let detail = format!(
                     "this gateway has {} connections open; reuse connections, or add a gateway",
                     connections.len()
                 );
-                refusals.spawn(end(
+                refusals.spawn(close_gracefully(
                     socket,
                     Some(Problem::unavailable("too_many_connections", detail)),
                 ));
@@ -73,7 +73,7 @@ pub(crate) async fn serve(
         }
     }
     drop(listener);
-    _ = timeout(LAST_RESPONSES, async {
+    _ = timeout(SHUTDOWN_TIMEOUT, async {
         while connections.join_next().await.is_some() {}
     })
     .await;
@@ -81,7 +81,7 @@ pub(crate) async fn serve(
 
 async fn run_connection(socket: TcpStream, router: Router, mut closed: watch::Receiver<bool>) {
     _ = socket.set_nodelay(true);
-    // Frees the place of a client that has gone without a word, or takes no bytes.
+    // Ends the connection of a client that has vanished without closing it, or has stopped reading.
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(Duration::from_secs(300)));
     let socket = SharedSocket::new(socket);
@@ -95,10 +95,10 @@ async fn run_connection(socket: TcpStream, router: Router, mut closed: watch::Re
     });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIME)
-        .max_buf_size(BUFFER_BYTES)
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(MAX_BUFFER_BYTES)
         .serve_connection(TokioIo::new(socket), service);
-    let mut closing = pin!(async { drop(closed.wait_for(|is| *is).await) });
+    let mut closing = pin!(async { drop(closed.wait_for(|is_closed| *is_closed).await) });
     let mut is_closing = false;
     let ended = poll_fn(|cx| {
         if !is_closing && closing.as_mut().poll(cx).is_ready() {
@@ -109,22 +109,29 @@ async fn run_connection(socket: TcpStream, router: Router, mut closed: watch::Re
     })
     .await;
     let parts = connection.into_parts();
-    // Hyper says nothing when it times out. With no bytes read, the connection was only idle.
+    // Hyper sends no response when it times out. With no bytes read, the connection was only idle.
     let is_unfinished = ended.is_err_and(|error| error.is_timeout()) && !parts.read_buf.is_empty();
     let problem = is_unfinished.then(|| {
         let detail = format_args!(
-            "the request's headers did not arrive within {HEAD_TIME:?}; send it again"
+            "the request's headers did not arrive within {HEAD_TIMEOUT:?}; send it again"
         );
         Problem::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", detail)
     });
-    end(parts.io.into_inner(), problem).await;
+    close_gracefully(parts.io.into_inner(), problem).await;
 }
 
+/// Sends the problem, if any, and then drains the socket.
+///
 /// Dropping a socket with unread bytes resets it, and the client may then never see its answer.
-async fn end(mut socket: impl AsyncRead + AsyncWrite + Unpin, problem: Option<Problem>) {
+async fn close_gracefully(
+    mut socket: impl AsyncRead + AsyncWrite + Unpin,
+    problem: Option<Problem>,
+) {
     let ending = async {
         if let Some(problem) = problem {
-            socket.write_all(problem.to_wire().as_bytes()).await?;
+            socket
+                .write_all(problem.to_http1_response().as_bytes())
+                .await?;
         }
         _ = socket.shutdown().await;
         tokio::io::copy(&mut socket, &mut tokio::io::sink()).await

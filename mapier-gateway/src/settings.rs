@@ -1,3 +1,5 @@
+//! The settings of a gateway.
+
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -8,6 +10,24 @@ use tokio::sync::Semaphore;
 use crate::Token;
 
 /// The settings of a [`Gateway`](crate::Gateway).
+///
+/// ```
+/// use std::time::Duration;
+/// # use mapier_commands::{Account, Client, Ledger};
+/// # use mapier_gateway::{Gateway, Settings, Token};
+/// # use mapier_sandbox::{API_KEY, Sandbox};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = Sandbox::start().await?;
+/// # let (account, ledger) = (Account::new(&sandbox.url(), API_KEY)?, Ledger::memory());
+///
+/// let settings = Settings::new(Token::random())
+///     .retain(Duration::from_secs(7 * 24 * 3600))
+///     .allow_origins(["https://app.example.com".parse()?])
+///     .max_streams(1000);
+/// let client = settings.prepare(Client::builder(account, ledger)).connect().await?;
+/// let gateway = Gateway::start(client, settings).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Settings {
@@ -31,8 +51,8 @@ impl Settings {
         }
     }
 
-    /// How long the event log keeps an entry, and goes on after the last gateway has stopped; 24 hours
-    /// by default, and a second at least.
+    /// How long the event log keeps an entry, and how long other workers keep writing the log after the
+    /// last gateway has stopped. It is 24 hours by default, and a second at least.
     pub fn retain(mut self, retain: Duration) -> Self {
         self.retain = retain.max(Duration::from_secs(1));
         self
@@ -51,7 +71,7 @@ impl Settings {
         self
     }
 
-    /// Makes a client fit for a gateway: it serves the outbox, and logs from its first frame.
+    /// Sets a client up for a gateway: it will send the outbox, and log every event from the first on.
     pub fn prepare(&self, builder: ClientBuilder) -> ClientBuilder {
         builder
             .serve_outbox(true)
@@ -60,10 +80,18 @@ impl Settings {
 }
 
 /// Where a web page comes from, such as `https://app.example.com`. It is parsed from text.
+///
+/// ```
+/// use mapier_gateway::Origin;
+///
+/// assert_eq!("https://App.example.com:443".parse::<Origin>()?, "https://app.example.com".parse()?);
+/// assert!("https://*.example.com".parse::<Origin>().is_err());
+/// # Ok::<(), mapier_gateway::InvalidOrigin>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin(pub(crate) HeaderValue);
 
-/// A text that is no [`Origin`].
+/// The text is not an [`Origin`].
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error(
     "write one origin, with no path and no wildcard, such as https://app.example.com or http://localhost:3000"
@@ -74,7 +102,7 @@ pub struct InvalidOrigin;
 impl FromStr for Origin {
     type Err = InvalidOrigin;
 
-    /// Writes it as a browser does, since origins are compared as text.
+    /// Normalizes it as a browser does, since origins are compared as text.
     fn from_str(text: &str) -> Result<Self, InvalidOrigin> {
         let uri: Uri = text
             .to_ascii_lowercase()

@@ -12,14 +12,15 @@ use futures_util::{Stream, StreamExt, stream};
 use sse_wire::Frame;
 use tokio::time::{Instant, sleep};
 
-use crate::gateway::StreamPlace;
+use crate::state::StreamPermit;
 
 pub(crate) const MEDIA_TYPE: &str = "text/event-stream";
 pub(crate) const RECONNECT_AFTER: Duration = Duration::from_secs(1);
 /// Well inside the 60 s after which proxies commonly cut a silent response.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
-pub(crate) fn is_accepted(headers: &HeaderMap) -> bool {
+/// Whether `Accept` names an event stream.
+pub(crate) fn is_requested(headers: &HeaderMap) -> bool {
     let lists = headers.get_all(header::ACCEPT).into_iter();
     (lists.filter_map(|list| list.to_str().ok()))
         .flat_map(|list| list.split([',', ';']))
@@ -30,11 +31,11 @@ pub(crate) fn is_accepted(headers: &HeaderMap) -> bool {
 /// A frame may come in several pieces.
 pub(crate) fn respond(
     frames: impl Stream<Item = Bytes> + Send + 'static,
-    mut place: StreamPlace,
+    mut permit: StreamPermit,
 ) -> Response {
     // These last as long as the response, since making them anew for each event is costly.
     let mut frames = Box::pin(frames);
-    let mut closed = Box::pin(async move { place.closed().await });
+    let mut closed = Box::pin(async move { permit.closed().await });
     let mut heartbeat = Box::pin(sleep(HEARTBEAT));
     let mut is_between_frames = true;
     let body = stream::poll_fn(move |cx| {
@@ -53,13 +54,13 @@ pub(crate) fn respond(
     });
     let headers = [
         (header::CONTENT_TYPE, MEDIA_TYPE),
-        // Or nginx holds events back until its buffer is full.
+        // Otherwise nginx holds events back until its buffer is full.
         (HeaderName::from_static("x-accel-buffering"), "no"),
     ];
     (headers, Body::from_stream(body.fuse())).into_response()
 }
 
-/// For a frame whose name and id are the gateway's own, and so valid.
+/// Only for frames whose name and id the gateway has made, since it ignores an invalid one.
 pub(crate) fn encode(frame: Frame<'_>) -> Bytes {
     let mut bytes = Vec::new();
     _ = frame.encode(&mut bytes);

@@ -1,4 +1,4 @@
-//! The messages that requests wait for. One query looks at all of them, however many there are.
+//! The messages that requests wait for. One query polls all of them, however many there are.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -11,10 +11,10 @@ use crate::message::Message;
 use crate::{json, lock};
 
 /// Verdicts come sooner, from the event log. Polling finds the changes of stage.
-const POLL_EVERY: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
-pub(crate) struct Watches(Mutex<HashMap<String, watch::Sender<Snapshot>>>);
+pub(crate) struct MessageWatchers(Mutex<HashMap<String, watch::Sender<Snapshot>>>);
 
 /// A message, encoded once for all who wait for it.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl From<&Entry> for Snapshot {
     }
 }
 
-impl Watches {
+impl MessageWatchers {
     /// The message's latest state, which is never older than `entry`.
     pub(crate) fn watch(&self, entry: &Entry) -> watch::Receiver<Snapshot> {
         let mut watched = lock(&self.0);
@@ -50,10 +50,10 @@ impl Watches {
         }
     }
 
-    /// It never returns.
+    /// Polls for ever.
     pub(crate) async fn run(&self, client: &Client) {
         loop {
-            tokio::time::sleep(POLL_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             self.poll(client).await;
         }
     }
@@ -67,7 +67,7 @@ impl Watches {
                 .map(|(key, sender)| (key.clone(), sender.borrow().revision)))
             .collect()
         };
-        // The worker reports a ledger that fails, and the next poll makes up for this one.
+        // The worker reports a ledger that fails, and the next poll finds the same changes.
         for entry in client.changed_entries(&known).await.unwrap_or_default() {
             self.publish(&entry);
         }

@@ -20,8 +20,9 @@ use self::receiver::Receiver;
 pub use self::secret::{InvalidWebhookSecret, WebhookSecret};
 use self::webhook::{Item, Webhook};
 
-/// Where an event names its conversation.
-const CONVERSATION: &str = "/conversationId";
+/// The JSON Pointer to an event's conversation.
+const CONVERSATION_POINTER: &str = "/conversationId";
+/// The pause after a lease has failed.
 const LEDGER_PAUSE: Duration = Duration::from_secs(1);
 
 /// Posts the items of a durable queue to one receiver, signed as Standard Webhooks specifies.
@@ -29,22 +30,30 @@ const LEDGER_PAUSE: Duration = Duration::from_secs(1);
 /// Delivery is at least once. Up to 32 go at once, in order for each conversation.
 ///
 /// ```
-/// use mapier_commands::Client;
-/// use mapier_gateway::{WebhookSecret, Webhooks};
+/// use mapier_gateway::{WebhookReport, WebhookSecret, Webhooks};
 /// use mapier_stream::{Connector, Request};
+/// # use mapier_commands::{Account, Client, Ledger};
+/// # use mapier_sandbox::{API_KEY, CONVERSATION, Listen, Sandbox, Server};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = Sandbox::start().await?;
+/// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
+/// # let receiver = Server::start(axum::Router::new().fallback("ok"), Listen::default()).await?;
+/// # let (receiver_url, secret) = (receiver.url(), "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYX");
 ///
-/// async fn forward(client: &Client, secret: &str) -> Result<(), Box<dyn std::error::Error>> {
-///     let request = Request::post("http://localhost:3000/hook")?;
-///     let webhooks = Webhooks::new(request, WebhookSecret::new(secret)?, &Connector::new())?;
-///     let queue = client.subscribe(&Webhooks::activity("shop")).await?;
-///     tokio::spawn(async move { webhooks.forward_activity(queue, |report| println!("{report:?}")).await });
-///     Ok(())
-/// }
+/// let webhooks = Webhooks::new(Request::post(&receiver_url)?, WebhookSecret::new(secret)?, &Connector::new())?;
+/// let queue = client.subscribe(&Webhooks::activity("shop")).await?;
+/// let (sender, mut reports) = tokio::sync::mpsc::unbounded_channel();
+/// tokio::spawn(async move { webhooks.forward_activity(queue, |report| _ = sender.send(report)).await });
+///
+/// client.ready().await?;
+/// sandbox.inbound(CONVERSATION, "Hello");
+/// assert!(matches!(reports.recv().await, Some(WebhookReport::Accepted { .. })));
+/// # Ok(()) }
 /// ```
 #[derive(Debug)]
 pub struct Webhooks(Receiver);
 
-/// What forwarding tells its caller as it goes.
+/// What happened to one webhook, or to the queue, for the caller to log.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum WebhookReport {
@@ -82,7 +91,7 @@ pub struct ReceiverGone {
 }
 
 impl Webhooks {
-    /// Every webhook is `request` with a body and a signature.
+    /// Each webhook is a copy of `request`, with a body and the signature headers added.
     ///
     /// # Errors
     /// Fails if the request has headers or credentials that would cross the network unencrypted.
@@ -94,14 +103,14 @@ impl Webhooks {
         Receiver::new(request, secret, connector).map(Self)
     }
 
-    /// The queue with this name for [`forward_activity`](Self::forward_activity).
+    /// A subscription to the queue with this name, for [`forward_activity`](Self::forward_activity).
     pub fn activity(name: &str) -> Subscription<Activity> {
-        Subscription::activity(name).order_by(CONVERSATION)
+        Subscription::activity(name).order_by(CONVERSATION_POINTER)
     }
 
-    /// The queue with this name for [`forward_events`](Self::forward_events).
+    /// A subscription to the queue with this name, for [`forward_events`](Self::forward_events).
     pub fn events(name: &str) -> Subscription<StoredEvent> {
-        Subscription::events(name).order_by(CONVERSATION)
+        Subscription::events(name).order_by(CONVERSATION_POINTER)
     }
 
     /// Posts Mapier's events, verdicts and gaps. It returns once it finds that the queue's client is
@@ -141,7 +150,7 @@ impl Webhooks {
         let now = || Moment::new(origin.elapsed());
         let mut dispatcher = Dispatcher::<Webhook<T>>::new(fastrand::u64(..));
         let (mut posts, mut ending) = (FuturesUnordered::new(), Ok(()));
-        // A lease that was asked for is always awaited, or it could run out unseen.
+        // The lease future is never cancelled, or its items could stay leased without being posted.
         let (mut leasing, mut idle_queue) = (pin!(Fuse::terminated()), Some(queue));
         loop {
             while let Some(action) = dispatcher.poll_action() {
@@ -179,13 +188,13 @@ impl Webhooks {
                         Err(_) => dispatcher.handle_stop(),
                     }
                 }
-                Some((webhook, answer)) = posts.next() => {
+                Some((webhook, result)) = posts.next() => {
                     let label = webhook.label();
-                    if matches!(answer.status, Ok(StatusCode::GONE)) {
+                    if matches!(result.status, Ok(StatusCode::GONE)) {
                         ending = Err(ReceiverGone { url: self.0.shown_url() });
                         dispatcher.handle_stop();
                     }
-                    match (dispatcher.handle_reply(now(), webhook, answer.reply), answer.status) {
+                    match (dispatcher.handle_outcome(now(), webhook, result.outcome), result.status) {
                         (None, Ok(status)) => report(WebhookReport::Accepted { label, status }),
                         (Some(retry_in), status) if ending.is_ok() => {
                             let cause = status.map_or_else(|cause| cause, |it| it.to_string());

@@ -1,4 +1,4 @@
-use super::whole_url;
+use super::expand_url;
 
 #[test]
 fn a_target_may_be_a_port_a_host_or_a_url() {
@@ -11,7 +11,7 @@ fn a_target_may_be_a_port_a_host_or_a_url() {
         ("[::1]/hook", "http://[::1]/hook"),
         ("https://app.test/hook", "https://app.test/hook"),
     ] {
-        assert_eq!(whole_url(target).unwrap(), url);
+        assert_eq!(expand_url(target).unwrap(), url);
     }
 }
 
@@ -29,6 +29,6 @@ fn a_target_with_an_empty_port_or_host_is_refused() {
         ("99999/hook", "1 to 65535"),
         ("0", "1 to 65535"),
     ] {
-        assert!(whole_url(target).unwrap_err().contains(words), "{target}");
+        assert!(expand_url(target).unwrap_err().contains(words), "{target}");
     }
 }

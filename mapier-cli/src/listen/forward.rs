@@ -7,7 +7,7 @@ use mapier_commands::{Client, Error, Event, Events};
 use mapier_gateway::Webhooks;
 use mapier_stream::Account;
 
-use super::{Printer, skipped};
+use super::{Printer, warn_skipped};
 use crate::exit::Exit;
 use crate::forward::{self, Target};
 use crate::output::note;
@@ -56,7 +56,7 @@ pub(super) async fn run(
 
 async fn print(mut events: Events, mut printer: Printer<'_>) -> anyhow::Result<Exit> {
     let mut up = HashSet::new();
-    while let Some(event) = printer.reminding(events.next()).await {
+    while let Some(event) = printer.wait_with_reminders(events.next()).await {
         match event {
             Event::Frame { frame, id, .. } => {
                 printer
@@ -74,7 +74,7 @@ async fn print(mut events: Events, mut printer: Printer<'_>) -> anyhow::Result<E
             Event::Skipped {
                 event: Some(event), ..
             } => printer.frame(event.name(), event.id(), event.data()).await,
-            Event::Skipped { cause, .. } => skipped(cause),
+            Event::Skipped { cause, .. } => warn_skipped(cause),
             Event::Lagged { missed, .. } => note::warning(format_args!(
                 "standard output fell behind: {missed} events are forwarded, but not printed"
             )),

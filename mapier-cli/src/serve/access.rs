@@ -10,19 +10,20 @@ use crate::exit::Usage;
 use crate::output::note;
 
 const TOKEN_VARIABLE: &str = "MAPIER_SERVE_TOKEN";
-/// When a gateway stops, all its readers come to another at once. Past the usual 128, each would
+/// The listen backlog. When a gateway stops, all its readers come to another at once. Past the usual 128, each would
 /// wait a second or more for its SYN to be sent again.
 const BACKLOG: u32 = 4096;
 
-pub(super) struct Access {
+/// The gateway's token, and where it came from.
+pub(super) struct ServeToken {
     token: Token,
-    is_made_up: bool,
+    is_generated: bool,
 }
 
-impl Access {
-    /// A token is made up only where it can be shown to a person and not to a log.
+impl ServeToken {
+    /// Generates a token only if standard error is a terminal, so that it does not end up in a log.
     pub(super) fn from_env() -> Result<Self, Usage> {
-        let (token, is_made_up) = match std::env::var_os(TOKEN_VARIABLE) {
+        let (token, is_generated) = match std::env::var_os(TOKEN_VARIABLE) {
             Some(text) => {
                 let token = Token::new(&text.to_string_lossy());
                 (
@@ -40,15 +41,19 @@ impl Access {
                 )));
             }
         };
-        Ok(Self { token, is_made_up })
+        Ok(Self {
+            token,
+            is_generated,
+        })
     }
 
     pub(super) fn token(&self) -> Token {
         self.token.clone()
     }
 
+    /// Shows a generated token, and warns if the address is not loopback.
     pub(super) fn announce(&self, address: SocketAddr) {
-        if self.is_made_up {
+        if self.is_generated {
             note::info(format_args!(
                 "The token for this run is {}; set {TOKEN_VARIABLE} to keep one",
                 self.token.expose()

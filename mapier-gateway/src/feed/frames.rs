@@ -17,14 +17,14 @@ const FIELD_NAME_BYTES: usize = "id: \nevent: \ndata: \n\n".len();
 
 /// Makes and reads the ids of one log: its own id in hexadecimal, a hyphen, and an entry's number.
 #[derive(Clone, Copy)]
-pub(super) struct Ids {
+pub(super) struct EventIds {
     pub(super) log: u64,
 }
 
-/// Frames in one allocation.
+/// Consecutive frames in one allocation.
 pub(super) struct Chunk {
     pub(super) frames: Bytes,
-    /// For each frame, the number that comes before it, and where it starts.
+    /// For each frame, the number of the entry before it, and its offset in `frames`.
     pub(super) starts: Vec<(u64, usize)>,
     /// The number of the last frame.
     pub(super) through: u64,
@@ -43,7 +43,7 @@ impl Chunk {
     }
 }
 
-impl Ids {
+impl EventIds {
     /// `0` stands for the start of any log.
     pub(super) fn parse(self, id: &str) -> Option<u64> {
         if id == "0" {
@@ -57,13 +57,16 @@ impl Ids {
         format!("{:x}-{number}", self.log)
     }
 
-    /// Gives a reader its place at once, so that a drop before its first event loses nothing.
-    pub(super) fn opening(self, after: u64) -> Bytes {
+    /// A frame with only an id, so that a client whose connection drops before the first event can resume.
+    pub(super) fn first_frame(self, after: u64) -> Bytes {
         sse::encode(Frame::new().id(&self.id(after)).retry(sse::RECONNECT_AFTER))
     }
 
-    pub(super) fn unknown_id(self, last: u64) -> Bytes {
-        let (id, gap) = (self.id(last), gap(Timestamp::now(), GapCause::UnknownId));
+    pub(super) fn unknown_id_gap(self, last: u64) -> Bytes {
+        let (id, gap) = (
+            self.id(last),
+            gap_json(Timestamp::now(), GapCause::UnknownId),
+        );
         sse::encode(
             Frame::new()
                 .id(&id)
@@ -83,18 +86,18 @@ impl Ids {
             through: after,
         };
         for entry in &page.entries {
-            encoder.skip_to(entry.number - 1, entry.stored_at);
+            encoder.push_gap_through(entry.number - 1, entry.stored_at);
             let (name, data) = activity::name_and_data(&entry.activity);
             encoder.push(entry.number, &name, &data);
         }
-        encoder.skip_to(page.through, Timestamp::now());
+        encoder.push_gap_through(page.through, Timestamp::now());
         encoder.end_chunk();
         encoder.chunks
     }
 }
 
 struct Encoder {
-    ids: Ids,
+    ids: EventIds,
     chunks: Vec<Arc<Chunk>>,
     frames: Vec<u8>,
     starts: Vec<(u64, usize)>,
@@ -102,9 +105,10 @@ struct Encoder {
 }
 
 impl Encoder {
-    fn skip_to(&mut self, number: u64, to: Timestamp) {
+    /// Adds a gap if the entries up to `number` are missing, which means that they have been erased.
+    fn push_gap_through(&mut self, number: u64, to: Timestamp) {
         if number > self.through {
-            self.push(number, GAP, &gap(to, GapCause::Expired));
+            self.push(number, GAP, &gap_json(to, GapCause::Expired));
         }
     }
 
@@ -144,7 +148,7 @@ impl Encoder {
     }
 }
 
-fn gap(to: Timestamp, cause: GapCause) -> String {
+fn gap_json(to: Timestamp, cause: GapCause) -> String {
     json::to_string(&Gap {
         from: None,
         to,

@@ -54,7 +54,7 @@ impl Reader {
                     _ if self.partial.is_some() => return None,
                     Loaded::LogIsShorter { last } => {
                         self.after = last;
-                        return Some(self.feed.ids.unknown_id(last));
+                        return Some(self.feed.ids.unknown_id_gap(last));
                     }
                     Loaded::Nothing => {}
                 }

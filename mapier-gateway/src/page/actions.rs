@@ -9,8 +9,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::extract::PathKey;
-use crate::gateway::Shared;
 use crate::problem::Problem;
+use crate::state::GatewayState;
 
 /// What the cancellation of a batch found.
 #[derive(Serialize, ToSchema)]
@@ -31,11 +31,11 @@ pub(crate) struct Cancellation {
     (status = 200, description = "What it found", body = Cancellation),
 ))]
 pub(crate) async fn cancel_batch(
-    State(shared): State<Arc<Shared>>,
+    State(state): State<Arc<GatewayState>>,
     PathKey(name): PathKey,
 ) -> Result<Json<Cancellation>, Problem> {
     // On a task of its own, so that a caller who goes away does not leave half a batch cancelled.
-    let ledger = shared.client.ledger().clone();
+    let ledger = state.client.ledger().clone();
     let counts = tokio::spawn(async move { ledger.cancel_batch(&name).await });
     let counts = counts
         .await
@@ -54,10 +54,10 @@ pub(crate) async fn cancel_batch(
     (status = 204, description = "It is offered again"),
 ))]
 pub(crate) async fn retry_parked(
-    State(shared): State<Arc<Shared>>,
+    State(state): State<Arc<GatewayState>>,
     PathKey(id): PathKey,
 ) -> Result<StatusCode, Problem> {
-    if shared.client.unpark(&id).await? {
+    if state.client.unpark(&id).await? {
         return Ok(StatusCode::NO_CONTENT);
     }
     let detail = format_args!("no parked item has the id {id:?}; GET /v1/status lists them");

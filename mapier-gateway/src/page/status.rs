@@ -8,8 +8,8 @@ use mapier_commands::{BatchProgress, Overview, ParkedItem, Timestamp, UnknownCom
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::gateway::Shared;
 use crate::problem::Problem;
+use crate::state::GatewayState;
 
 /// The account at a glance.
 #[derive(Serialize, ToSchema)]
@@ -31,9 +31,9 @@ pub(crate) struct Status {
     workers: u64,
     /// How many commands the account may have under way.
     window: usize,
-    /// The time from which `gaps` is complete; null if no lane has ever been up.
+    /// `gaps` lists every gap since this time; null if no lane has ever been up.
     gaps_known_since: Option<Time>,
-    /// The recent times with no lane up, oldest first. One that goes on ends at `at`.
+    /// The recent times with no lane up, oldest first. A gap that is still open ends at `at`.
     gaps: Vec<Period>,
     counts: Counts,
     /// Up to 20: the unfinished ones, then those that changed last.
@@ -60,7 +60,7 @@ struct Counts {
     open: u64,
     unknown: u64,
     parked: u64,
-    /// Each count stops here.
+    /// Counting stops at this number, so a count that equals it may really be higher.
     limit: u32,
 }
 
@@ -108,16 +108,18 @@ struct Parked {
 ///
 /// Its cost does not grow with the number of messages, so it can be read every second.
 #[utoipa::path(get, path = "/v1/status", responses((status = 200, description = "The account at a glance", body = Status)))]
-pub(crate) async fn status(State(shared): State<Arc<Shared>>) -> Result<Json<Status>, Problem> {
-    let overview = shared.client.overview().await?;
-    let health = shared.client.health();
+pub(crate) async fn status(
+    State(state): State<Arc<GatewayState>>,
+) -> Result<Json<Status>, Problem> {
+    let overview = state.client.overview().await?;
+    let health = state.client.health();
     let gaps = overview.gaps.iter().map(|gap| Period {
         from: Time(gap.from),
         to: Time(gap.to),
     });
     Ok(Json(Status {
         at: Time(overview.at),
-        base_url: shared.client.base_url().to_owned(),
+        base_url: state.client.base_url().to_owned(),
         lanes_up: health.lanes_up,
         is_heard: health.is_heard,
         paused: health.paused,

@@ -10,11 +10,11 @@ use utoipa::ToSchema;
 
 use super::wait::{self, WaitParams};
 use crate::extract::{JsonBody, Params, PathKey};
-use crate::gateway::Shared;
 use crate::message::Message;
 use crate::problem::Problem;
+use crate::state::GatewayState;
 
-/// The note is repeated wherever the message is shown.
+/// Limited, because the note is repeated wherever the message is shown.
 const MAX_NOTE_CHARS: usize = 1000;
 
 /// Cancel a message
@@ -26,15 +26,15 @@ const MAX_NOTE_CHARS: usize = 1000;
     (status = 202, description = "Mapier has queued it, and it is still open", body = Message),
 ))]
 pub(crate) async fn cancel(
-    State(shared): State<Arc<Shared>>,
+    State(state): State<Arc<GatewayState>>,
     PathKey(key): PathKey,
 ) -> Result<Response, Problem> {
-    let entry = shared
+    let entry = state
         .client
         .ledger()
-        .cancel_entry(&shared.entry(&key).await?)
+        .cancel_entry(&state.entry(&key).await?)
         .await?;
-    Ok(wait::accepted(&(&entry).into()))
+    Ok(wait::response(&(&entry).into()))
 }
 
 /// Retry a message
@@ -45,17 +45,17 @@ pub(crate) async fn cancel(
     (status = 202, description = "It is open", body = Message),
 ))]
 pub(crate) async fn retry(
-    State(shared): State<Arc<Shared>>,
+    State(state): State<Arc<GatewayState>>,
     PathKey(key): PathKey,
     Params(wait): Params<WaitParams>,
 ) -> Result<Response, Problem> {
-    let wait = wait.grant(&shared)?;
-    let entry = shared
+    let wait = wait.reserve(&state)?;
+    let entry = state
         .client
         .ledger()
-        .retry(&shared.entry(&key).await?)
+        .retry(&state.entry(&key).await?)
         .await?;
-    Ok(wait::accepted(&wait.for_verdict(&shared, entry).await))
+    Ok(wait::response(&wait.for_verdict(&state, entry).await))
 }
 
 /// What an operator has found out.
@@ -83,7 +83,7 @@ enum Found {
     (status = 200, description = "The message, marked as resolved", body = Message),
 ))]
 pub(crate) async fn resolve(
-    State(shared): State<Arc<Shared>>,
+    State(state): State<Arc<GatewayState>>,
     PathKey(key): PathKey,
     JsonBody(resolution): JsonBody<Resolution>,
 ) -> Result<Response, Problem> {
@@ -97,10 +97,10 @@ pub(crate) async fn resolve(
         Found::Done => Finding::Done,
         Found::NotDone => Finding::NotDone,
     };
-    let entry = shared
+    let entry = state
         .client
         .ledger()
-        .resolve(&shared.entry(&key).await?, finding, note)
+        .resolve(&state.entry(&key).await?, finding, note)
         .await?;
-    Ok(wait::accepted(&(&entry).into()))
+    Ok(wait::response(&(&entry).into()))
 }

@@ -10,10 +10,10 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::extract::Params;
-use crate::gateway::Shared;
 use crate::problem::Problem;
 use crate::socket::SharedSocket;
 use crate::sse;
+use crate::state::GatewayState;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -31,13 +31,13 @@ pub(crate) struct EventParams {
     (status = 200, description = "An event stream", body = String, content_type = "text/event-stream"),
 ))]
 pub(crate) async fn events(
-    State(shared): State<Arc<Shared>>,
+    State(state): State<Arc<GatewayState>>,
     Params(params): Params<EventParams>,
     socket: Option<Extension<SharedSocket>>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let place = shared.stream_place()?;
-    // The header comes first: a client that reconnects keeps the URL with which it began.
+    let permit = state.stream_permit()?;
+    // The header takes precedence, because a client that reconnects keeps its first URL.
     let header = (headers.get("last-event-id"))
         .map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
     let id = header
@@ -45,9 +45,12 @@ pub(crate) async fn events(
         .chain(params.after)
         .find(|id| !id.is_empty());
     let socket = socket.map(|Extension(socket)| socket);
-    let (reader, opening) = shared.feed.reader(id.as_deref(), socket).await?;
+    let (reader, first_frame) = state.feed.reader(id.as_deref(), socket).await?;
     let frames = stream::unfold(reader, async |mut reader| {
         Some((reader.next().await?, reader))
     });
-    Ok(sse::respond(stream::iter([opening]).chain(frames), place))
+    Ok(sse::respond(
+        stream::iter([first_frame]).chain(frames),
+        permit,
+    ))
 }

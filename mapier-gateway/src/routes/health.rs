@@ -10,11 +10,11 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::gateway::Shared;
 use crate::problem::Problem;
+use crate::state::GatewayState;
 
-/// A scrape is most wanted when the ledger is away, so it does not wait for long.
-const LEDGER_WAIT: Duration = Duration::from_secs(3);
+/// Short, so that metrics can still be scraped while the ledger does not answer.
+const LEDGER_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Healthy {
@@ -24,19 +24,23 @@ pub(crate) struct Healthy {
 
 /// Whether it can take a message
 ///
-/// It can while Mapier is away: the message waits in the ledger.
+/// It can even while Mapier is unreachable, since the message waits in the ledger.
 #[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, description = "It can", body = Healthy)))]
-pub(crate) async fn readyz(State(shared): State<Arc<Shared>>) -> Result<Json<Healthy>, Problem> {
-    check_ready(&shared)
+pub(crate) async fn readyz(
+    State(state): State<Arc<GatewayState>>,
+) -> Result<Json<Healthy>, Problem> {
+    check_ready(&state)
 }
 
 /// Whether messages are going out
 ///
 /// Fails as `/readyz` does, and also while no lane is up or sending is paused.
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, description = "They are", body = Healthy)))]
-pub(crate) async fn healthz(State(shared): State<Arc<Shared>>) -> Result<Json<Healthy>, Problem> {
-    let ready = check_ready(&shared)?;
-    let health = shared.client.health();
+pub(crate) async fn healthz(
+    State(state): State<Arc<GatewayState>>,
+) -> Result<Json<Healthy>, Problem> {
+    let ready = check_ready(&state)?;
+    let health = state.client.health();
     match (health.is_heard, health.paused) {
         (true, None) => Ok(ready),
         (true, Some(cause)) => Err(Problem::unavailable(
@@ -50,10 +54,10 @@ pub(crate) async fn healthz(State(shared): State<Arc<Shared>>) -> Result<Json<He
     }
 }
 
-/// It answers from what the gateway knows, so a caller with no token causes no work in the ledger.
-fn check_ready(shared: &Shared) -> Result<Json<Healthy>, Problem> {
-    shared.client.check_running()?;
-    if shared.client.ledger().trouble().is_some() || shared.feed.is_failing() {
+/// Makes no query, so that a caller without the token causes no work in the ledger.
+fn check_ready(state: &GatewayState) -> Result<Json<Healthy>, Problem> {
+    state.client.check_running()?;
+    if state.client.ledger().trouble().is_some() || state.feed.is_failing() {
         return Err(Problem::unavailable(
             "ledger_unavailable",
             "the ledger cannot be used; the gateway's log says why",
@@ -66,12 +70,12 @@ fn check_ready(shared: &Shared) -> Result<Json<Healthy>, Problem> {
 #[utoipa::path(get, path = "/metrics", responses(
     (status = 200, description = "The text format", body = String, content_type = "text/plain"),
 ))]
-pub(crate) async fn metrics(State(shared): State<Arc<Shared>>) -> Response {
-    let backlog = tokio::time::timeout(LEDGER_WAIT, shared.client.backlog()).await;
+pub(crate) async fn metrics(State(state): State<Arc<GatewayState>>) -> Response {
+    let backlog = tokio::time::timeout(LEDGER_TIMEOUT, state.client.backlog()).await;
     let backlog = backlog.ok().and_then(Result::ok);
-    let text = shared
+    let text = state
         .metrics
-        .render(&shared.client.health(), backlog, shared.open_streams());
+        .render(&state.client.health(), backlog, state.open_streams());
     (
         [(
             header::CONTENT_TYPE,

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::extract::Params;
-use crate::gateway::Shared;
-use crate::limits::LARGEST_PAGE;
+use crate::limits::MAX_PAGE_SIZE;
 use crate::message::Message;
 use crate::problem::Problem;
+use crate::state::GatewayState;
 
-const DEFAULT_PAGE: usize = 100;
+const DEFAULT_PAGE_SIZE: usize = 100;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -49,13 +49,13 @@ pub(crate) struct MessagePage<'a> {
     (status = 200, description = "A page of the account's messages", body = MessagePage),
 ))]
 pub(crate) async fn list(
-    State(shared): State<Arc<Shared>>,
+    State(state): State<Arc<GatewayState>>,
     Params(params): Params<ListParams>,
 ) -> Result<Response, Problem> {
-    let limit = params.limit.unwrap_or(DEFAULT_PAGE);
-    if !(1..=LARGEST_PAGE).contains(&limit) {
+    let limit = params.limit.unwrap_or(DEFAULT_PAGE_SIZE);
+    if !(1..=MAX_PAGE_SIZE).contains(&limit) {
         return Err(Problem::invalid_parameter(format_args!(
-            "`limit` is from 1 to {LARGEST_PAGE}"
+            "`limit` is from 1 to {MAX_PAGE_SIZE}"
         )));
     }
     let cursor = |text: &str| {
@@ -64,7 +64,7 @@ pub(crate) async fn list(
         })
     };
     let after = params.after.as_deref().map(cursor).transpose()?;
-    let page = shared.client.list(&params.filter()?, after, limit).await?;
+    let page = state.client.list(&params.filter()?, after, limit).await?;
     let page = MessagePage {
         messages: page.entries.iter().map(Message::from).collect(),
         next: page.next.map(|cursor| cursor.to_string()),
@@ -76,20 +76,20 @@ impl ListParams {
     fn filter(self) -> Result<Filter, Problem> {
         let mut filter = Filter::default();
         for name in self.verdict.iter().flat_map(|names| names.split(',')) {
-            // Each costs a query.
-            let wanted = verdict(name)?;
+            // Duplicates are dropped, because each verdict in the filter costs a query.
+            let wanted = parse_verdict(name)?;
             filter
                 .verdicts
                 .extend((!filter.verdicts.contains(&wanted)).then_some(wanted));
         }
         filter.batch = self.batch;
         filter.conversation = self.conversation.map(|id| id.trim().to_owned());
-        filter.since = self.since.as_deref().map(time).transpose()?;
+        filter.since = self.since.as_deref().map(parse_since).transpose()?;
         Ok(filter)
     }
 }
 
-fn verdict(name: &str) -> Result<Option<Verdict>, Problem> {
+fn parse_verdict(name: &str) -> Result<Option<Verdict>, Problem> {
     match name {
         "done" => Ok(Some(Verdict::Done)),
         "not_done" | "not-done" => Ok(Some(Verdict::NotDone)),
@@ -101,7 +101,7 @@ fn verdict(name: &str) -> Result<Option<Verdict>, Problem> {
     }
 }
 
-fn time(text: &str) -> Result<Timestamp, Problem> {
+fn parse_since(text: &str) -> Result<Timestamp, Problem> {
     // In lower case, because humantime reads `5M` as five months.
     let ago = || {
         Timestamp::now()

@@ -10,10 +10,10 @@ use sse_wire::Frame;
 
 use super::wait::{self, WaitParams};
 use crate::extract::{Params, PathKey};
-use crate::gateway::Shared;
 use crate::message::Message;
 use crate::problem::Problem;
 use crate::sse;
+use crate::state::GatewayState;
 
 /// Get a message, or follow it
 ///
@@ -23,24 +23,24 @@ use crate::sse;
     (status = 200, description = "The message", content((Message = "application/json"), (String = "text/event-stream"))),
 ))]
 pub(crate) async fn get_message(
-    State(shared): State<Arc<Shared>>,
+    State(state): State<Arc<GatewayState>>,
     PathKey(key): PathKey,
     Params(wait): Params<WaitParams>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let response = if sse::is_accepted(&headers) {
-        follow(&shared, &key).await?
+    let response = if sse::is_requested(&headers) {
+        follow(&state, &key).await?
     } else {
-        let wait = wait.grant(&shared)?;
-        wait::json(&wait.for_verdict(&shared, shared.entry(&key).await?).await)
+        let wait = wait.reserve(&state)?;
+        wait::json(&wait.for_verdict(&state, state.entry(&key).await?).await)
     };
     Ok(([(header::VARY, "accept")], response).into_response())
 }
 
-/// It stays open after a verdict, which a late settlement, a finding or a retry can replace.
-async fn follow(shared: &Shared, key: &str) -> Result<Response, Problem> {
-    let place = shared.stream_place()?;
-    let mut changes = shared.watches.watch(&shared.entry(key).await?);
+/// The stream stays open after a verdict, which a late settlement, a finding or a retry can replace.
+async fn follow(state: &GatewayState, key: &str) -> Result<Response, Problem> {
+    let permit = state.stream_permit()?;
+    let mut changes = state.watchers.watch(&state.entry(key).await?);
     changes.mark_changed();
     let frames = stream::unfold(changes, async |mut changes| {
         changes.changed().await.ok()?;
@@ -56,5 +56,5 @@ async fn follow(shared: &Shared, key: &str) -> Result<Response, Problem> {
             changes,
         ))
     });
-    Ok(sse::respond(frames, place))
+    Ok(sse::respond(frames, permit))
 }

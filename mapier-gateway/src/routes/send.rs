@@ -11,9 +11,9 @@ use utoipa::ToSchema;
 
 use super::wait::{self, WaitParams};
 use crate::extract::{JsonBody, Params};
-use crate::gateway::Shared;
 use crate::message::Message;
 use crate::problem::Problem;
+use crate::state::GatewayState;
 
 /// The columns of `mapier_outbox`: a key, and either a conversation and a text, or a type and a body.
 #[derive(Deserialize, ToSchema)]
@@ -51,13 +51,13 @@ pub(crate) struct NewMessage {
     (status = 202, description = "It is open", body = Message),
 ))]
 pub(crate) async fn send(
-    State(shared): State<Arc<Shared>>,
+    State(state): State<Arc<GatewayState>>,
     Params(wait): Params<WaitParams>,
     JsonBody(message): JsonBody<NewMessage>,
 ) -> Result<Response, Problem> {
-    let wait = wait.grant(&shared)?;
-    let entry = message.enqueue(&shared.client).await?;
-    Ok(wait::accepted(&wait.for_verdict(&shared, entry).await))
+    let wait = wait.reserve(&state)?;
+    let entry = message.enqueue(&state.client).await?;
+    Ok(wait::response(&wait.for_verdict(&state, entry).await))
 }
 
 impl NewMessage {

@@ -1,13 +1,10 @@
 //! Decides which webhooks to post, and when. No I/O and no clock.
 //!
-//! The queue keeps each conversation in order, by lending one of its events at a time. So any of the
-//! events held here may go at once.
+//! The queue keeps each conversation in order, by leasing one of its events at a time. So all the
+//! events held here may be posted concurrently.
 //!
 //! After each `handle_*`, the driver drains [`Dispatcher::poll_action`]. It then waits for a reply,
 //! for [`Dispatcher::poll_timeout`], and for more events if [`Dispatcher::wants_events`].
-
-#[cfg(test)]
-mod tests;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -24,12 +21,14 @@ const MAX_HELD_BYTES: usize = 16 << 20;
 const MAX_HOLD: Duration = Duration::from_secs(30);
 /// After this many tries, an event no longer holds up its conversation.
 const STEP_ASIDE_AFTER: u32 = 10;
-/// After this many failures in a row, the receiver is taken to be the cause, and is probed.
+/// After this many failures in a row, the receiver is assumed to be down, and gets one POST at a
+/// time (a probe) until it accepts one.
 const PAUSE_AFTER: u32 = 5;
 /// How many events a probe is chosen from.
 const PROBE_CANDIDATES: usize = 128;
 /// Of the probes that find the receiver busy, one in this many counts as a try of its event. So an
-/// event that always causes a 502 does step aside, but a short outage changes no order.
+/// event that always causes a 502 stops blocking its conversation in the end, while a short outage
+/// leaves every conversation in order.
 const BUSY_PROBES_PER_TRY: u32 = 20;
 const RETRY_RULES: RetryRules = RetryRules {
     longest_retry_after: Duration::from_secs(600),
@@ -45,6 +44,7 @@ const RETRY_DELAY: Exponential =
 /// An event that is leased from the queue.
 pub(super) trait Event {
     fn name(&self) -> &str;
+    /// The memory that it takes.
     fn bytes(&self) -> usize;
     /// How often it has been tried, this time included.
     fn tries(&self) -> u32;
@@ -52,7 +52,7 @@ pub(super) trait Event {
 
 /// What became of a POST. A duration is what `Retry-After` asks for, or zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Reply {
+pub(super) enum Outcome {
     Accepted,
     /// No connection was made.
     Unreachable,
@@ -69,18 +69,21 @@ pub(super) enum Action<E> {
     /// Return it to the queue, with no try counted.
     GiveBack(E),
     RetryAfter(E, Duration),
-    /// The same, and take it out of its conversation's order.
+    /// Retry it after the delay, and take it out of its conversation's order.
     StepAside(E, Duration),
 }
 
 pub(super) struct Dispatcher<E> {
     /// Each with the time when it was leased.
     waiting: VecDeque<(E, Moment)>,
-    /// Of the events that wait or are being posted.
+    /// The memory of the events that wait or are being posted.
     held_bytes: usize,
+    /// The number of POSTs under way.
     posting: usize,
+    /// The most POSTs that may be under way now.
     window: usize,
     failures_in_a_row: u32,
+    /// The name of the event that failed last. A probe prefers an event with another name.
     last_failed_name: String,
     /// Set while the receiver is being probed: how many probes have gone.
     probes: Option<u32>,
@@ -115,7 +118,8 @@ impl<E: Event> Dispatcher<E> {
         } else if self.probes.is_some() {
             (self.posting == 0).then_some(PROBE_CANDIDATES)
         } else {
-            // No more than that: a queue that cannot fill a request reads its whole backlog.
+            // It asks for no more than it needs, because a lease that cannot be filled reads the
+            // queue's whole backlog.
             let count = self.window.saturating_sub(self.waiting.len());
             (count > 0 && self.held_bytes < MAX_HELD_BYTES).then_some(count)
         }
@@ -130,17 +134,22 @@ impl<E: Event> Dispatcher<E> {
         self.handle_timeout(now);
     }
 
-    /// Takes back the event of an [`Action::Post`]. After a failure, returns the time until its next try.
-    pub(super) fn handle_reply(&mut self, now: Moment, event: E, reply: Reply) -> Option<Duration> {
+    /// Takes the result of an [`Action::Post`]. After a failure, returns the time until its next try.
+    pub(super) fn handle_outcome(
+        &mut self,
+        now: Moment,
+        event: E,
+        outcome: Outcome,
+    ) -> Option<Duration> {
         self.posting -= 1;
         self.held_bytes -= event.bytes();
-        let retry_in = if reply == Reply::Accepted {
+        let retry_in = if outcome == Outcome::Accepted {
             (self.failures_in_a_row, self.probes) = (0, None);
             self.window = (self.window + 1).min(MAX_WINDOW);
             self.actions.push_back(Action::Acknowledge(event));
             None
         } else {
-            Some(self.handle_failure(now, event, reply))
+            Some(self.handle_failure(now, event, outcome))
         };
         self.handle_timeout(now);
         retry_in
@@ -184,24 +193,24 @@ impl<E: Event> Dispatcher<E> {
         self.is_stopping && self.posting == 0
     }
 
-    fn handle_failure(&mut self, now: Moment, event: E, reply: Reply) -> Duration {
+    fn handle_failure(&mut self, now: Moment, event: E, outcome: Outcome) -> Duration {
         self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
         event.name().clone_into(&mut self.last_failed_name);
-        let (is_try, asked) = match reply {
-            Reply::Failed(asked) => (true, asked),
-            Reply::Busy(asked) => {
+        let (is_try, asked) = match outcome {
+            Outcome::Failed(asked) => (true, asked),
+            Outcome::Busy(asked) => {
                 let counts = |probes: u32| probes % BUSY_PROBES_PER_TRY == BUSY_PROBES_PER_TRY - 1;
                 (self.probes.is_none_or(counts), asked)
             }
-            Reply::Unreachable | Reply::Accepted => (false, Duration::ZERO),
+            Outcome::Unreachable | Outcome::Accepted => (false, Duration::ZERO),
         };
         let asked = RETRY_RULES.bound_retry_after(asked);
-        let pause = match reply {
-            Reply::Failed(_) if self.probes.is_none() && self.failures_in_a_row < PAUSE_AFTER => {
+        let pause = match outcome {
+            Outcome::Failed(_) if self.probes.is_none() && self.failures_in_a_row < PAUSE_AFTER => {
                 Duration::ZERO
             }
-            // The `Retry-After` of a failure is about that event alone.
-            Reply::Failed(_) => self.pause(now, Duration::ZERO),
+            // With other statuses, `Retry-After` delays only that event.
+            Outcome::Failed(_) => self.pause(now, Duration::ZERO),
             _ => self.pause(now, asked),
         };
         if !is_try {
@@ -253,3 +262,6 @@ impl<E: Event> Dispatcher<E> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,12 +8,12 @@ use mapier_stream::http::StatusCode;
 use mapier_stream::{Client, ConfigError, Connector, Request, retry_after};
 
 use super::WebhookSecret;
-use super::dispatcher::Reply;
+use super::dispatcher::Outcome;
 use super::webhook::Webhook;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// The body of an answer is not used, but many may be read at once.
-const MAX_ANSWER_BYTES: usize = 1 << 20;
+/// A response's body is not used, but is read into memory, and many may be read at once.
+const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(super) struct Receiver {
@@ -22,9 +22,9 @@ pub(super) struct Receiver {
     secret: WebhookSecret,
 }
 
-pub(super) struct Answer {
-    pub(super) reply: Reply,
-    /// Or why there was none.
+pub(super) struct PostResult {
+    pub(super) outcome: Outcome,
+    /// The receiver's status, or why there was none.
     pub(super) status: Result<StatusCode, String>,
 }
 
@@ -35,7 +35,7 @@ impl Receiver {
         connector: &Connector,
     ) -> Result<Self, ConfigError> {
         let receiver = Self {
-            client: Client::new(connector.clone()).with_body_limit(MAX_ANSWER_BYTES),
+            client: Client::new(connector.clone()).with_body_limit(MAX_RESPONSE_BYTES),
             request,
             secret,
         };
@@ -47,12 +47,12 @@ impl Receiver {
         self.request.shown_url()
     }
 
-    pub(super) async fn post<T>(&self, webhook: Webhook<T>) -> (Webhook<T>, Answer) {
-        let answer = match self.signed(webhook.delivery.id(), &webhook.body) {
+    pub(super) async fn post<T>(&self, webhook: Webhook<T>) -> (Webhook<T>, PostResult) {
+        let result = match self.signed(webhook.delivery.id(), &webhook.body) {
             Ok(request) => self.send(&request.json(webhook.body.clone())).await,
-            Err(error) => no_status(Reply::Failed(Duration::ZERO), &error),
+            Err(error) => without_status(Outcome::Failed(Duration::ZERO), &error),
         };
-        (webhook, answer)
+        (webhook, result)
     }
 
     fn signed(&self, id: &str, body: &[u8]) -> Result<Request, ConfigError> {
@@ -63,31 +63,31 @@ impl Receiver {
             .header("webhook-signature", self.secret.sign(id, now, body))
     }
 
-    async fn send(&self, request: &Request) -> Answer {
+    async fn send(&self, request: &Request) -> PostResult {
         let response = match self.client.send(request, TIMEOUT).await {
             Ok(response) => response,
-            Err(error) if error.is_unsent() => return no_status(Reply::Unreachable, &error),
-            Err(error) => return no_status(Reply::Failed(Duration::ZERO), &error),
+            Err(error) if error.is_unsent() => return without_status(Outcome::Unreachable, &error),
+            Err(error) => return without_status(Outcome::Failed(Duration::ZERO), &error),
         };
         let wait = retry_after(response.headers()).unwrap_or_default();
-        Answer {
-            reply: match response.status().as_u16() {
-                200..300 => Reply::Accepted,
-                // The receiver is not there any more, which is no fault of the event's.
-                410 => Reply::Unreachable,
-                429 | 502..=504 => Reply::Busy(wait),
-                _ => Reply::Failed(wait),
+        PostResult {
+            outcome: match response.status().as_u16() {
+                200..300 => Outcome::Accepted,
+                // This does not count as a try of the event. The driver stops forwarding.
+                410 => Outcome::Unreachable,
+                429 | 502..=504 => Outcome::Busy(wait),
+                _ => Outcome::Failed(wait),
             },
             status: Ok(response.status()),
         }
     }
 }
 
-fn no_status(reply: Reply, error: &dyn Error) -> Answer {
+fn without_status(outcome: Outcome, error: &dyn Error) -> PostResult {
     let causes = std::iter::successors(Some(error), |&error| error.source());
     let causes: Vec<_> = causes.map(ToString::to_string).collect();
-    Answer {
-        reply,
+    PostResult {
+        outcome,
         status: Err(causes.join(": ")),
     }
 }

@@ -7,10 +7,17 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 /// The secret that signs webhooks, and with which their receiver verifies them.
+///
+/// ```
+/// use mapier_gateway::WebhookSecret;
+///
+/// assert!(WebhookSecret::new("whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYX").is_ok());
+/// assert!(WebhookSecret::new("a password").is_err());
+/// ```
 #[derive(Clone)]
 pub struct WebhookSecret(Hmac<Sha256>);
 
-/// The text is no [`WebhookSecret`].
+/// The text is not a [`WebhookSecret`].
 #[derive(Debug, thiserror::Error)]
 #[error("a webhook secret must be `whsec_` and the base64 of 24 to 64 random bytes")]
 #[non_exhaustive]

@@ -40,7 +40,7 @@ impl Item for Activity {
     }
 }
 
-/// The line that `mapier listen` prints.
+/// A webhook's body, which is also the line that `mapier listen` prints.
 #[derive(Serialize)]
 struct Body<'a> {
     event: &'a str,

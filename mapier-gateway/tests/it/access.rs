@@ -2,20 +2,20 @@
 
 use reqwest::Method;
 
-use crate::support::{Reply, Running, TOKEN, World, settings, text};
+use crate::support::{Fixture, Reply, RunningGateway, TOKEN, settings, text};
 
 #[tokio::test]
 async fn nothing_but_the_open_routes_answers_without_the_token() {
-    let world = World::new().await;
-    let gateway = world.gateway().await;
-    let api = gateway.get("/openapi.json").await.is(200);
+    let fixture = Fixture::new().await;
+    let gateway = fixture.gateway().await;
+    let api = gateway.get("/openapi.json").await.expect_json(200);
     let paths = api["paths"].as_object().unwrap().keys().map(String::as_str);
     let (longer, basic) = (format!("Bearer {TOKEN}x"), format!("Basic {TOKEN}"));
     for path in paths.chain(["/v1/nothing", "/healthz/"]) {
         if ["/readyz", "/healthz"].contains(&path) {
-            Reply::to(gateway.without_token(Method::GET, path))
+            Reply::fetch(gateway.without_token(Method::GET, path))
                 .await
-                .is(200);
+                .expect_json(200);
             continue;
         }
         let path = format!("{}?token={TOKEN}", path.replace(['{', '}'], ""));
@@ -31,30 +31,30 @@ async fn nothing_but_the_open_routes_answers_without_the_token() {
                 if let Some(credentials) = credentials {
                     request = request.header("authorization", credentials);
                 }
-                let reply = Reply::to(request.body(text("a").to_string())).await;
-                reply.refuses(401, "unauthorized", "MAPIER_SERVE_TOKEN");
+                let reply = Reply::fetch(request.body(text("a").to_string())).await;
+                reply.expect_problem(401, "unauthorized", "MAPIER_SERVE_TOKEN");
                 assert_eq!(reply.headers["www-authenticate"], "Bearer");
             }
         }
     }
-    gateway.get("/v1/messages/a").await.is(404);
+    gateway.get("/v1/messages/a").await.expect_json(404);
 }
 
-async fn preflight(gateway: &Running, origin: &str) -> Reply {
+async fn preflight(gateway: &RunningGateway, origin: &str) -> Reply {
     let request = (gateway.without_token(Method::OPTIONS, "/v1/messages"))
         .header("origin", origin)
         .header("access-control-request-method", "POST")
         .header("access-control-request-headers", "authorization");
-    Reply::to(request).await
+    Reply::fetch(request).await
 }
 
 #[tokio::test]
 async fn a_page_of_another_origin_cannot_send_unless_it_is_allowed_and_has_the_token() {
     const ALLOWS: &str = "access-control-allow-origin";
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let (ours, theirs) = ("https://app.example", "https://other.example");
-    let closed = world.gateway().await;
-    let open = world
+    let closed = fixture.gateway().await;
+    let open = fixture
         .gateway_with(settings().allow_origins([ours.parse().unwrap()]))
         .await;
     for (gateway, origin) in [(&closed, ours), (&open, theirs), (&open, "null")] {
@@ -71,9 +71,11 @@ async fn a_page_of_another_origin_cannot_send_unless_it_is_allowed_and_has_the_t
             .header("origin", origin)
             .header("content-type", "text/plain")
             .header("cookie", format!("token={TOKEN}"));
-        Reply::to(form.body(text("a").to_string())).await.is(401);
+        Reply::fetch(form.body(text("a").to_string()))
+            .await
+            .expect_json(401);
     }
-    open.get("/v1/messages/a").await.is(404);
+    open.get("/v1/messages/a").await.expect_json(404);
 
     let granted = preflight(&open, ours).await;
     assert_eq!(granted.headers[ALLOWS], ours);
@@ -86,7 +88,9 @@ async fn a_page_of_another_origin_cannot_send_unless_it_is_allowed_and_has_the_t
         .request(Method::POST, "/v1/messages")
         .header("origin", ours);
     assert_eq!(
-        Reply::to(request.body(text("a").to_string())).await.headers[ALLOWS],
+        Reply::fetch(request.body(text("a").to_string()))
+            .await
+            .headers[ALLOWS],
         ours
     );
 }

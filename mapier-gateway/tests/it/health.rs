@@ -1,26 +1,29 @@
-//! The routes that tell about the gateway itself.
+//! The routes that report on the gateway itself.
 
 use mapier_sandbox::{API_KEY, Refusal};
 use serde_json::Value;
 
-use crate::support::{Backend, World, on_every_database, text, until};
+use crate::support::{Backend, Fixture, on_every_database, text, wait_until};
 
 on_every_database!(an_outage_shows_in_health_and_metrics_while_messages_are_still_taken);
 
-async fn an_outage_shows_in_health_and_metrics_while_messages_are_still_taken(world: World) {
-    let gateway = world.gateway().await;
-    gateway.get("/healthz").await.is(200);
-    world
+async fn an_outage_shows_in_health_and_metrics_while_messages_are_still_taken(fixture: Fixture) {
+    let gateway = fixture.gateway().await;
+    gateway.get("/healthz").await.expect_json(200);
+    fixture
         .sandbox
         .configure(|it| it.refuse_streams = Some(Refusal::new(503)));
-    world.sandbox.drop_streams();
-    until(async || gateway.get("/healthz").await.text.contains("HTTP 503")).await;
+    fixture.sandbox.drop_streams();
+    wait_until(async || gateway.get("/healthz").await.text.contains("HTTP 503")).await;
     gateway
         .get("/healthz")
         .await
-        .refuses(503, "no_lane", "no lane is up");
-    gateway.get("/readyz").await.is(200);
-    gateway.post("/v1/messages", &text("a")).await.is(202);
+        .expect_problem(503, "no_lane", "no lane is up");
+    gateway.get("/readyz").await.expect_json(200);
+    gateway
+        .post("/v1/messages", &text("a"))
+        .await
+        .expect_json(202);
     for (series, value) in [
         ("mapier_lanes_up", 0.),
         ("mapier_waiting", 1.),
@@ -30,15 +33,15 @@ async fn an_outage_shows_in_health_and_metrics_while_messages_are_still_taken(wo
     }
     assert!(gateway.metric("mapier_oldest_wait_seconds").await > Some(0.));
 
-    world.sandbox.configure(|it| it.refuse_streams = None);
+    fixture.sandbox.configure(|it| it.refuse_streams = None);
     for series in [
         r#"mapier_verdicts_total{verdict="done"}"#,
         "mapier_settlement_seconds_count",
         "mapier_gaps_total",
     ] {
-        until(async || gateway.metric(series).await == Some(1.)).await;
+        wait_until(async || gateway.metric(series).await == Some(1.)).await;
     }
-    gateway.get("/healthz").await.is(200);
+    gateway.get("/healthz").await.expect_json(200);
     assert!(gateway.metric("mapier_window").await >= Some(1.));
     assert!(!gateway.get("/metrics").await.text.contains(API_KEY));
 }
@@ -46,46 +49,51 @@ async fn an_outage_shows_in_health_and_metrics_while_messages_are_still_taken(wo
 #[tokio::test]
 #[ignore = "needs PostgreSQL: cargo xtask test"]
 async fn while_postgres_fails_it_is_not_ready_and_afterwards_its_stream_goes_on() {
-    let world = World::on(Backend::Postgres).await;
-    let gateway = world.gateway().await;
+    let fixture = Fixture::on(Backend::Postgres).await;
+    let gateway = fixture.gateway().await;
     let mut stream = gateway.stream("/v1/events", None).await;
     // Every transaction starts by reading this table.
-    world.sql("ALTER TABLE mapier_meta RENAME TO away").await;
-    let meanwhile = world.sandbox.inbound("c", "Hello");
-    gateway.post("/v1/messages", &text("a")).await.refuses(
-        503,
-        "ledger_unavailable",
-        "safe to repeat",
-    );
-    until(async || gateway.get("/readyz").await.status == 503).await;
+    fixture.sql("ALTER TABLE mapier_meta RENAME TO away").await;
+    let meanwhile = fixture.sandbox.inbound("c", "Hello");
+    gateway
+        .post("/v1/messages", &text("a"))
+        .await
+        .expect_problem(503, "ledger_unavailable", "safe to repeat");
+    wait_until(async || gateway.get("/readyz").await.status == 503).await;
     assert_eq!(gateway.metric("mapier_ledger_up").await, Some(0.));
 
-    world.sql("ALTER TABLE away RENAME TO mapier_meta").await;
-    until(async || gateway.get("/readyz").await.status == 200).await;
+    fixture.sql("ALTER TABLE away RENAME TO mapier_meta").await;
+    wait_until(async || gateway.get("/readyz").await.status == 200).await;
     assert_eq!(stream.next().await.data["externalId"], meanwhile);
     assert_eq!(gateway.send("a").await["verdict"], "done");
 }
 
 #[tokio::test]
 async fn a_pause_fails_the_health_check_with_its_cause() {
-    let world = World::new().await;
-    let gateway = world.gateway().await;
-    world
+    let fixture = Fixture::new().await;
+    let gateway = fixture.gateway().await;
+    fixture
         .sandbox
         .configure(|it| it.refuse_commands = Some(Refusal::new(502)));
-    gateway.post("/v1/messages", &text("a")).await.is(202);
-    until(async || gateway.get("/healthz").await.status == 503).await;
-    gateway.get("/healthz").await.refuses(503, "paused", "502");
-    gateway.get("/readyz").await.is(200);
+    gateway
+        .post("/v1/messages", &text("a"))
+        .await
+        .expect_json(202);
+    wait_until(async || gateway.get("/healthz").await.status == 503).await;
+    gateway
+        .get("/healthz")
+        .await
+        .expect_problem(503, "paused", "502");
+    gateway.get("/readyz").await.expect_json(200);
 }
 
 #[tokio::test]
 async fn the_openapi_document_describes_routes_that_exist_and_the_fields_that_they_give() {
-    let world = World::new().await;
-    let gateway = world.gateway().await;
+    let fixture = Fixture::new().await;
+    let gateway = fixture.gateway().await;
     let message = gateway.send("a").await;
     let reply = gateway.get("/openapi.json").await;
-    let api = reply.is(200);
+    let api = reply.expect_json(200);
     for reference in reply.text.split("\"$ref\":\"#").skip(1) {
         let pointer = reference.split('"').next().unwrap();
         assert!(api.pointer(pointer).is_some(), "{pointer}");

@@ -6,22 +6,22 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::support::{LIMIT, Reply, Running, TOKEN, World, text};
+use crate::support::{Fixture, Reply, RunningGateway, TIMEOUT, TOKEN, text};
 
-async fn assert_nothing_changed(world: &World, gateway: &Running) {
+async fn assert_nothing_changed(fixture: &Fixture, gateway: &RunningGateway) {
     assert_eq!(
-        gateway.get("/v1/messages").await.is(200)["messages"],
+        gateway.get("/v1/messages").await.expect_json(200)["messages"],
         json!([])
     );
-    assert_eq!(world.sandbox.stats().posts, 0);
+    assert_eq!(fixture.sandbox.stats().posts, 0);
 }
 
 /// Writes the bytes, keeps the connection open, and returns all that comes until the gateway ends it.
-async fn exchange(gateway: &Running, request: &str) -> String {
+async fn exchange(gateway: &RunningGateway, request: &str) -> String {
     let mut socket = TcpStream::connect(&gateway.address).await.unwrap();
     socket.write_all(request.as_bytes()).await.unwrap();
     let mut response = String::new();
-    timeout(LIMIT, socket.read_to_string(&mut response))
+    timeout(TIMEOUT, socket.read_to_string(&mut response))
         .await
         .unwrap()
         .unwrap();
@@ -34,8 +34,8 @@ fn head() -> String {
 
 #[tokio::test]
 async fn bad_json_and_wrong_fields_are_named_and_change_nothing() {
-    let world = World::new().await;
-    let gateway = world.gateway().await;
+    let fixture = Fixture::new().await;
+    let gateway = fixture.gateway().await;
     let (twice, deep) = (
         format!("{0}{0}", text("a")),
         format!(r#"{{"body":{{"a":{}"#, "[".repeat(9999)),
@@ -51,9 +51,9 @@ async fn bad_json_and_wrong_fields_are_named_and_change_nothing() {
         let request = gateway
             .request(Method::POST, "/v1/messages")
             .body(body.to_owned());
-        Reply::to(request)
+        Reply::fetch(request)
             .await
-            .refuses(400, "invalid_json", "one JSON object");
+            .expect_problem(400, "invalid_json", "one JSON object");
     }
     for (field, value, words) in [
         ("txet", json!("Hi"), "unknown field `txet`"),
@@ -73,49 +73,49 @@ async fn bad_json_and_wrong_fields_are_named_and_change_nothing() {
         gateway
             .post("/v1/messages", &message)
             .await
-            .refuses(422, "invalid_field", words);
+            .expect_problem(422, "invalid_field", words);
     }
     let escaping = json!({"key": "a", "type": "../keys", "body": {}});
     gateway
         .post("/v1/messages", &escaping)
         .await
-        .refuses(422, "invalid_field", "type");
+        .expect_problem(422, "invalid_field", "type");
     for query in ["wait=10", "wait=1h", "wiat=1s"] {
         let reply = gateway
             .post(&format!("/v1/messages?{query}"), &text("a"))
             .await;
-        reply.refuses(400, "invalid_parameter", "`wait`");
+        reply.expect_problem(400, "invalid_parameter", "`wait`");
     }
     for name in ["verdict", "since", "after", "limit", "other"] {
         gateway
             .get(&format!("/v1/messages?{name}=-1"))
             .await
-            .refuses(400, "invalid_parameter", name);
+            .expect_problem(400, "invalid_parameter", name);
     }
     gateway
         .get("/v1/messages/%FF")
         .await
-        .refuses(400, "invalid_parameter", "UTF-8");
+        .expect_problem(400, "invalid_parameter", "UTF-8");
     gateway
         .get("/v2")
         .await
-        .refuses(404, "no_such_route", "/openapi.json");
-    let deleted = Reply::to(gateway.request(Method::DELETE, "/v1/messages/a")).await;
-    deleted.refuses(405, "method_not_allowed", "DELETE");
+        .expect_problem(404, "no_such_route", "/openapi.json");
+    let deleted = Reply::fetch(gateway.request(Method::DELETE, "/v1/messages/a")).await;
+    deleted.expect_problem(405, "method_not_allowed", "DELETE");
     assert!(deleted.headers.contains_key("allow"));
-    assert_nothing_changed(&world, &gateway).await;
+    assert_nothing_changed(&fixture, &gateway).await;
 }
 
 #[tokio::test]
 async fn a_request_that_is_too_large_is_refused_before_its_end() {
-    let world = World::new().await;
-    let gateway = world.gateway().await;
+    let fixture = Fixture::new().await;
+    let gateway = fixture.gateway().await;
     let large = "x".repeat(300 << 10);
     let message = json!({"key": "a", "conversation": "c", "text": large});
     gateway
         .post("/v1/messages", &message)
         .await
-        .refuses(413, "body_too_large", "262144");
+        .expect_problem(413, "body_too_large", "262144");
     for (rest, status) in [
         ("content-length: 9999999999\r\n\r\n".to_owned(), "413"),
         (
@@ -130,13 +130,13 @@ async fn a_request_that_is_too_large_is_refused_before_its_end() {
             "{response}"
         );
     }
-    assert_nothing_changed(&world, &gateway).await;
+    assert_nothing_changed(&fixture, &gateway).await;
 }
 
 #[tokio::test]
 async fn a_request_that_never_ends_is_refused_and_an_idle_connection_is_closed() {
-    let world = World::new().await;
-    let gateway = world.gateway().await;
+    let fixture = Fixture::new().await;
+    let gateway = fixture.gateway().await;
     let (no_end_of_head, no_end_of_body) = (
         head(),
         format!("{}content-length: 999\r\n\r\n{}", head(), text("a")),
@@ -153,7 +153,7 @@ async fn a_request_that_never_ends_is_refused_and_an_idle_connection_is_closed()
         );
     }
     assert_eq!(idle, "");
-    assert_nothing_changed(&world, &gateway).await;
+    assert_nothing_changed(&fixture, &gateway).await;
 }
 
 /// It also mounts the router under a path with a variable, as an application may.
@@ -162,10 +162,10 @@ async fn one_stream_too_many_is_refused_until_another_ends() {
     use axum::body::Body;
     use tower_service::Service;
 
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let settings = crate::support::settings().max_streams(3);
     let client = settings
-        .prepare(world.client().await)
+        .prepare(fixture.client().await)
         .connect()
         .await
         .unwrap();

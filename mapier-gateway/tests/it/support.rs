@@ -17,7 +17,7 @@ use tower_service::Service;
 
 pub(crate) const TOKEN: &str = "the-token-of-the-tests";
 /// Generous, because the machine may be loaded. A test that passes never waits this long.
-pub(crate) const LIMIT: Duration = Duration::from_secs(90);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Backend {
@@ -27,41 +27,41 @@ pub(crate) enum Backend {
     PgBouncer,
 }
 
-/// Runs each `async fn(World)` on every database.
+/// Runs each `async fn(Fixture)` on every database.
 macro_rules! on_every_database {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
-            use crate::support::{Backend, World};
+            use crate::support::{Backend, Fixture};
 
             #[tokio::test]
             async fn sqlite() {
-                super::$test(World::on(Backend::Sqlite).await).await;
+                super::$test(Fixture::on(Backend::Sqlite).await).await;
             }
 
             #[tokio::test]
             #[ignore = "needs PostgreSQL: cargo xtask test"]
             async fn postgres() {
-                super::$test(World::on(Backend::Postgres).await).await;
+                super::$test(Fixture::on(Backend::Postgres).await).await;
             }
 
             #[tokio::test]
             #[ignore = "needs PgBouncer: cargo xtask test"]
             async fn pgbouncer() {
-                super::$test(World::on(Backend::PgBouncer).await).await;
+                super::$test(Fixture::on(Backend::PgBouncer).await).await;
             }
         }
     )*};
 }
 pub(crate) use on_every_database;
 
-/// A sandbox and an empty place for a ledger.
-pub(crate) struct World {
+/// A sandbox and an empty ledger.
+pub(crate) struct Fixture {
     pub(crate) sandbox: Sandbox,
     location: String,
     _directory: TempDir,
 }
 
-impl World {
+impl Fixture {
     pub(crate) async fn new() -> Self {
         Self::on(Backend::Sqlite).await
     }
@@ -91,12 +91,12 @@ impl World {
         execute(&self.location, sql).await;
     }
 
-    pub(crate) async fn gateway(&self) -> Running {
+    pub(crate) async fn gateway(&self) -> RunningGateway {
         self.gateway_with(settings()).await
     }
 
     /// Returns once it has a lane.
-    pub(crate) async fn gateway_with(&self, settings: Settings) -> Running {
+    pub(crate) async fn gateway_with(&self, settings: Settings) -> RunningGateway {
         let client = settings
             .prepare(self.client().await)
             .connect()
@@ -105,7 +105,7 @@ impl World {
         let gateway = Gateway::start(client.clone(), settings).await.unwrap();
         client.ready().await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        Running {
+        RunningGateway {
             address: listener.local_addr().unwrap().to_string(),
             http: reqwest::Client::builder()
                 .no_proxy()
@@ -139,7 +139,7 @@ async fn execute(url: &str, sql: &str) {
 }
 
 /// A gateway that is being served.
-pub(crate) struct Running {
+pub(crate) struct RunningGateway {
     pub(crate) client: Client,
     pub(crate) address: String,
     http: reqwest::Client,
@@ -147,7 +147,7 @@ pub(crate) struct Running {
     server: JoinHandle<()>,
 }
 
-impl Running {
+impl RunningGateway {
     pub(crate) fn without_token(&self, method: Method, path: &str) -> RequestBuilder {
         self.http
             .request(method, format!("http://{}{path}", self.address))
@@ -158,16 +158,18 @@ impl Running {
     }
 
     pub(crate) async fn get(&self, path: &str) -> Reply {
-        Reply::to(self.request(Method::GET, path)).await
+        Reply::fetch(self.request(Method::GET, path)).await
     }
 
     pub(crate) async fn post(&self, path: &str, body: &Value) -> Reply {
-        Reply::to(self.request(Method::POST, path).body(body.to_string())).await
+        Reply::fetch(self.request(Method::POST, path).body(body.to_string())).await
     }
 
     /// Sends a text under this key, and waits for its verdict.
     pub(crate) async fn send(&self, key: &str) -> Value {
-        self.post("/v1/messages?wait=80s", &text(key)).await.is(200)
+        self.post("/v1/messages?wait=80s", &text(key))
+            .await
+            .expect_json(200)
     }
 
     /// Returns once the stream's first bytes have come.
@@ -216,8 +218,8 @@ impl Running {
     }
 
     pub(crate) async fn stop(self) {
-        self.client.interrupt(LIMIT).await.unwrap();
-        timeout(LIMIT, self.server).await.unwrap().unwrap();
+        self.client.interrupt(TIMEOUT).await.unwrap();
+        timeout(TIMEOUT, self.server).await.unwrap().unwrap();
     }
 }
 
@@ -233,8 +235,8 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    pub(crate) async fn to(request: RequestBuilder) -> Self {
-        let response = request.timeout(LIMIT).send().await.unwrap();
+    pub(crate) async fn fetch(request: RequestBuilder) -> Self {
+        let response = request.timeout(TIMEOUT).send().await.unwrap();
         Self {
             status: response.status().as_u16(),
             headers: response.headers().clone(),
@@ -244,15 +246,15 @@ impl Reply {
 
     /// Checks the status, and returns the JSON.
     #[track_caller]
-    pub(crate) fn is(&self, status: u16) -> Value {
+    pub(crate) fn expect_json(&self, status: u16) -> Value {
         assert_eq!(self.status, status, "{self:#?}");
         serde_json::from_str(&self.text).unwrap()
     }
 
     /// Checks that it is this problem, and that its detail holds `words`.
     #[track_caller]
-    pub(crate) fn refuses(&self, status: u16, code: &str, words: &str) {
-        let problem = self.is(status);
+    pub(crate) fn expect_problem(&self, status: u16, code: &str, words: &str) {
+        let problem = self.expect_json(status);
         assert_eq!(self.headers["content-type"], "application/problem+json");
         assert_eq!(
             (&problem["status"], &problem["code"]),
@@ -287,7 +289,7 @@ impl Stream {
             }
             self.events.pop_front()
         };
-        timeout(LIMIT, reading).await.expect("no event came")
+        timeout(TIMEOUT, reading).await.expect("no event came")
     }
 
     pub(crate) async fn next(&mut self) -> Event {
@@ -331,11 +333,13 @@ impl Stream {
     }
 }
 
-pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
+pub(crate) async fn wait_until(mut condition: impl AsyncFnMut() -> bool) {
     let waiting = async {
         while !condition().await {
             sleep(Duration::from_millis(25)).await;
         }
     };
-    timeout(LIMIT, waiting).await.expect("waited in vain");
+    timeout(TIMEOUT, waiting)
+        .await
+        .expect("the condition was never met");
 }

@@ -3,8 +3,8 @@ use std::collections::HashSet;
 use super::*;
 
 const TICK: Duration = Duration::from_millis(50);
-const FAILED: Reply = Reply::Failed(Duration::ZERO);
-const BUSY: Reply = Reply::Busy(Duration::ZERO);
+const FAILED: Outcome = Outcome::Failed(Duration::ZERO);
+const BUSY: Outcome = Outcome::Busy(Duration::ZERO);
 
 #[derive(Clone, Debug, PartialEq)]
 struct Item {
@@ -77,7 +77,7 @@ impl Simulation {
         simulation
     }
 
-    fn run(&mut self, seconds: u64, receiver: impl Fn(&Item) -> Reply) {
+    fn run(&mut self, seconds: u64, receiver: impl Fn(&Item) -> Outcome) {
         let end = self.now + Duration::from_secs(seconds);
         while self.now < end {
             if self
@@ -93,8 +93,8 @@ impl Simulation {
                 .is_some_and(|(at, _)| *at <= self.now)
             {
                 let (_, item) = self.under_way.pop_front().unwrap();
-                let reply = receiver(&item);
-                self.dispatcher.handle_reply(self.now, item, reply);
+                let outcome = receiver(&item);
+                self.dispatcher.handle_outcome(self.now, item, outcome);
             }
             self.act();
             if let Some(count) = self.dispatcher.wants_events() {
@@ -152,22 +152,22 @@ impl Simulation {
 fn a_receiver_that_takes_100_ms_gets_over_200_a_second() {
     let mut simulation = Simulation::with_messages(2000, 100);
     simulation.latency = Duration::from_millis(100);
-    simulation.run(8, |_| Reply::Accepted);
+    simulation.run(8, |_| Outcome::Accepted);
     assert_eq!((simulation.accepted.len(), simulation.posts), (2000, 2000));
 }
 
 #[test]
 fn a_receiver_that_fails_everything_is_probed_and_then_gets_everything() {
-    for failure in [FAILED, BUSY, Reply::Unreachable] {
+    for failure in [FAILED, BUSY, Outcome::Unreachable] {
         let mut simulation = Simulation::with_messages(1000, 200);
-        simulation.run(1, |_| Reply::Accepted);
+        simulation.run(1, |_| Outcome::Accepted);
         for _minute in 0..5 {
             let before = simulation.posts;
             simulation.run(60, |_| failure);
             let posts = simulation.posts - before;
             assert!((12..70).contains(&posts), "{failure:?}: {posts}");
         }
-        simulation.run(30, |_| Reply::Accepted);
+        simulation.run(30, |_| Outcome::Accepted);
         assert_eq!(simulation.accepted.len(), 1000, "{failure:?}");
     }
 }
@@ -180,7 +180,7 @@ fn after_ten_tries_an_event_steps_aside_and_is_tried_on() {
             if item.number == 0 {
                 failure
             } else {
-                Reply::Accepted
+                Outcome::Accepted
             }
         };
         while simulation.accepted.is_empty() {
@@ -188,18 +188,18 @@ fn after_ten_tries_an_event_steps_aside_and_is_tried_on() {
             simulation.run(1, receiver);
         }
         assert_eq!(simulation.queue[0].tries, 10, "{failure:?}");
-        simulation.run(300, |_| Reply::Accepted);
+        simulation.run(300, |_| Outcome::Accepted);
         assert_eq!(simulation.accepted, [1, 0]);
     }
 }
 
 #[test]
 fn a_receiver_that_is_down_or_busy_for_minutes_gets_a_conversation_in_order() {
-    for (failure, seconds) in [(Reply::Unreachable, 3600), (BUSY, 480)] {
+    for (failure, seconds) in [(Outcome::Unreachable, 3600), (BUSY, 480)] {
         let mut simulation = Simulation::with_messages(3, 1);
         simulation.run(seconds, |_| failure);
         assert_eq!(simulation.queue[1].tries, 0, "{failure:?}");
-        simulation.run(60, |_| Reply::Accepted);
+        simulation.run(60, |_| Outcome::Accepted);
         assert_eq!(simulation.accepted, [0, 1, 2]);
     }
 }
@@ -211,7 +211,7 @@ fn many_events_that_always_fail_do_not_keep_a_new_one_waiting() {
         if item.name == "receipt" {
             FAILED
         } else {
-            Reply::Accepted
+            Outcome::Accepted
         }
     };
     for _ in 0..500 {
@@ -227,15 +227,15 @@ fn many_events_that_always_fail_do_not_keep_a_new_one_waiting() {
 fn retry_after_holds_back_every_event_for_ten_minutes_at_most() {
     let mut simulation = Simulation::with_messages(100, 100);
     let receiver = |item: &Item| match item.number {
-        0 => Reply::Busy(Duration::MAX),
-        _ => Reply::Accepted,
+        0 => Outcome::Busy(Duration::MAX),
+        _ => Outcome::Accepted,
     };
     simulation.run(599, receiver);
     assert_eq!(
         simulation.posts, FIRST_WINDOW,
         "a later success ends no wait"
     );
-    simulation.run(5, |_| Reply::Accepted);
+    simulation.run(5, |_| Outcome::Accepted);
     assert_eq!(simulation.accepted.len(), 100);
 }
 
@@ -243,9 +243,9 @@ fn retry_after_holds_back_every_event_for_ten_minutes_at_most() {
 fn no_more_events_are_taken_while_the_held_ones_are_large() {
     let mut simulation = Simulation::with_messages(1, 1);
     (simulation.queue[0].bytes, simulation.latency) = (MAX_HELD_BYTES, Duration::from_secs(2));
-    simulation.run(1, |_| Reply::Accepted);
+    simulation.run(1, |_| Outcome::Accepted);
     assert!(simulation.dispatcher.wants_events().is_none());
-    simulation.run(2, |_| Reply::Accepted);
+    simulation.run(2, |_| Outcome::Accepted);
     assert!(simulation.dispatcher.wants_events().is_some());
 }
 
@@ -257,7 +257,7 @@ fn an_event_is_given_back_before_a_post_could_outlast_its_lease() {
     let leased = simulation.lease(PROBE_CANDIDATES);
     simulation.dispatcher.handle_events(Moment::ZERO, leased);
     for _ in 0..120 {
-        simulation.run(1, |_| Reply::Accepted);
+        simulation.run(1, |_| Outcome::Accepted);
         let oldest = simulation.dispatcher.waiting.front();
         assert!(oldest.is_none_or(|(_, since)| simulation.now - *since <= MAX_HOLD));
     }
@@ -269,10 +269,10 @@ fn an_event_is_given_back_before_a_post_could_outlast_its_lease() {
 fn a_stop_finishes_the_posts_under_way_and_gives_the_rest_back_untried() {
     let mut simulation = Simulation::with_messages(10, 10);
     simulation.latency = Duration::from_secs(2);
-    simulation.run(1, |_| Reply::Accepted);
+    simulation.run(1, |_| Outcome::Accepted);
     simulation.dispatcher.handle_stop();
     assert!(!simulation.dispatcher.has_stopped());
-    simulation.run(5, |_| Reply::Accepted);
+    simulation.run(5, |_| Outcome::Accepted);
     assert!(simulation.dispatcher.has_stopped());
     assert_eq!(simulation.accepted, [0, 1, 2, 3]);
     assert!(

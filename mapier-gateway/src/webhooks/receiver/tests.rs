@@ -16,8 +16,8 @@ async fn a_signature_may_go_unencrypted_to_another_host_but_a_header_of_the_user
     let request = Request::post("http://app.test/hook").unwrap();
 
     let receiver = Receiver::new(request.clone(), secret.clone(), &connector).unwrap();
-    let answer = receiver.send(&receiver.signed("evt_1", b"").unwrap()).await;
-    assert_eq!(answer.status, Ok(StatusCode::OK));
+    let result = receiver.send(&receiver.signed("evt_1", b"").unwrap()).await;
+    assert_eq!(result.status, Ok(StatusCode::OK));
     let refused = Receiver::new(request.bearer("token").unwrap(), secret, &connector);
     assert!(matches!(refused, Err(ConfigError::PlainHttp { .. })));
 }
