@@ -18,6 +18,7 @@
 
 mod activities;
 mod faults;
+mod filter;
 mod options;
 mod routes;
 mod site;
@@ -117,12 +118,12 @@ impl Metasys {
 
     /// Acknowledges an alarm.
     pub fn acknowledge(&self, id: &str) {
-        self.site().change_activity(id, "ack", "acknowledged");
+        self.site().change_activity(id, "ack");
     }
 
     /// Discards an alarm or an audit. Lists still have it, unless they set `includeDiscarded=false`.
     pub fn discard(&self, id: &str) {
-        self.site().change_activity(id, "discard", "discarded");
+        self.site().change_activity(id, "discard");
     }
 
     /// Sends the heartbeats of every subscription now.

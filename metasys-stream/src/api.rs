@@ -13,6 +13,8 @@ use crate::{Error, Failure};
 
 /// `Date` has whole seconds. Within this of it, the local clock is the better reading.
 const SAME_TIME: SignedDuration = SignedDuration::from_millis(1500);
+/// A location is kept for each point, so a longer one is treated as missing.
+const MAX_LOCATION_BYTES: usize = 1024;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Api {
@@ -54,6 +56,13 @@ impl Api {
         self.version < 6
     }
 
+    /// The vendor's cap on a token's life. v4 can state a later expiry, but ends the session after
+    /// an hour all the same.
+    pub(crate) fn longest_token_life(&self) -> Duration {
+        let hours = if self.version == 4 { 1 } else { 5 };
+        Duration::from_secs(hours * 60 * 60)
+    }
+
     /// The request for a call. Of a link only the path and the query count, so that the token
     /// goes to no other host.
     pub(crate) fn request(&self, call: &Call) -> Result<Request, Failure> {
@@ -90,6 +99,7 @@ impl Api {
         }
         let (head, body) = response.into_parts();
         let location = head.headers.get("metasys-subscription-location");
+        let location = location.filter(|value| value.len() <= MAX_LOCATION_BYTES);
         Ok(Reply {
             location: location.and_then(|value| Some(value.to_str().ok()?.to_owned())),
             time: server_time(&head.headers),

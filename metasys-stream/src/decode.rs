@@ -11,6 +11,9 @@ use serde::Deserialize;
 
 use crate::{Change, Event, Heartbeat, HeartbeatScope, UnknownEvent};
 
+/// The server's ids are GUIDs. Many of them are kept, so a much longer one is not accepted.
+const MAX_ID_BYTES: usize = 128;
+
 /// One Server-Sent Event.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Frame<'a> {
@@ -76,7 +79,8 @@ fn unquote(data: &str) -> &str {
 fn hello(data: &str) -> serde_json::Result<Event> {
     let stream_id = unquote(data);
     // It goes into a header of every subscription.
-    if stream_id.is_empty() || !stream_id.bytes().all(|b| b.is_ascii_graphic()) {
+    let is_printable = stream_id.bytes().all(|b| b.is_ascii_graphic());
+    if !is_printable || !(1..=MAX_ID_BYTES).contains(&stream_id.len()) {
         return Err(serde::de::Error::custom("not a stream id"));
     }
     Ok(Event::Hello {

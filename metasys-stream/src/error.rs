@@ -103,21 +103,7 @@ impl Failure {
     }
 
     pub(crate) fn from_status(status: u16, body: &str, retry_after: Option<Duration>) -> Self {
-        #[derive(Deserialize)]
-        struct Body {
-            error: Explanation,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Explanation {
-            status_name: String,
-            message: String,
-        }
-
-        let words = match serde_json::from_str(body) {
-            Ok(Body { error }) => format!("{} ({})", error.message, error.status_name),
-            Err(_) => body.to_owned(),
-        };
+        let words = explanation(body).unwrap_or_else(|| body.to_owned());
         let printable = words.chars().filter(|c| !c.is_control());
         Self::Status {
             status,
@@ -126,3 +112,27 @@ impl Failure {
         }
     }
 }
+
+/// The words in an error's JSON. An entry of a batch has them under `error`, and a whole call at the
+/// top. Each field is optional.
+fn explanation(body: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Body {
+        error: Option<Box<Body>>,
+        status_name: Option<String>,
+        message: Option<String>,
+    }
+
+    let mut body: Body = serde_json::from_str(body).ok()?;
+    if let Some(error) = body.error {
+        body = *error;
+    }
+    match (body.message, body.status_name) {
+        (Some(message), Some(name)) => Some(format!("{message} ({name})")),
+        (message, name) => message.or(name),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -36,6 +36,8 @@ pub(crate) use place::SavedPlace;
 use points::Points;
 pub(crate) use points::SavedPoints;
 
+const USUAL_EVENTS_PER_FRAME: usize = 2048;
+
 #[derive(Debug)]
 pub(crate) struct Machine {
     timeouts: Timeouts,
@@ -203,6 +205,8 @@ impl Machine {
         if !self.place.advance(frame) {
             return false;
         }
+        // One huge array must not keep its memory.
+        self.decoded.shrink_to(USUAL_EVENTS_PER_FRAME);
         decode_into(frame, &mut self.decoded);
         let seen = self.place.begin_handing_out(frame.id, self.decoded.len());
         if seen > 0 {
@@ -265,6 +269,11 @@ impl Machine {
                 return Some(event);
             }
         }
+        if !self.feeds.has_missed() {
+            return None;
+        }
+        // This may be the last of its page, which makes the next page due.
+        self.plan_calls();
         self.feeds.poll_missed().map(Event::Activity)
     }
 

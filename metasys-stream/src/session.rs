@@ -8,8 +8,6 @@ use mapier_stream::{Failures, Moment, Retry};
 use crate::retry::{LOGIN_RULES, RetryDelays, should_retry};
 use crate::{Error, Failure};
 
-/// The vendor's cap on a token's life.
-const LONGEST_LIFE: Duration = Duration::from_secs(5 * 60 * 60);
 /// Assumed if the expiry cannot be read, or seems past because the clocks disagree.
 const UNKNOWN_LIFE: Duration = Duration::from_secs(120);
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
@@ -21,6 +19,8 @@ const MAX_FIRST_TRIES: u32 = 4;
 
 #[derive(Debug)]
 pub(crate) struct Session {
+    /// A later expiry is not believed.
+    longest_life: Duration,
     /// When the token expires, if there is one.
     expires: Option<Moment>,
     due: Moment,
@@ -36,8 +36,9 @@ pub(crate) enum Step {
 }
 
 impl Session {
-    pub(crate) fn new(jitter_seed: u64) -> Self {
+    pub(crate) fn new(longest_life: Duration, jitter_seed: u64) -> Self {
         Self {
+            longest_life,
             expires: None,
             due: Moment::ZERO,
             granted_at: None,
@@ -64,7 +65,7 @@ impl Session {
 
     /// A token came. Both times are by the server's clock.
     pub(crate) fn handle_token(&mut self, now: Moment, issued: Timestamp, expires: &str) {
-        let life = life(issued, expires).unwrap_or(UNKNOWN_LIFE);
+        let life = life(issued, expires).map_or(UNKNOWN_LIFE, |life| life.min(self.longest_life));
         self.expires = Some(now + life);
         self.due = now + (life / 2).max(LEAST_PAUSE);
         self.granted_at = Some(now);
@@ -128,7 +129,7 @@ impl Session {
 
 fn life(issued: Timestamp, expires: &str) -> Option<Duration> {
     let (expires, longest) = match expires.parse::<Timestamp>() {
-        Ok(expires) => (expires, LONGEST_LIFE),
+        Ok(expires) => (expires, Duration::MAX),
         // A time without an offset may be local, so it can only shorten the assumed life.
         Err(_) => (format!("{expires}Z").parse().ok()?, UNKNOWN_LIFE),
     };

@@ -145,7 +145,7 @@ impl Tokens {
 
     /// Drives a [`Session`], until it gives up.
     pub(crate) async fn keep_fresh(self, credentials: Credentials) {
-        let mut session = Session::new(fastrand::u64(..));
+        let mut session = Session::new(self.api.longest_token_life(), fastrand::u64(..));
         let mut clock = Clock::new();
         let mut changes = self.state.subscribe();
         let mut keepalives = JoinSet::new();

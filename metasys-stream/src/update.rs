@@ -131,13 +131,13 @@ pub struct Reading<'a> {
     pub attribute: &'a str,
     /// Its value.
     pub value: Value<'a>,
-    /// Such as `reliabilityEnumSet.reliable`.
+    /// Such as `reliabilityEnumSet.reliable`, which is the default and may be left out.
     pub reliability: Option<&'a str>,
     /// The priority at which it was written, such as `writePriorityEnumSet.priorityDefault`.
     pub priority: Option<&'a str>,
-    /// Such as `objectStatusEnumSet.osHighAlarm`.
+    /// Such as `objectStatusEnumSet.osHighAlarm`. The server may leave out `osNormal`, the default.
     pub status: Option<&'a str>,
-    /// Why it could not be read: text, or JSON if the server sent a structure.
+    /// Why it could not be read: a member of `statusEnumSet`, or JSON if the server sent a structure.
     pub error: Option<&'a str>,
 }
 

@@ -5,127 +5,91 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Quirk;
+use super::filter::Filter;
 use super::routes::Reply;
 use super::site::Site;
 use super::streams::{Subject, new_guid};
+use super::{Metasys, Quirk};
 
 /// The oldest are forgotten beyond this.
 const MAX_ACTIVITIES: usize = 100_000;
 const PAGE_SIZE: usize = 100;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Activity {
+    id: String,
     /// `alarm` or `audit`.
-    kind: &'static str,
-    created: Timestamp,
-    /// It stays set when the alarm is discarded later.
-    was_acknowledged: bool,
-    json: Value,
+    pub(super) kind: &'static str,
+    pub(super) created: Timestamp,
+    pub(super) acknowledged: Option<Timestamp>,
+    pub(super) discarded: Option<Timestamp>,
 }
 
 impl Site {
-    /// Lists activities, newest first, and subscribes too if it is given a stream.
-    ///
-    /// Of the filters it heeds `activityType`, `startTime`, `includeAcknowledged` and
-    /// `includeDiscarded`.
+    /// Lists activities, and subscribes too if it is given a stream.
     pub(super) fn list_activities(
         &mut self,
         query: &HashMap<String, String>,
         stream_id: Option<&str>,
     ) -> Reply {
-        let kind = query.get("activityType");
-        let (Ok(start), Ok(skipped)) = (
-            query.get("startTime").map(|t| t.parse()).transpose(),
-            query.get("continuationToken").map_or(Ok(0), |t| t.parse()),
-        ) else {
+        let Ok(filter) = Filter::parse(query) else {
             return Reply::error(400);
         };
-        // `true` lists only those that have the status, `false` none of them, and no value all.
-        let passes = |filter: &str, has_status: bool| {
-            (query.get(filter)).is_none_or(|value| value.eq_ignore_ascii_case("true") == has_status)
-        };
-        let listed: Vec<&Value> = (self.activities.iter().rev())
-            .filter(|a| kind.is_none_or(|kind| kind == a.kind))
-            .filter(|a| start.is_none_or(|start: Timestamp| a.created >= start))
-            .filter(|a| passes("includeAcknowledged", a.was_acknowledged))
-            .map(|a| &a.json)
-            .filter(|a| {
-                passes(
-                    "includeDiscarded",
-                    a["activityManagementStatus"] == "discarded",
-                )
-            })
-            .collect();
-
+        let mut listed: Vec<_> = (self.activities.iter().filter(|a| filter.passes(a))).collect();
+        if filter.newest_first {
+            listed.reverse();
+        }
         let page_link = |skipped: usize| {
             let others = query.iter().filter(|(key, _)| *key != "continuationToken");
             let mut pairs: Vec<String> = others.map(|(k, v)| format!("{k}={v}")).collect();
             pairs.push(format!("continuationToken={skipped}"));
             self.link(&format!("activities?{}", pairs.join("&")))
         };
-        let end = PAGE_SIZE.saturating_add(skipped);
+        let items = || listed.iter().skip(filter.skipped).take(PAGE_SIZE);
+        let end = PAGE_SIZE.saturating_add(filter.skipped);
         let page = json!({
             "total": listed.len(),
-            "items": listed.iter().skip(skipped).take(PAGE_SIZE).collect::<Vec<_>>(),
+            "items": items().map(|a| self.activity_json(a)).collect::<Vec<_>>(),
             "next": (end < listed.len()).then(|| page_link(end)),
-            "self": page_link(skipped),
-            "effectivePermissions": {},
+            "self": page_link(filter.skipped),
+            "effectivePermissions": items().map(|a| permission(a)).collect::<Vec<_>>(),
         });
         let reply = Reply::new(200, page);
         match stream_id {
-            Some(id) => reply.at(self.subscribe(id, Subject::Activities(kind.cloned()))),
+            Some(id) => reply.at(self.subscribe(id, Subject::Activities(filter))),
             None => reply,
         }
     }
 
     pub(super) fn add_activity(&mut self, kind: &'static str) -> String {
-        let (id, created) = (new_guid(), self.clock());
-        let details = match kind {
-            "alarm" => json!({
-                "type": "alarmValueEnumSet.avHiAlarm",
-                "priority": 70,
-                "isAckRequired": true,
-                "message": "Too warm",
-                "triggerValue": { "item": "28.5", "schema": { "type": "string" } },
-            }),
-            _ => json!({
-                "actionType": "auditActionTypeEnumSet.writeAuditActionType",
-                "user": super::Metasys::USERNAME,
-                "description": "Present Value",
-                "status": null,
-                "preData": null,
-            }),
+        let activity = Activity {
+            id: new_guid(),
+            kind,
+            created: self.clock(),
+            acknowledged: None,
+            discarded: None,
         };
-        let json = json!({
-            "id": id,
-            "objectId": "zone-1",
-            "itemReference": "sandbox:engine/zone-1",
-            "objectName": "zone-1",
-            "activityManagementStatus": "pending",
-            "creationTime": created,
-            kind: details,
-        });
-        self.announce(kind, "new", &json);
+        self.send_activity(&activity, "new", Filter::passes);
         if self.activities.len() == MAX_ACTIVITIES {
             self.activities.pop_front();
         }
-        self.activities.push_back(Activity {
-            kind,
-            created,
-            was_acknowledged: false,
-            json,
-        });
-        id
+        self.activities.push_back(activity.clone());
+        activity.id
     }
 
-    pub(super) fn change_activity(&mut self, id: &str, change: &str, status: &str) {
-        if let Some(activity) = self.activities.iter_mut().find(|a| a.json["id"] == id) {
-            activity.json["activityManagementStatus"] = json!(status);
-            activity.was_acknowledged |= status == "acknowledged";
-            let (kind, json) = (activity.kind, activity.json.clone());
-            self.announce(kind, change, &json);
+    /// Applies `change`, which is `ack` or `discard`. Only an alarm can be acknowledged.
+    pub(super) fn change_activity(&mut self, id: &str, change: &str) {
+        let now = Some(self.clock());
+        let Some(activity) = self.activities.iter_mut().find(|a| a.id == id) else {
+            return;
+        };
+        match change {
+            "ack" if activity.kind == "alarm" => activity.acknowledged = now,
+            "discard" => activity.discarded = now,
+            _ => return,
         }
+        let activity = activity.clone();
+        self.send_activity(&activity, change, Filter::passes_any_status);
     }
 
     pub(super) fn send_activity_heartbeats(&mut self) {
@@ -143,19 +107,78 @@ impl Site {
         }
     }
 
-    fn announce(&mut self, kind: &str, change: &str, activity: &Value) {
+    fn send_activity(
+        &mut self,
+        activity: &Activity,
+        change: &str,
+        passes: fn(&Filter, &Activity) -> bool,
+    ) {
+        let name = format!("activity.{}.{change}", activity.kind);
+        let json = self.activity_json(activity);
         for stream in &mut self.streams {
-            let ids = stream.subscription_ids(|subject| {
-                matches!(subject, Subject::Activities(k) if k.as_ref().is_none_or(|k| k == kind))
-            });
+            let ids = stream.subscription_ids(
+                |subject| matches!(subject, Subject::Activities(filter) if passes(filter, activity)),
+            );
             if !ids.is_empty() {
                 let data = json!({
                     "subscriptionIds": ids,
-                    "activity": activity,
-                    "effectivePermission": { "id": activity["id"], "canAcknowledge": true },
+                    "activity": json,
+                    "effectivePermission": permission(activity),
                 });
-                stream.send(&format!("activity.{kind}.{change}"), &data.to_string());
+                stream.send(&name, &data.to_string());
             }
         }
     }
+
+    fn activity_json(&self, activity: &Activity) -> Value {
+        let reference = "sandbox:engine/zone-1";
+        let link = self.link(&format!("{}s/{}", activity.kind, activity.id));
+        let mut details = match activity.kind {
+            "alarm" => json!({
+                "type": "alarmValueEnumSet.avHiAlarm",
+                "category": "objectCategoryEnumSet.hvacCategory",
+                "priority": 70,
+                "isAckRequired": true,
+                "acknowledgedTime": activity.acknowledged,
+                "message": "Too warm",
+                "description": "Zone temperature",
+                "triggerValue": { "item": "28.5", "schema": { "type": "string" } },
+                "alarmGeneratorObject": { "objectReference": reference },
+            }),
+            _ => json!({
+                "actionType": "auditActionTypeEnumSet.writeAuditActionType",
+                "classLevel": "auditClassesEnumSet.userActionAuditClass",
+                "originApplication": "auditOriginAppEnumSet.deviceManagerAuditOriginApp",
+                "user": Metasys::USERNAME,
+                "description": "Present Value",
+                "status": null,
+                "errorString": null,
+                "preData": null,
+                "postData": null,
+            }),
+        };
+        details["annotationsUrl"] = json!(format!("{link}/annotations"));
+        details["annotationsCount"] = json!(0);
+        details["self"] = json!(link);
+        let status = match (activity.discarded, activity.acknowledged) {
+            (Some(_), _) => "discarded",
+            (None, Some(_)) => "acknowledged",
+            (None, None) => "pending",
+        };
+        json!({
+            "id": activity.id,
+            "objectId": "zone-1",
+            "objectUrl": self.link("objects/zone-1"),
+            "itemReference": reference,
+            "objectName": "zone-1",
+            "activityManagementStatus": status,
+            "creationTime": activity.created,
+            "discardedTime": activity.discarded,
+            activity.kind: details,
+        })
+    }
+}
+
+fn permission(activity: &Activity) -> Value {
+    json!({ "id": activity.id, "canAcknowledge": activity.kind == "alarm", "canDiscard": true })
 }

@@ -70,7 +70,7 @@ impl Builder {
         self
     }
 
-    /// How long a token lasts: 30 minutes by default.
+    /// How long a token is said to last: 30 minutes by default. On v4 it lasts an hour at most.
     pub fn token_lifetime(mut self, lifetime: Duration) -> Self {
         self.token_lifetime = lifetime;
         self
@@ -119,6 +119,14 @@ impl Builder {
     /// Fails if the port cannot be bound.
     pub async fn start(self) -> io::Result<Metasys> {
         Metasys::start(self).await
+    }
+
+    /// How long a token really lasts.
+    pub(super) fn session_lifetime(&self) -> Duration {
+        match self.version {
+            Version::V4 => self.token_lifetime.min(Duration::from_secs(60 * 60)),
+            _ => self.token_lifetime,
+        }
     }
 
     pub(super) fn has(&self, quirk: Quirk) -> bool {

@@ -91,7 +91,7 @@ pub(super) fn error_body(status: u16) -> Value {
         504 => "deviceOffline",
         _ => "refused",
     };
-    json!({ "error": { "statusName": name, "message": format!("The sandbox answers {status}.") } })
+    json!({ "statusName": name, "message": format!("The sandbox answers {status}.") })
 }
 
 pub(super) fn router(site: Arc<Mutex<Site>>) -> Router {
@@ -194,7 +194,7 @@ impl Site {
         let is_json = call.header("content-type") == Some("application/json");
         let mut reply = match (route, grant) {
             (Route::Unknown, _) => Reply::error(404),
-            (Route::Login | Route::Batch, _) if !is_json => Reply::error(415),
+            (Route::Login | Route::Batch, _) if !is_json => Reply::error(400),
             (Route::Login, _) => self.login(&call.body),
             (_, None) => Reply::error(401),
             (Route::Refresh, Some(grant)) => self.issue_token(Some(grant.login)),
@@ -234,7 +234,7 @@ impl Site {
             self.tokens.revoke_login(login);
         }
         let lifetime = self.options.token_lifetime;
-        let (token, grant) = self.tokens.issue(login, lifetime);
+        let (token, grant) = self.tokens.issue(login, self.options.session_lifetime());
         if !self.options.has(Quirk::NeedsKeepalive) {
             self.extend_streams(grant);
         }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 
+use super::filter::Filter;
 use super::tokens::Grant;
 use super::{Builder, Quirk};
 use crate::{Frame, SseStream};
@@ -38,8 +39,7 @@ pub(super) struct Subscription {
 #[derive(Debug)]
 pub(super) enum Subject {
     Values(HashSet<Point>),
-    /// The `activityType`, if the request named one.
-    Activities(Option<String>),
+    Activities(Filter),
 }
 
 impl Stream {

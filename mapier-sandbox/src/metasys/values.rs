@@ -31,7 +31,7 @@ struct Entry {
 impl Site {
     /// Reads an attribute or, given a stream, subscribes to it.
     pub(super) fn attribute(&mut self, point: Point, stream_id: Option<&str>) -> Reply {
-        if let Some(&status) = self.refused_objects.get(&point.0) {
+        if let Some(status) = self.refusal(&point.0, &point.1) {
             return Reply::error(status);
         }
         if let Some(stream_id) = stream_id {
@@ -67,14 +67,13 @@ impl Site {
         for Entry { id, relative_url } in &batch.requests {
             let refusal = match relative_url.split_once("/attributes/") {
                 None => Some(400),
-                Some((object, attribute)) => {
-                    self.refused_objects.get(object).copied().or_else(|| {
-                        accepted.push((object.to_owned(), attribute.to_owned()));
-                        None
-                    })
-                }
+                Some((object, attribute)) => self.refusal(object, attribute).or_else(|| {
+                    accepted.push((object.to_owned(), attribute.to_owned()));
+                    None
+                }),
             };
-            let (status, body) = (refusal.unwrap_or(202), refusal.map(error_body));
+            let status = refusal.unwrap_or(202);
+            let body = refusal.map(|status| json!({ "error": error_body(status) }));
             responses.push(json!({ "id": id, "status": status, "body": body }));
         }
         // The order is not promised, so a client must match by id.
@@ -140,6 +139,13 @@ impl Site {
             send_elements(stream, self.options.version, UPDATE, id, current);
         }
         location
+    }
+
+    /// The status with which a request for this attribute is refused, if it is.
+    fn refusal(&self, object: &str, attribute: &str) -> Option<u16> {
+        // A path takes only an attribute's short name.
+        let is_long_name = attribute.starts_with("attributeEnumSet.");
+        (self.refused_objects.get(object).copied()).or(is_long_name.then_some(400))
     }
 
     fn value(&self, point: &Point) -> Value {

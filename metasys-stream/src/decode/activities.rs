@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::Error as _;
 use serde_json::value::RawValue;
 
+use super::MAX_ID_BYTES;
 use super::json::{Loose, text};
 use crate::{Activity, Change, Details};
 
@@ -75,11 +76,15 @@ pub(crate) fn decode(json: &str, change: Change) -> serde_json::Result<Box<Activ
         },
         (None, None) => return Err(serde_json::Error::custom("neither an alarm nor an audit")),
     };
+    let id = owned(fields.id).ok_or_else(|| serde_json::Error::missing_field("id"))?;
+    if id.len() > MAX_ID_BYTES {
+        return Err(serde_json::Error::custom("the id is too long"));
+    }
     Ok(Box::new(Activity {
         subscriptions: Vec::new(),
         change,
         missed: false,
-        id: owned(fields.id).ok_or_else(|| serde_json::Error::missing_field("id"))?,
+        id,
         object_id: owned(fields.object_id),
         item_reference: owned(fields.item_reference),
         object_name: owned(fields.object_name),

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::element::{Condition, Element, ITEM_REFERENCE};
 use super::json::{string, text};
-use super::{Frame, unknown};
+use super::{Frame, MAX_ID_BYTES, unknown};
 use crate::subject::ATTRIBUTE_PREFIX;
 use crate::update::{Slot, Span, Stored};
 use crate::{Event, Update, Value};
@@ -17,6 +17,10 @@ use crate::{Event, Update, Value};
 const ABSENT: Stored = Stored::Scalar(Value::Absent);
 /// Spans are 32 bits wide, and an update's text is a small multiple of its JSON.
 const MAX_JSON: usize = 1 << 28;
+/// The memory that one array's events may take. Tiny elements cost far more than their text.
+const MAX_DECODED_BYTES: usize = 64 << 20;
+/// An update that names more subscriptions than this is treated as naming none.
+const MAX_SUBSCRIPTION_IDS: usize = 16;
 
 /// Decodes one object, or an array of them.
 ///
@@ -29,7 +33,12 @@ pub(super) fn decode(frame: Frame<'_>, wrap: fn(Update) -> Event, events: &mut V
     if array.is_some() && rest.is_empty() {
         return;
     }
+    let mut decoded_bytes = 0;
     loop {
+        if decoded_bytes > MAX_DECODED_BYTES {
+            let problem = serde_json::Error::custom("too many updates in one event");
+            return events.push_back(keep(rest, problem));
+        }
         let (update, json) = match first::<Element<'_>>(rest) {
             Ok((ref element, json)) => (element.to_update(frame.id, json, None), json),
             // Step over an element of the wrong shape, to reach the others.
@@ -38,6 +47,9 @@ pub(super) fn decode(frame: Frame<'_>, wrap: fn(Update) -> Event, events: &mut V
                 Err(_) => return events.push_back(keep(rest, problem)),
             },
         };
+        let slots = update.as_ref().map_or(0, |update| update.slots.len());
+        decoded_bytes +=
+            size_of::<Event>() + slots * size_of::<Slot>() + json.len() + frame.id.len();
         match update {
             Ok(update) => events.push_back(wrap(update)),
             Err(problem) => events.push_back(keep(json, problem)),
@@ -69,6 +81,10 @@ pub(crate) fn subscription_ids(update: &Update) -> Vec<String> {
     let named: Named = serde_json::from_str(update.json()).unwrap_or_default();
     let mut ids = named.subscription_ids.unwrap_or_default();
     ids.extend(named.subscription_id);
+    // They are kept for each point.
+    if ids.len() > MAX_SUBSCRIPTION_IDS || ids.iter().any(|id| id.len() > MAX_ID_BYTES) {
+        return Vec::new();
+    }
     ids
 }
 

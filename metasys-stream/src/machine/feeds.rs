@@ -3,14 +3,14 @@
 mod saved;
 mod watching;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use mapier_stream::{Failures, Moment};
 use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
-use super::refill::{Refill, list_call};
+use super::refill::{Refill, subscribe_call};
 use super::{Call, Outbox, Reply};
 use crate::{Activities, Activity, Event, Failure, Subject, Subscription};
 pub(crate) use saved::SavedFeed;
@@ -30,8 +30,8 @@ struct Feed {
     coverage: Option<Coverage>,
     /// What is being fetched after a gap.
     refill: Option<Refill>,
-    /// What was fetched and is yet to be handed out, oldest last.
-    missed: Vec<Activity>,
+    /// The rest of the latest page, oldest first. The next page is fetched once this is empty.
+    missed: VecDeque<Activity>,
     failures: Failures,
     not_before: Moment,
     quiet: Duration,
@@ -83,7 +83,7 @@ impl Feeds {
                 (Some(refill), Some(coverage)) if feed.state != State::Waiting => {
                     refill.call(&feed.activities, coverage)
                 }
-                _ => list_call(&feed.activities).subscribing(stream_id),
+                _ => subscribe_call(&feed.activities, stream_id),
             };
             Some((*handle, call))
         })
@@ -122,7 +122,7 @@ impl Feeds {
             }
             (None, Some(coverage)) if feed.state != State::Waiting => {
                 let since = coverage.refill_from();
-                feed.finish_refill();
+                (feed.refill, feed.failures) = (None, Failures::default());
                 Event::Incomplete {
                     subscription: handle,
                     since,
@@ -161,7 +161,7 @@ impl Feed {
             state: State::Waiting,
             coverage: None,
             refill: None,
-            missed: Vec::new(),
+            missed: VecDeque::new(),
             failures: Failures::default(),
             not_before: Moment::ZERO,
             quiet: Duration::ZERO,
@@ -176,7 +176,8 @@ impl Feed {
     }
 
     fn due(&self) -> Option<Moment> {
-        (self.state == State::Waiting || self.refill.is_some()).then_some(self.not_before)
+        let needs_page = self.refill.is_some() && self.missed.is_empty();
+        (self.state == State::Waiting || needs_page).then_some(self.not_before)
     }
 
     fn is_refilling(&self) -> bool {
@@ -195,16 +196,10 @@ impl Feed {
             let location = reply.location;
             self.state = State::Held { location };
             outbox.notices.push_back(Event::Subscribed(vec![handle]));
-        } else if let Some(refill) = &mut self.refill
-            && refill.handle_page(&reply.body, coverage, outbox)?
-        {
-            self.finish_refill();
+        } else if let Some(refill) = &mut self.refill {
+            self.missed = refill.handle_page(&reply.body, coverage, outbox)?.into();
+            self.refill.take_if(|refill| !refill.has_next_page());
         }
         Ok(())
-    }
-
-    fn finish_refill(&mut self) {
-        self.missed = self.refill.take().unwrap_or_default().into_newest_first();
-        self.failures = Failures::default();
     }
 }

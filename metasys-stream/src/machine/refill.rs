@@ -1,20 +1,20 @@
-//! Fetches the alarms and audits that a gap hid.
+//! Fetches the alarms and audits that were created during a gap, one page at a time.
 
 use super::coverage::Coverage;
 use super::{Call, Outbox};
 use crate::decode::activities::{self, Page};
 use crate::{Activities, Activity, ActivityKind, Change, Event, Failure, UnknownEvent};
 
-/// Beyond either, a refill ends with [`Failure::TooMany`].
-const MAX_MISSED: usize = 20_000;
+/// Beyond either, a refill ends with [`Failure::TooMany`]. The vendor's pages hold 100 items.
 const MAX_PAGES: usize = 2_000;
+const MAX_ITEMS_PER_PAGE: usize = 10_000;
 
-/// A walk through the pages of the server's list.
+/// The position in the server's list, which is read oldest first.
 #[derive(Debug, Default)]
 pub(super) struct Refill {
+    /// The link to the next page. It is `None` before the first page and after the last.
     next: Option<String>,
     pages: usize,
-    found: Vec<Activity>,
 }
 
 impl Refill {
@@ -31,21 +31,27 @@ impl Refill {
             name != "startTime"
         });
         // Only without `includeDiscarded` does the server list all: `true` gives the discarded alone.
-        list_call(&activities.filter("startTime", format!("{from:.0}")))
+        let activities = activities.filter("startTime", format!("{from:.0}"));
+        list_call(&activities, "creationTime")
     }
 
-    /// Takes a page, and says whether it was the last.
+    /// Takes a page, and returns its activities that have not been delivered, oldest first.
     pub(super) fn handle_page(
         &mut self,
         body: &[u8],
         coverage: &Coverage,
         outbox: &mut Outbox,
-    ) -> Result<bool, Failure> {
+    ) -> Result<Vec<Activity>, Failure> {
         let page: Page<'_> =
             serde_json::from_slice(body).map_err(|_| Failure::Malformed("a list of activities"))?;
+        self.pages += 1;
+        if self.pages > MAX_PAGES || page.items.len() > MAX_ITEMS_PER_PAGE {
+            return Err(Failure::TooMany);
+        }
+        let mut missed = Vec::new();
         for item in &page.items {
             match activities::decode(item.get(), Change::New) {
-                Ok(activity) if coverage.lacks(&activity) => self.found.push(Activity {
+                Ok(activity) if coverage.lacks(&activity) => missed.push(Activity {
                     missed: true,
                     ..*activity
                 }),
@@ -58,28 +64,32 @@ impl Refill {
                 })),
             }
         }
-        self.pages += 1;
         self.next = page.next.filter(|next| !next.is_empty());
-        if self.next.is_some() && (self.found.len() >= MAX_MISSED || self.pages >= MAX_PAGES) {
-            return Err(Failure::TooMany);
-        }
-        Ok(self.next.is_none())
+        missed.sort_by_key(|activity| activity.created);
+        Ok(missed)
     }
 
-    pub(super) fn into_newest_first(mut self) -> Vec<Activity> {
-        self.found.sort_by_key(|a| std::cmp::Reverse(a.created));
-        self.found
+    pub(super) fn has_next_page(&self) -> bool {
+        self.next.is_some()
     }
 }
 
+/// The call that subscribes. Its reply lists the newest activities, which were not missed.
+pub(super) fn subscribe_call(activities: &Activities, stream_id: &str) -> Call {
+    list_call(activities, "-creationTime").subscribing(stream_id)
+}
+
 /// `GET /activities` with the subject's filters.
-pub(super) fn list_call(activities: &Activities) -> Call {
+///
+/// The order is always stated: the vendor's default is oldest first, but its example has the reverse.
+fn list_call(activities: &Activities, sort: &str) -> Call {
     let mut query = url::form_urlencoded::Serializer::new(String::new());
     match activities.kind {
         Some(ActivityKind::Alarm) => query.append_pair("activityType", "alarm"),
         Some(ActivityKind::Audit) => query.append_pair("activityType", "audit"),
         None => &mut query,
     };
-    query.extend_pairs(&activities.filters);
-    Call::get(format!("activities?{}", query.finish()).trim_end_matches('?'))
+    query.extend_pairs(activities.filters.iter().filter(|(name, _)| name != "sort"));
+    query.append_pair("sort", sort);
+    Call::get(format!("activities?{}", query.finish()))
 }

@@ -8,8 +8,12 @@ fn status(status: u16) -> Failure {
     Failure::from_status(status, "", None)
 }
 
+fn new_session() -> Session {
+    Session::new(Duration::from_secs(5 * 60 * 60), 1)
+}
+
 fn logged_in(life: i64) -> Session {
-    let mut session = Session::new(1);
+    let mut session = new_session();
     let expires = Timestamp::from_second(life).unwrap().to_string();
     session.handle_token(at(0), Timestamp::UNIX_EPOCH, &expires);
     session
@@ -51,7 +55,7 @@ fn an_expiry_without_an_offset_is_believed_only_if_it_is_soon() {
         ("1970-01-01T02:30:00", 60),
         ("/Date(1800000)/", 60),
     ] {
-        let mut session = Session::new(1);
+        let mut session = new_session();
         session.handle_token(at(0), Timestamp::UNIX_EPOCH, expires);
         assert_eq!(session.poll_timeout(), at(refresh), "{expires}");
     }
@@ -73,7 +77,7 @@ fn a_rejected_refresh_leads_to_one_login_and_a_refused_password_to_none() {
     let steps = fail_with(&mut logged_in(1800), 401, 100);
     let steps: Vec<_> = steps.iter().map(|s| s.1).collect();
     assert_eq!(steps, [Step::Refresh, Step::Login]);
-    assert_eq!(fail_with(&mut Session::new(1), 401, 100).len(), 1);
+    assert_eq!(fail_with(&mut new_session(), 401, 100).len(), 1);
 }
 
 #[test]

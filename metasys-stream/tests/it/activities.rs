@@ -97,10 +97,34 @@ async fn the_alarms_of_a_gap_are_fetched_whatever_their_status_unless_a_filter_n
 }
 
 #[tokio::test]
+async fn a_status_filter_hides_new_alarms_but_no_change_of_status() {
+    let feed = Activities::alarms().filter("includeAcknowledged", "true");
+    let mut rig = following(v6(), &[feed]).await;
+    rig.site.discard(&rig.site.raise_alarm());
+    let first = rig.find(|event| match event {
+        Event::Activity(activity) => Some(activity.change),
+        _ => None,
+    });
+    assert_eq!(first.await, Change::Discarded);
+}
+
+#[tokio::test]
+async fn a_filter_with_a_value_that_the_api_lacks_is_refused_in_the_servers_words() {
+    let mut rig = Rig::live(v6(), 0).await;
+    (rig.stream).subscribe(Activities::all().filter("includeDiscarded", "True"));
+    let cause = rig.find(|event| match event {
+        Event::Refused { cause, .. } => Some(cause.to_string()),
+        _ => None,
+    });
+    let expected = "the server answered HTTP 400: The sandbox answers 400. (refused)";
+    assert_eq!(cause.await, expected);
+}
+
+#[tokio::test]
 async fn a_restart_in_the_middle_of_a_refill_neither_loses_nor_repeats() {
     let mut rig = following(v6(), &[Activities::alarms()]).await;
     rig.site.forget_streams();
-    let ids: Vec<_> = (0..5).map(|_| rig.site.raise_alarm()).collect();
+    let ids: Vec<_> = (0..250).map(|_| rig.site.raise_alarm()).collect();
     rig.until_event(|e| matches!(e, Event::Activity(a) if a.missed))
         .await;
     rig.restart().await;
@@ -111,11 +135,12 @@ async fn a_restart_in_the_middle_of_a_refill_neither_loses_nor_repeats() {
 async fn filters_go_into_the_query_as_text() {
     let feed = Activities::alarms()
         .filter("priorityRange", "0,70")
+        .filter("sort", "priority")
         .filter("user", "a&b=c");
     let rig = following(v6(), &[feed]).await;
     assert_eq!(
         rig.site.requests().pop().unwrap().target,
-        "/api/v6/activities?activityType=alarm&priorityRange=0%2C70&user=a%26b%3Dc"
+        "/api/v6/activities?activityType=alarm&priorityRange=0%2C70&user=a%26b%3Dc&sort=-creationTime"
     );
 }
 

@@ -230,3 +230,26 @@ proptest! {
         prop_assert!(!decode(UPDATE, "", &data).is_empty());
     }
 }
+
+#[test]
+fn an_array_that_would_take_over_64_mib_has_its_rest_reported_undecoded() {
+    // Each event holds a copy of the id.
+    let id = "i".repeat(1 << 20);
+    let data = format!("[{}]", [r#"{"item":{"id":"a","b":1}}"#; 1000].join(","));
+    let mut events = decode("object.values.update", &id, &data);
+    let Some(Event::Unknown(rest)) = events.pop() else {
+        panic!("the rest is not reported");
+    };
+    assert_eq!(rest.problem.unwrap(), "too many updates in one event");
+    assert_eq!((events.len(), rest.data.matches("item").count()), (64, 936));
+}
+
+#[test]
+fn an_id_too_long_to_keep_is_reported() {
+    let id = "i".repeat(129);
+    let alarm = format!(r#"{{"id":"{id}","alarm":{{}}}}"#);
+    for (name, data) in [("hello", &id), ("activity.alarm.new", &alarm)] {
+        let events = decode(name, "", data);
+        assert!(matches!(&events[..], [Event::Unknown(event)] if event.problem.is_some()));
+    }
+}

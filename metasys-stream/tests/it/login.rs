@@ -187,3 +187,14 @@ async fn dropping_the_stream_ends_its_tasks() {
     tokio::spawn(reading).await.unwrap();
     until(|| tasks() == before).await;
 }
+
+#[tokio::test]
+async fn on_v4_a_token_is_refreshed_within_the_hour_whatever_expiry_it_states() {
+    let site = Metasys::builder(Version::V4).token_lifetime(Duration::from_secs(5 * 60 * 60));
+    let site = site.start().await.unwrap();
+    let _stream = builder(&site).connect().await.unwrap();
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(31 * 60)).await;
+    tokio::time::resume();
+    until(|| site.count(Route::Refresh) == 1).await;
+}

@@ -240,3 +240,45 @@ async fn a_restart_from_an_old_checkpoint_reports_the_gap_and_subscribes_again()
     rig.assert_flowing().await;
     assert_eq!((rig.stream.subscriptions().len(), rig.gaps()), (3, 1));
 }
+
+#[tokio::test]
+async fn a_checkpoint_of_format_1_loads_with_nothing_lost() {
+    let stored = serde_json::json!({
+        "format": "metasys-stream/1",
+        "place": {
+            "stream_id": "s",
+            "last_id": "s:4",
+            "begun": { "id": "s:5", "seen": 1 },
+            "heard_at": "2030-03-04T10:00:00Z",
+        },
+        "points": {
+            "wanted": { "0": { "point": "p0:presentValue", "group": 1, "heard": true } },
+            "locations": { "1": "objects/streams/s/subscriptions/a" },
+            "leftovers": { "p1:presentValue": [null] },
+        },
+        "feeds": [{
+            "handle": 2,
+            "activities": { "kind": "alarm", "filters": [["priorityRange", "0,70"]] },
+            "state": { "held": { "location": "activities/streams/s/subscriptions/b" } },
+            "coverage": {
+                "start": "2030-03-04T09:00:00Z",
+                "until": "2030-03-04T09:58:00Z",
+                "known": { "x": { "created": "2030-03-04T09:59:00Z", "handed_out": true } },
+            },
+            "refilling": true,
+        }, {
+            "handle": 3,
+            "activities": { "kind": null, "filters": [] },
+            "state": "waiting",
+            "coverage": null,
+            "refilling": false,
+        }],
+        "deletions": ["objects/streams/s/subscriptions/c"],
+        "next_handle": 4,
+    });
+    let site = v6().start().await.unwrap();
+    let checkpoint = serde_json::from_str(&stored.to_string()).unwrap();
+    let resumed = crate::support::builder(&site).resume(checkpoint);
+    let stream = resumed.connect().await.unwrap();
+    assert_eq!(serde_json::to_value(stream.checkpoint()).unwrap(), stored);
+}

@@ -45,9 +45,13 @@ impl Feeds {
         !activity.subscriptions.is_empty() || (!has_feed && known == 0)
     }
 
+    pub(in crate::machine) fn has_missed(&self) -> bool {
+        self.feeds.values().any(|feed| !feed.missed.is_empty())
+    }
+
     pub(in crate::machine) fn poll_missed(&mut self) -> Option<Box<Activity>> {
         for (handle, feed) in &mut self.feeds {
-            while let Some(mut activity) = feed.missed.pop() {
+            while let Some(mut activity) = feed.missed.pop_front() {
                 if feed.take(&activity) {
                     activity.subscriptions.push(*handle);
                     return Some(Box::new(activity));

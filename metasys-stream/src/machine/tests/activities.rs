@@ -82,3 +82,32 @@ fn a_refill_that_never_ends_or_is_refused_is_reported_as_incomplete() {
         assert!(rig.machine.is_live(handle));
     }
 }
+
+#[test]
+fn the_next_page_of_a_refill_is_fetched_only_once_the_last_is_delivered() {
+    let (mut rig, _) = Rig::with_alarms();
+    rig.replace_stream();
+    assert!(rig.accept("again").target.ends_with("&sort=-creationTime"));
+    assert!(rig.call().unwrap().target.ends_with("&sort=creationTime"));
+    // Alarms are dated in whole seconds, so only the list shows their order.
+    let page = json!({ "items": [alarm("first", 5), alarm("second", 5)], "next": "page-2" });
+    let reply = Reply {
+        location: None,
+        time: rig.time(),
+        body: page.to_string().into(),
+    };
+    rig.machine.handle_reply(rig.now, Ok(reply));
+    assert_eq!(rig.call(), None);
+    assert_eq!(activity_ids(&rig.events()), ["first", "second"]);
+    assert_eq!(rig.call().unwrap().target, "page-2");
+}
+
+#[test]
+fn a_page_of_countless_items_is_reported_as_incomplete() {
+    let (mut rig, _) = Rig::with_alarms();
+    rig.replace_stream();
+    rig.accept("again");
+    rig.call().unwrap();
+    let events = rig.reply("", &json!({ "items": vec![0; 10_001] }));
+    assert!(matches!(events[..], [Event::Incomplete { .. }]));
+}
