@@ -82,7 +82,7 @@ async fn dispatch(cli: Cli, output: &Output, stop: &Stop) -> anyhow::Result<Exit
             stop.fail_if_stopped(watch::run(args, output)).await
         }
         Command::Watch(args) => stop.ok_if_stopped(watch::run(args, output)).await,
-        Command::Metasys(command) => stop.ok_if_stopped(metasys::run(command, output)).await,
+        Command::Metasys(command) => metasys::run(command, output, stop).await,
         Command::Sandbox(args) => stop.ok_if_stopped(sandbox::run(args, output)).await,
         Command::Completions { shell } => {
             output.raw(&args::completions(shell));

@@ -1,18 +1,29 @@
 //! `mapier metasys`.
 
-use std::collections::HashMap;
+mod checkpoint_file;
+mod lines;
+mod notes;
+
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use metasys_stream::{
-    Error, Event, Gap, MetasysStream, Point, Subscription, Timeouts, Timestamp, Update,
+    Activities, Checkpoint, Error, Event, MetasysStream, Point, Subject, Timeouts,
 };
+use tokio::time::{MissedTickBehavior, interval};
 
+use self::checkpoint_file::CheckpointFile;
+use self::lines::{AlarmLine, UpdateLine};
+use self::notes::Subjects;
 use crate::duration;
 use crate::exit::{Exit, Usage};
-use crate::output::text::{BAD, DIM, NAME};
-use crate::output::{EventLine, Line, Object, Output, Text, note};
+use crate::output::{Output, note};
 use crate::request::Security;
+use crate::stop::Stop;
+
+/// After a crash, the lines of at most this long are printed again.
+const SAVE_EVERY: Duration = Duration::from_secs(1);
 
 const WATCH_HELP: &str = "\
 Environment:
@@ -20,13 +31,12 @@ Environment:
 
 Examples:
   mapier metasys watch --base-url https://site.example/api/v6 OBJECT_ID OTHER_ID:highLimit
-  mapier metasys watch --base-url https://10.0.0.5/api/v4 --pin site.pem OBJECT_ID | jq .data.item";
-
-type Points = HashMap<Subscription, Point>;
+  mapier metasys watch --base-url https://10.0.0.5/api/v4 --pin site.pem OBJECT_ID | jq .data.item
+  mapier metasys watch --base-url https://site.example/api/v6 --alarms --checkpoint site.json";
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
-    /// Print each value update of some attributes
+    /// Print each value update of some attributes, and alarms
     #[command(after_help = WATCH_HELP)]
     Watch(Watch),
 }
@@ -38,11 +48,19 @@ pub(crate) struct Watch {
     base_url: String,
 
     #[arg(
-        required = true,
+        required_unless_present = "alarms",
         value_name = "OBJECT[:ATTRIBUTE]",
         help = "An object's id, and an attribute [default: presentValue]"
     )]
     points: Vec<Point>,
+
+    /// Also print each alarm when it is raised, acknowledged, annotated or discarded
+    #[arg(long)]
+    alarms: bool,
+
+    /// Keep the place in the stream in this file, and go on from there after a restart
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
 
     /// Resume the stream after this long without a byte [default: 75s]
     #[arg(long, value_name = "D", value_parser = duration::parse)]
@@ -52,41 +70,114 @@ pub(crate) struct Watch {
     security: Security,
 }
 
-pub(crate) async fn run(Command::Watch(args): Command, output: &Output) -> anyhow::Result<Exit> {
-    let mut stream = connect(&args).await?;
-    let mut points: Points = (args.points.into_iter())
-        .map(|point| (stream.subscribe(point.clone()), point))
-        .collect();
-    loop {
-        match stream.next().await? {
-            Event::Update(update) => {
-                output
-                    .emit(&UpdateLine("object.values.update", &update))
-                    .await;
-            }
-            Event::Notification(update) => {
-                output
-                    .emit(&UpdateLine("object.values.notification", &update))
-                    .await;
-            }
-            Event::Refused {
-                subscription,
-                subject,
-                cause,
-                ..
-            } => {
-                note::warning(format_args!("{subject} is not watched: {cause}"));
-                points.remove(&subscription);
-                if points.is_empty() {
-                    bail!("the server refused every point; check their ids and attributes");
-                }
-            }
-            event => tell(&event, &points),
+pub(crate) async fn run(
+    Command::Watch(args): Command,
+    output: &Output,
+    stop: &Stop,
+) -> anyhow::Result<Exit> {
+    let file = (args.checkpoint.as_ref())
+        .map(|path| CheckpointFile::open(path, &args.base_url))
+        .transpose()?;
+    let checkpoint = file.as_ref().map(|file| file.checkpoint().clone());
+    let Some(stream) = stop
+        .unless_requested(Box::pin(connect(&args, checkpoint.unwrap_or_default())))
+        .await
+    else {
+        return Ok(Exit::Done);
+    };
+    let mut watcher = Watcher {
+        stream: stream?,
+        subjects: Subjects::new(),
+        file,
+        output,
+    };
+    watcher.subscribe(args);
+    let ended = stop.unless_requested(watcher.print_events()).await;
+    let saved = watcher.save_checkpoint().await;
+    ended.transpose()?;
+    saved.map(|()| Exit::Done)
+}
+
+struct Watcher<'a> {
+    stream: MetasysStream,
+    subjects: Subjects,
+    file: Option<CheckpointFile>,
+    output: &'a Output,
+}
+
+impl Watcher<'_> {
+    /// Subscribes to what the command line names, and ends the checkpoint's other subscriptions.
+    fn subscribe(&mut self, args: Watch) {
+        let resumed = self.stream.subscriptions();
+        if !resumed.is_empty() {
+            note::info("going on from the checkpoint");
         }
+        let alarms = args.alarms.then(|| Activities::alarms().into());
+        for subject in args.points.into_iter().map(Subject::from).chain(alarms) {
+            (self.subjects).insert(self.stream.subscribe(subject.clone()), subject);
+        }
+        for (handle, subject) in resumed {
+            if !self.subjects.contains_key(&handle) {
+                note::info(format_args!("no longer watching {subject}"));
+                self.stream.unsubscribe(handle);
+            }
+        }
+    }
+
+    /// Runs until an error. Whenever it waits, each event that it has taken is with the output.
+    async fn print_events(&mut self) -> anyhow::Result<()> {
+        let mut saves = interval(SAVE_EVERY);
+        saves.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let event = tokio::select! {
+                biased;
+                _ = saves.tick(), if self.file.is_some() => {
+                    self.save_checkpoint().await?;
+                    continue;
+                }
+                event = self.stream.next() => event?,
+            };
+            match &event {
+                Event::Update(update) => {
+                    let line = UpdateLine("object.values.update", update);
+                    self.output.emit(&line).await;
+                }
+                Event::Notification(update) => {
+                    let line = UpdateLine("object.values.notification", update);
+                    self.output.emit(&line).await;
+                }
+                Event::Activity(alarm) if !alarm.subscriptions.is_empty() => {
+                    self.output.emit(&AlarmLine(alarm)).await;
+                }
+                // A later run fetches missed alarms only if the file shows that they were watched.
+                Event::Subscribed(_) => self.save_checkpoint().await?,
+                Event::Refused { subscription, .. } => _ = self.subjects.remove(subscription),
+                _ => {}
+            }
+            notes::report(&event, &self.subjects);
+            ensure!(
+                !self.subjects.is_empty(),
+                "the server refused every subscription; check the ids, the attributes and the \
+                 account's permissions"
+            );
+        }
+    }
+
+    /// Saves the place in the stream once every line up to it is written. If standard output has
+    /// failed, the earlier checkpoint stays, and the next run prints the lost lines.
+    async fn save_checkpoint(&mut self) -> anyhow::Result<()> {
+        let Some(file) = &mut self.file else {
+            return Ok(());
+        };
+        self.output.flush().await;
+        if self.output.has_failed() {
+            return Ok(());
+        }
+        file.save(self.stream.checkpoint())
     }
 }
 
-async fn connect(args: &Watch) -> anyhow::Result<MetasysStream> {
+async fn connect(args: &Watch, checkpoint: Checkpoint) -> anyhow::Result<MetasysStream> {
     let setting = |name| {
         let value = std::env::var(name).ok().filter(|value| !value.is_empty());
         value.with_context(|| format!("{name} is not set; set it for an account of type API"))
@@ -96,7 +187,8 @@ async fn connect(args: &Watch) -> anyhow::Result<MetasysStream> {
     timeouts.values = args.idle_timeout.unwrap_or(timeouts.values);
     let builder = MetasysStream::builder(&args.base_url, username, password)
         .connector(args.security.connector()?)
-        .timeouts(timeouts);
+        .timeouts(timeouts)
+        .resume(checkpoint);
     builder.connect().await.map_err(|error| match &error {
         Error::BaseUrl(_) => Usage(error.to_string()).into(),
         Error::Config(error) => error.clone().into(),
@@ -107,81 +199,4 @@ async fn connect(args: &Watch) -> anyhow::Result<MetasysStream> {
             .context("a private site needs its CA in --cacert, or its certificate in --pin"),
         _ => error.into(),
     })
-}
-
-/// Tells of an event that is no result.
-fn tell(event: &Event, points: &Points) {
-    match event {
-        Event::Subscribed(some) => note::info(format_args!(
-            "watching {} from {:.3}",
-            name(some, points),
-            Timestamp::now()
-        )),
-        Event::Disconnected {
-            cause, retry_in, ..
-        } => {
-            note::info(format_args!(
-                "{cause}; resuming in {}",
-                duration::show(*retry_in)
-            ));
-        }
-        Event::Gap(Gap { from, .. }) => note::warning(format_args!(
-            "gap: the server lost the stream, and with it the changes from {from:.3} \
-             until each point is watched again"
-        )),
-        Event::Silent(some) => note::warning(format_args!(
-            "nothing came for {}, so changes may be lost; subscribing again",
-            name(some, points)
-        )),
-        Event::Delayed {
-            subscriptions,
-            cause,
-            retry_in,
-            ..
-        } => note::warning(format_args!(
-            "cannot watch {} yet: {cause}; trying again in {}",
-            name(subscriptions, points),
-            duration::show(*retry_in)
-        )),
-        Event::Unknown(unknown) => {
-            if let Some(problem) = &unknown.problem {
-                note::warning(format_args!(
-                    "an event cannot be read, and is skipped: {problem}"
-                ));
-            }
-        }
-        _ => {}
-    }
-}
-
-/// The one point, or how many there are.
-fn name(some: &[Subscription], points: &Points) -> String {
-    match some {
-        [only] if points.contains_key(only) => points[only].to_string(),
-        _ => format!("{} points", some.len()),
-    }
-}
-
-/// An event's name, and one update of it.
-struct UpdateLine<'a>(&'static str, &'a Update);
-
-impl Line for UpdateLine<'_> {
-    fn json(&self, object: &mut Object<'_>) {
-        let Self(event, update) = *self;
-        let (id, data) = (update.event_id(), update.json());
-        EventLine { event, id, data }.json(object);
-    }
-
-    fn text(&self, text: &mut Text<'_>) {
-        let update = self.1;
-        text.styled(NAME, update.item_reference().unwrap_or(update.object_id()));
-        for reading in update.readings() {
-            text.styled(DIM, format_args!("  {} = ", reading.attribute))
-                .plain(reading.value);
-            let doubt = reading.reliability.filter(|r| !r.ends_with(".reliable"));
-            for trouble in [doubt, reading.error].into_iter().flatten() {
-                text.plain(" ").styled(BAD, trouble);
-            }
-        }
-    }
 }

@@ -151,6 +151,11 @@ impl Output {
         self.wait_for(|writer| writer.writing.is_none()).await;
     }
 
+    /// Whether lines have been dropped, because a write failed or a stop could not wait for it.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.writer.borrow().failure.is_some()
+    }
+
     /// Runs a command, writes its lines meanwhile, and then the last of them.
     pub(crate) async fn drive(
         &self,

@@ -151,6 +151,7 @@ pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     let mut messages = (1_u64..).map(|number| format!("Message {number} from the sandbox"));
     tokio::join!(
         every(Some(TICK), || metasys.tick()),
+        every(Some(10 * TICK), || _ = metasys.raise_alarm()),
         args.line.run_outage(&mapier),
         every(args.streams.drop_every, || _ = mapier.drop_stream()),
         every(args.inbound_every, || {

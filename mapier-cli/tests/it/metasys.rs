@@ -1,7 +1,9 @@
 //! `mapier metasys watch`.
 
+mod checkpoint;
+
 use mapier_sandbox::Listen;
-use mapier_sandbox::metasys::{Metasys, Route, Version};
+use mapier_sandbox::metasys::{Fault, Metasys, Route, Version};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -134,4 +136,32 @@ async fn a_private_site_is_trusted_only_with_its_ca_or_its_certificate() {
         let mut running = Running::start(&mut watch(&site, &user, &args));
         assert_eq!(next_value(&mut running).await, 0);
     }
+}
+
+#[tokio::test]
+async fn alarms_are_printed_in_one_shape_whether_they_come_live_or_after_a_gap() {
+    let (site, user) = site(Version::V6, false).await;
+    let nothing = Running::start(&mut watch(&site, &user, &[]));
+    nothing.finish().await.says("OBJECT").exits(2);
+
+    let mut running = Running::start(&mut watch(&site, &user, &["--alarms"]));
+    running.note("watching alarms").await;
+    let mut expect = async |event: &str, id: &str, missed: bool| {
+        let line = running.line().await;
+        assert_eq!(line["event"], event);
+        assert_eq!((&line["id"], &line["data"]["id"]), (&json!(id), &json!(id)));
+        assert_eq!(line["data"]["alarm"]["message"], "Too warm");
+        assert_eq!(line["missed"], missed);
+    };
+    site.record_audit();
+    let first = site.raise_alarm();
+    site.acknowledge(&first);
+    site.discard(&first);
+    for event in ["new", "ack", "discard"] {
+        expect(&format!("activity.alarm.{event}"), &first, false).await;
+    }
+    // The new subscription fails once, so that the alarm is sure to fall into the gap.
+    site.script(Route::Activities, [Fault::Status(503)]);
+    site.forget_streams();
+    expect("activity.alarm.new", &site.raise_alarm(), true).await;
 }
