@@ -27,7 +27,6 @@ libfuzzer_sys::fuzz_target!(|steps: &[u8]| {
             9 => world.beat(lane),
             10 | 11 => world.open(lane),
             12 => world.close(lane, choice >= 8),
-            13 => world.machine.set_count(world.now, lane + 1),
             _ => world.wait(Duration::from_millis(1 << choice)),
         }
         world.settle();

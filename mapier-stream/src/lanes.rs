@@ -65,8 +65,8 @@ pub struct Lanes {
 pub enum LaneAction {
     /// Start an attempt on this lane.
     Connect(usize),
-    /// Drop this lane's connection, because it timed out or, with `None`, is one too many.
-    Close(usize, Option<Timeout>),
+    /// Drop this lane's connection, because it timed out.
+    Close(usize, Timeout),
     /// Report that no lane is known to have been up in this time.
     Gap(Range<Moment>),
 }
@@ -92,15 +92,6 @@ impl Lanes {
         self.heartbeats = Some(HeartbeatMonitor::default());
         self.refit(|_| {});
         self
-    }
-
-    /// Changes the number of lanes. Where there are too many, the oldest goes.
-    pub fn set_count(&mut self, now: Moment, count: usize) {
-        self.schedule.set_count(count);
-        while let Some(lane) = self.schedule.retire_one(now) {
-            self.actions.push_back(LaneAction::Close(lane, None));
-            self.forget(lane);
-        }
     }
 
     /// The server accepted the lane's attempt.
@@ -178,8 +169,7 @@ impl Lanes {
                     self.actions.push_back(LaneAction::Connect(lane));
                 }
                 Action::Close(timeout) => {
-                    self.actions
-                        .push_back(LaneAction::Close(lane, Some(timeout)));
+                    self.actions.push_back(LaneAction::Close(lane, timeout));
                     self.forget(lane);
                     if !matches!(timeout, Timeout::Connect(_)) {
                         self.refit(HeartbeatMonitor::handle_idle_timeout);

@@ -109,11 +109,6 @@ impl ResponseStream {
         }
         self.batch.pop().ok_or(ResponseError::RuntimeGone)
     }
-
-    /// Changes the number of lanes. Where there are too many, the oldest is closed.
-    pub fn set_lanes(&self, lanes: usize) {
-        self.queue.set_lane_count(lanes);
-    }
 }
 
 impl ResponseStreamBuilder {

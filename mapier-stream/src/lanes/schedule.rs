@@ -32,15 +32,12 @@ const CROWDING: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub(super) struct Schedule {
     lanes: Vec<Lane>,
-    count: usize,
     /// How long after the newest opening the next lane dials, if it had to wait for that.
     stagger: Duration,
     /// Signs in a row that the server has no room for a spare.
     strikes: u32,
     spares_held_until: Moment,
     jitter: fastrand::Rng,
-    /// The state of a lane that has not dialled yet.
-    unused: Reconnector,
 }
 
 #[derive(Debug)]
@@ -54,27 +51,17 @@ struct Lane {
 
 impl Schedule {
     pub(super) fn new(policy: &Policy, count: usize, now: Moment, jitter_seed: u64) -> Self {
-        let mut schedule = Self {
-            lanes: Vec::new(),
-            count: 0,
+        let new_lane = |_| Lane {
+            machine: Reconnector::new(policy.clone(), now, jitter_seed),
+            is_spare: false,
+            passed_by: None,
+        };
+        Self {
+            lanes: (0..count.clamp(1, MAX_LANES)).map(new_lane).collect(),
             stagger: LEAST_STAGGER,
             strikes: 0,
             spares_held_until: now,
             jitter: fastrand::Rng::with_seed(jitter_seed),
-            unused: Reconnector::new(policy.clone(), now, jitter_seed),
-        };
-        schedule.set_count(count);
-        schedule
-    }
-
-    pub(super) fn set_count(&mut self, count: usize) {
-        self.count = count.clamp(1, MAX_LANES);
-        while self.lanes.len() < self.count {
-            self.lanes.push(Lane {
-                machine: self.unused.clone(),
-                is_spare: false,
-                passed_by: None,
-            });
         }
     }
 
@@ -82,10 +69,8 @@ impl Schedule {
         &mut self.lanes[lane].machine
     }
 
-    /// Every lane's machine, and that of the lanes to come.
     fn machines_mut(&mut self) -> impl Iterator<Item = &mut Reconnector> {
-        let in_use = self.lanes.iter_mut().map(|lane| &mut lane.machine);
-        in_use.chain([&mut self.unused])
+        self.lanes.iter_mut().map(|lane| &mut lane.machine)
     }
 
     pub(super) fn set_idle_timeout(&mut self, timeout: Duration) {
@@ -95,24 +80,12 @@ impl Schedule {
     }
 
     pub(super) fn handle_retry_hint(&mut self, lane: usize, hint: Duration) {
-        let hint = if self.count > 1 {
+        let hint = if self.lanes.len() > 1 {
             hint.min(LONGEST_HINT)
         } else {
             hint
         };
         self.lane_mut(lane).set_retry_hint(Some(hint));
-    }
-
-    /// Closes a lane if there is one too many: an attempt, or else the oldest connection.
-    pub(super) fn retire_one(&mut self, now: Moment) -> Option<usize> {
-        if self.active().count() <= self.count {
-            return None;
-        }
-        let lane = self
-            .active()
-            .min_by_key(|&lane| self.lanes[lane].opened())?;
-        self.lane_mut(lane).handle_closed(now, Ending::Dropped);
-        Some(lane)
     }
 
     pub(super) fn handle_opened(&mut self, now: Moment, lane: usize) {
@@ -199,7 +172,6 @@ impl Schedule {
             }
             Phase::Connecting { .. } => own,
             _ if self.is_dialling() => None,
-            Phase::Waiting { .. } if self.active().count() >= self.count => None,
             Phase::Waiting { until } => Some(self.newest_opening().map_or(until, |newest| {
                 let until = until.max(self.spares_held_until);
                 if until < newest + LEAST_STAGGER {

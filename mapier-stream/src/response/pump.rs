@@ -92,10 +92,10 @@ impl Pump {
 
     /// Gives every lane one turn. Returns whether there may be more to do at once.
     fn run_round(&mut self, cx: &mut Context<'_>) -> Result<bool, ResponseError> {
-        let Poll::Ready(new_count) = self.queue.poll_room(cx) else {
+        if self.queue.poll_room(cx).is_pending() {
             self.vigil.hold_up();
             return Ok(false);
-        };
+        }
         if let Some(away) = self.vigil.look() {
             self.machine.handle_pause(self.vigil.now(), away);
         }
@@ -109,9 +109,6 @@ impl Pump {
             if let Some(cause) = self.lanes[lane].ended.take() {
                 self.handle_end(now, lane, *cause)?;
             }
-        }
-        if let Some(count) = new_count {
-            self.machine.set_count(now, count);
         }
         if self
             .vigil
@@ -231,7 +228,7 @@ impl Pump {
                     .connect(std::future::ready(Ok(self.request.clone())));
             }
             LaneAction::Close(lane, timeout) => {
-                self.close(now, lane, timeout.map_or(Cause::Requested, Cause::TimedOut));
+                self.close(now, lane, Cause::TimedOut(timeout));
             }
             LaneAction::Gap(span) => {
                 let gap = Gap {

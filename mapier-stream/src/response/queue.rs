@@ -85,7 +85,6 @@ pub(super) struct Queue(Arc<Mutex<State>>);
 struct State {
     batch: Batch,
     error: Option<ResponseError>,
-    new_lane_count: Option<usize>,
     reader: Option<Waker>,
     pump: Option<Waker>,
 }
@@ -112,20 +111,14 @@ impl Queue {
         Poll::Ready(Ok(()))
     }
 
-    pub(super) fn set_lane_count(&self, count: usize) {
-        let mut state = self.lock();
-        state.new_lane_count = Some(count);
-        wake(&mut state.pump);
-    }
-
-    /// For the pump: is ready while there is room, with the lane count if the caller has changed it.
-    pub(super) fn poll_room(&self, cx: &mut Context<'_>) -> Poll<Option<usize>> {
+    /// For the driver: is ready while there is room.
+    pub(super) fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
         let mut state = self.lock();
         state.pump.get_or_insert_with(|| cx.waker().clone());
         if state.batch.weight >= QUEUE_LIMIT {
             Poll::Pending
         } else {
-            Poll::Ready(state.new_lane_count.take())
+            Poll::Ready(())
         }
     }
 

@@ -248,7 +248,7 @@ fn a_reconnect_beside_a_lane_that_had_died_in_silence_is_a_gap() {
     bench.cut(0);
     bench.connect();
     let reopened = bench.now;
-    assert!(matches!(bench.next_action(), LaneAction::Close(1, Some(_))));
+    assert!(matches!(bench.next_action(), LaneAction::Close(1, _)));
     assert_eq!(bench.gaps(), [last_byte..reopened]);
 }
 
@@ -318,7 +318,7 @@ fn a_spare_that_hangs_does_not_hold_up_the_last_lanes_replacement() {
     bench.now += secs(7);
     let dropped = bench.now;
     bench.cut(0);
-    assert!(matches!(bench.next_action(), LaneAction::Close(1, Some(_))));
+    assert!(matches!(bench.next_action(), LaneAction::Close(1, _)));
     assert_eq!((bench.dial(), bench.now), (0, dropped));
 }
 
@@ -328,7 +328,7 @@ fn a_lane_that_events_pass_by_is_replaced_long_before_its_idle_timeout() {
     bench.now += secs(3);
     assert!(bench.delivers(0, SUCCEEDED));
     let missed = bench.now;
-    assert!(matches!(bench.next_action(), LaneAction::Close(1, Some(_))));
+    assert!(matches!(bench.next_action(), LaneAction::Close(1, _)));
     assert_eq!((bench.dial(), bench.now), (1, missed + secs(10)));
 }
 

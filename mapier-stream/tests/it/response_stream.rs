@@ -424,21 +424,6 @@ async fn a_caller_that_takes_nothing_pauses_the_reading_and_loses_nothing() {
     assert!(peer.has_no_caller());
 }
 
-#[tokio::test(start_paused = true)]
-async fn fewer_lanes_close_the_oldest_and_more_dial_again() {
-    let mut peer = Peer::memory();
-    let stream = start(&peer);
-    let [oldest, _kept] = two_lanes(&mut peer).await;
-    stream.set_lanes(1);
-    oldest.closed().await;
-    sleep(secs(30)).await;
-    assert!(peer.has_no_caller());
-    stream.set_lanes(2);
-    let asked = Instant::now();
-    peer.accept().await;
-    assert!(asked.elapsed() < secs(1));
-}
-
 #[test]
 fn a_stream_whose_runtime_is_gone_says_so_instead_of_hanging() {
     let runtime = || {
