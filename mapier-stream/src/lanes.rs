@@ -4,7 +4,7 @@
 //! or a simulation.
 
 mod coverage;
-mod debts;
+mod expected_copies;
 mod heartbeat;
 mod merge;
 mod recent;
@@ -25,8 +25,8 @@ pub const MAX_LANES: usize = 8;
 
 /// How far behind the server a connection is taken to be, at most.
 ///
-/// A gap is told in the times at which bytes arrive, so an event that it hides may have left the
-/// server up to this long before its start.
+/// A gap is measured in the times at which bytes arrive, so an event that was lost in it may have
+/// left the server up to this long before its start.
 pub const IN_FLIGHT: Duration = Duration::from_secs(2);
 
 /// The longest `Retry-After` that is obeyed. It holds back every lane, and events are lost meanwhile.
@@ -41,13 +41,29 @@ pub(crate) const RETRY_RULES: RetryRules = RetryRules {
     longest_retry_after: LONGEST_RETRY_AFTER,
 };
 
-/// Numbers the connections of all lanes in the order of their dialling.
-type Serial = u64;
+/// Identifies a connection. The connections of all lanes are numbered in the order of their
+/// attempts.
+type ConnectionId = u64;
 
-/// Keeps lanes out of step, drops the copies among their frames, and finds the gaps.
+/// Staggers the lanes' connections, drops the copies among their frames, and finds the gaps.
 ///
 /// The driver's contract is that of [`Reconnector`](crate::Reconnector). Lanes are numbered from 0
 /// up to [`MAX_LANES`]; pass only numbers that a [`LaneAction::Connect`] has named.
+///
+/// ```
+/// # use mapier_stream::{Moment, Policy, lanes::{LaneAction, Lanes}, sse_wire::Event};
+/// let mut lanes = Lanes::new(&Policy::default(), 2, Moment::ZERO, 7);
+/// let mut now = Moment::ZERO;
+/// for lane in 0..2 {
+///     now = lanes.poll_timeout().expect("a lane waits to connect");
+///     lanes.handle_timeout(now);
+///     assert_eq!(lanes.poll_action(), Some(LaneAction::Connect(lane)));
+///     lanes.handle_opened(now, lane);
+/// }
+/// // Both lanes bring the same frame, and only the first is to be delivered.
+/// assert!(lanes.handle_frame(now, 1, Event::new("{}")));
+/// assert!(!lanes.handle_frame(now, 0, Event::new("{}")));
+/// ```
 #[derive(Debug)]
 pub struct Lanes {
     schedule: Schedule,
@@ -55,8 +71,8 @@ pub struct Lanes {
     coverage: Coverage,
     /// `None` where the policy's idle timeout applies.
     heartbeats: Option<HeartbeatMonitor>,
-    serials: [Serial; MAX_LANES],
-    last_serial: Serial,
+    connections: [ConnectionId; MAX_LANES],
+    last_connection: ConnectionId,
     actions: VecDeque<LaneAction>,
 }
 
@@ -79,8 +95,8 @@ impl Lanes {
             merge: Merge::new(now),
             coverage: Coverage::default(),
             heartbeats: None,
-            serials: [0; MAX_LANES],
-            last_serial: 0,
+            connections: [0; MAX_LANES],
+            last_connection: 0,
             actions: VecDeque::new(),
         }
     }
@@ -90,7 +106,7 @@ impl Lanes {
     #[must_use]
     pub fn with_fitted_idle_timeout(mut self) -> Self {
         self.heartbeats = Some(HeartbeatMonitor::default());
-        self.refit(|_| {});
+        self.update_heartbeats(|_| {});
         self
     }
 
@@ -98,25 +114,26 @@ impl Lanes {
     pub fn handle_opened(&mut self, now: Moment, lane: usize) {
         self.schedule.handle_opened(now, lane);
         self.merge.handle_opened(now, lane);
-        self.refit(|heartbeats| heartbeats.handle_opened(now, lane));
-        self.coverage.handle_opened(now, self.serials[lane]);
+        self.update_heartbeats(|heartbeats| heartbeats.handle_opened(now, lane));
+        self.coverage.handle_opened(now, self.connections[lane]);
         self.report_gaps();
     }
 
     /// The lane carried bytes.
     pub fn handle_bytes(&mut self, now: Moment, lane: usize) {
         self.schedule.handle_bytes(now, lane);
-        self.coverage.handle_bytes(now, self.serials[lane]);
+        self.coverage.handle_bytes(now, self.connections[lane]);
     }
 
     /// The lane's bytes held a comment, which may be a heartbeat.
     pub fn handle_comment(&mut self, now: Moment, lane: usize) {
-        self.refit(|heartbeats| heartbeats.handle_comment(now, lane));
+        self.update_heartbeats(|heartbeats| heartbeats.handle_comment(now, lane));
     }
 
     /// The driver has not read the lanes for `length`, so what they bring next may be old.
     pub fn handle_pause(&mut self, now: Moment, length: Duration) {
-        self.coverage.handle_pause(now, length, self.last_serial);
+        self.coverage
+            .handle_pause(now, length, self.last_connection);
     }
 
     /// The lane carried a frame. Returns whether to deliver it: `false` for a copy.
@@ -144,10 +161,11 @@ impl Lanes {
     pub fn handle_ended(&mut self, now: Moment, lane: usize) {
         let had_stalled = self
             .schedule
-            .passed_by(lane)
+            .behind_since(lane)
             .is_some_and(|since| now - since > IN_FLIGHT);
         if !had_stalled {
-            self.coverage.handle_orderly_end(now, self.serials[lane]);
+            self.coverage
+                .handle_orderly_end(now, self.connections[lane]);
         }
         self.handle_closed(now, lane, Ending::Dropped);
     }
@@ -155,7 +173,7 @@ impl Lanes {
     /// The lane's attempt failed, or its connection broke.
     pub fn handle_closed(&mut self, now: Moment, lane: usize, ending: Ending) {
         self.schedule.handle_closed(now, lane, ending);
-        self.forget(lane);
+        self.remove_connection(lane);
     }
 
     /// Time has passed.
@@ -163,16 +181,16 @@ impl Lanes {
         while let Some((lane, action)) = self.schedule.take_due(now) {
             match action {
                 Action::Connect => {
-                    self.last_serial += 1;
-                    self.serials[lane] = self.last_serial;
-                    self.merge.handle_dialled(now, lane, self.last_serial);
+                    self.last_connection += 1;
+                    self.connections[lane] = self.last_connection;
+                    self.merge.handle_dialled(now, lane, self.last_connection);
                     self.actions.push_back(LaneAction::Connect(lane));
                 }
                 Action::Close(timeout) => {
                     self.actions.push_back(LaneAction::Close(lane, timeout));
-                    self.forget(lane);
+                    self.remove_connection(lane);
                     if !matches!(timeout, Timeout::Connect(_)) {
-                        self.refit(HeartbeatMonitor::handle_idle_timeout);
+                        self.update_heartbeats(HeartbeatMonitor::handle_idle_timeout);
                     }
                 }
             }
@@ -204,17 +222,17 @@ impl Lanes {
         self.merge.footprint() + self.coverage.footprint()
     }
 
-    /// Tells the heartbeat monitor, if there is one, and applies the idle timeout that results.
-    fn refit(&mut self, tell: impl FnOnce(&mut HeartbeatMonitor)) {
+    /// Updates the heartbeat monitor, if there is one, and applies the idle timeout that results.
+    fn update_heartbeats(&mut self, update: impl FnOnce(&mut HeartbeatMonitor)) {
         if let Some(heartbeats) = &mut self.heartbeats {
-            tell(heartbeats);
+            update(heartbeats);
             self.schedule.set_idle_timeout(heartbeats.idle_timeout());
         }
     }
 
-    fn forget(&mut self, lane: usize) {
+    fn remove_connection(&mut self, lane: usize) {
         self.merge.handle_closed(lane);
-        self.coverage.handle_closed(self.serials[lane]);
+        self.coverage.handle_closed(self.connections[lane]);
         self.report_gaps();
     }
 

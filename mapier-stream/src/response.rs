@@ -2,11 +2,11 @@
 
 mod account;
 mod delivery;
+mod driver;
 mod error;
 mod event;
-mod pump;
 mod queue;
-mod vigil;
+mod suspend_detector;
 
 use std::fmt;
 use std::future::poll_fn;
@@ -22,9 +22,9 @@ use tracing::Instrument;
 
 pub use self::account::Account;
 pub use self::delivery::{Delivery, OwnedDelivery};
+use self::driver::Driver;
 pub use self::error::ResponseError;
 pub use self::event::{LaneDown, OwnedResponseEvent, ResponseEvent};
-use self::pump::Pump;
 use self::queue::{Batch, Queue};
 use crate::lanes::Lanes;
 use crate::net::Link;
@@ -36,29 +36,59 @@ use crate::{ConfigError, Moment, Policy};
 /// pauses; what is lost then is reported as a [`Gap`](crate::Gap). Dropping the stream closes
 /// its connections.
 ///
-/// ```no_run
-/// # use mapier_stream::{Account, ResponseEvent, ResponseStream};
-/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-/// let mut stream = ResponseStream::start(&Account::from_env()?)?;
+/// ```
+/// # use {mapier_sandbox::{API_KEY, CONVERSATION, Sandbox}, mapier_stream::*};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = Sandbox::start().await?;
+/// let mut stream = ResponseStream::start(&Account::new(&sandbox.url(), API_KEY)?)?;
 /// loop {
 ///     match stream.next().await? {
-///         ResponseEvent::Frame(frame) => println!("{:?}", frame.decode()),
+///         ResponseEvent::LaneUp { .. } => _ = sandbox.inbound(CONVERSATION, "Hello"),
+///         ResponseEvent::Frame(frame) => {
+///             assert!(matches!(frame.decode()?, mapier_types::Frame::Message(_)));
+///             break;
+///         }
 ///         ResponseEvent::Gap(gap) => eprintln!("{gap}"),
 ///         _ => {}
 ///     }
 /// }
-/// # }
+/// # Ok(()) }
 /// ```
 ///
-/// It is also a [`Stream`] of [`OwnedResponseEvent`]s, which ends after its first error.
+/// It is also a [`Stream`] of [`OwnedResponseEvent`]s, which ends after its first error:
+///
+/// ```
+/// # use {mapier_sandbox::{API_KEY, CONVERSATION, Sandbox}, mapier_stream::*};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = Sandbox::start().await?;
+/// # let stream = ResponseStream::start(&Account::new(&sandbox.url(), API_KEY)?)?;
+/// # sandbox.wait_until(|stats| stats.streams_open > 0).await;
+/// # sandbox.inbound_burst(3).await;
+/// use futures_util::{StreamExt, TryStreamExt};
+///
+/// let frames = stream.try_filter_map(async |event| Ok(event.frame()));
+/// let frames: Vec<OwnedDelivery> = frames.take(3).try_collect().await?;
+/// assert!(frames[2].data().contains("message 2"));
+/// # Ok(()) }
+/// ```
 pub struct ResponseStream {
     batch: Batch,
     queue: Queue,
-    pump: AbortHandle,
+    driver: AbortHandle,
     is_terminated: bool,
 }
 
 /// The settings of a [`ResponseStream`].
+///
+/// ```
+/// # use {mapier_sandbox::{API_KEY, CONVERSATION, Sandbox}, mapier_stream::*};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = Sandbox::start().await?;
+/// let account = Account::new(&sandbox.url(), API_KEY)?;
+/// let mut stream = ResponseStream::builder(&account).lanes(1).max_event_size(1 << 20).start()?;
+/// assert!(matches!(stream.next().await?, ResponseEvent::LaneUp { lanes_up: 1, .. }));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ResponseStreamBuilder {
@@ -184,15 +214,15 @@ impl ResponseStreamBuilder {
             machine = machine.with_fitted_idle_timeout();
         }
         let queue = Queue::default();
-        let pump = tokio::spawn(
-            Pump::new(machine, request, known_good, new_link, queue.clone())
+        let driver = tokio::spawn(
+            Driver::new(machine, request, known_good, new_link, queue.clone())
                 .run()
                 .instrument(span),
         );
         Ok(ResponseStream {
             batch: Batch::default(),
             queue,
-            pump: pump.abort_handle(),
+            driver: driver.abort_handle(),
             is_terminated: false,
         })
     }
@@ -221,7 +251,7 @@ impl FusedStream for ResponseStream {
 
 impl Drop for ResponseStream {
     fn drop(&mut self) {
-        self.pump.abort();
+        self.driver.abort();
     }
 }
 

@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::{IN_FLIGHT, MAX_LANES};
 use crate::Moment;
 
-/// The timeout while the cadence is unknown: heartbeats 2 minutes apart, and one of them 30 s late.
+/// The timeout while the interval is unknown. It allows heartbeats 2 minutes apart, with one of
+/// them 30 s late.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(150);
-/// However quick the heartbeat, a hiccup of the network is no reason to reconnect.
+/// The lower bound, so that a quick heartbeat does not turn a brief network stall into a reconnect.
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(60);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(500);
 /// The longest of this many intervals counts, since heartbeats that were held up arrive in a bunch.
@@ -38,7 +39,8 @@ impl HeartbeatMonitor {
 
     pub(super) fn handle_comment(&mut self, now: Moment, lane: usize) {
         let connection = &mut self.connections[lane];
-        // A greeting is no heartbeat: where all connections share one timer, the first may follow at once.
+        // A comment right after the opening is a greeting. The time from it to the first heartbeat
+        // can be any part of the interval.
         if now - connection.opened <= IN_FLIGHT {
             return;
         }
@@ -50,16 +52,16 @@ impl HeartbeatMonitor {
         }
     }
 
-    /// A lane has timed out. The cadence may have slowed, so the other lanes get the longest
-    /// timeout, in which to show that they are alive.
+    /// A lane has timed out. The heartbeat may have slowed, so the other lanes get the longest
+    /// timeout until the interval is measured again.
     pub(super) fn handle_idle_timeout(&mut self) {
         self.intervals.clear();
     }
 
     pub(super) fn idle_timeout(&self) -> Duration {
-        let cadence = self.intervals.iter().max();
-        cadence.map_or(LONGEST_TIMEOUT, |cadence| {
-            cadence
+        let interval = self.intervals.iter().max();
+        interval.map_or(LONGEST_TIMEOUT, |interval| {
+            interval
                 .saturating_mul(2)
                 .clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT)
         })

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::Serial;
+use super::ConnectionId;
 use crate::Moment;
 
 /// A frame is remembered for at least this many frames or this long, whichever ends first.
@@ -18,13 +18,13 @@ pub(super) type Fingerprint = u64;
 
 /// Maps each frame to the connection that delivered it. Forgets a whole generation at a time.
 #[derive(Debug)]
-pub(super) struct Recent {
-    current: HashMap<Fingerprint, Serial>,
-    previous: HashMap<Fingerprint, Serial>,
+pub(super) struct RecentFrames {
+    current: HashMap<Fingerprint, ConnectionId>,
+    previous: HashMap<Fingerprint, ConnectionId>,
     started: Moment,
 }
 
-impl Recent {
+impl RecentFrames {
     pub(super) fn new(now: Moment) -> Self {
         Self {
             current: HashMap::default(),
@@ -33,14 +33,15 @@ impl Recent {
         }
     }
 
-    /// Returns who delivered this frame before, or else notes that `serial` does now.
+    /// Returns the connection that delivered this frame before, or else records that `connection`
+    /// does now.
     #[inline]
     pub(super) fn find_or_insert(
         &mut self,
         now: Moment,
         frame: Fingerprint,
-        serial: Serial,
-    ) -> Option<Serial> {
+        connection: ConnectionId,
+    ) -> Option<ConnectionId> {
         if self.current.len() >= GENERATION_FRAMES || now >= self.started + GENERATION_AGE {
             std::mem::swap(&mut self.current, &mut self.previous);
             self.current.clear();
@@ -50,7 +51,7 @@ impl Recent {
             Entry::Occupied(known) => Some(*known.get()),
             Entry::Vacant(slot) => {
                 let earlier = self.previous.get(&frame).copied();
-                slot.insert(earlier.unwrap_or(serial));
+                slot.insert(earlier.unwrap_or(connection));
                 earlier
             }
         }

@@ -4,6 +4,15 @@ use std::fmt;
 use crate::Cause;
 
 /// Why a [`ResponseStream`](crate::ResponseStream) has stopped for good.
+///
+/// ```
+/// # use {mapier_sandbox::{API_KEY, CONVERSATION, Sandbox}, mapier_stream::*};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = Sandbox::start().await?;
+/// let mut stream = ResponseStream::start(&Account::new(&sandbox.url(), "a-wrong-key")?)?;
+/// assert!(matches!(stream.next().await, Err(ResponseError::Unauthenticated)));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum ResponseError {

@@ -60,6 +60,17 @@ impl ResponseEvent<Delivery<'_>> {
 }
 
 /// A lane's drop or failed attempt. `Display` says what it means for the account.
+///
+/// ```
+/// # use {mapier_sandbox::{API_KEY, CONVERSATION, Sandbox}, mapier_stream::*};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = Sandbox::start().await?;
+/// sandbox.configure(|settings| settings.line = mapier_sandbox::Line::Away);
+/// let mut stream = ResponseStream::start(&Account::new(&sandbox.url(), API_KEY)?)?;
+/// let ResponseEvent::LaneDown(down) = stream.next().await? else { panic!("it connected") };
+/// assert_eq!(down.reason(), "the account's Mac connector is away (HTTP 404)");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct LaneDown {
@@ -94,12 +105,12 @@ impl LaneDown {
         match self.cause.refusal() {
             Some(refusal) if refusal.status() == 404 => {
                 let is_certain = refusal.excerpt().contains("no_connector");
-                let doubt = if is_certain {
+                let other_cause = if is_certain {
                     ""
                 } else {
                     ", or MAPIER_BASE_URL is wrong"
                 };
-                format!("the account's Mac connector is away (HTTP 404){doubt}")
+                format!("the account's Mac connector is away (HTTP 404){other_cause}")
             }
             Some(refusal) if self.lanes_up > 0 => format!("a spare lane was refused: {refusal}"),
             _ => self.cause.to_string(),

@@ -7,19 +7,19 @@ use std::task::{Context, Poll, Waker};
 use super::{Delivery, ResponseError, ResponseEvent};
 
 /// With this many bytes unread the lanes are no longer read, so the server has to hold the rest.
-const QUEUE_LIMIT: usize = 16 * 1024 * 1024;
-/// What a notice is taken to weigh, since it may hold a refusal's body.
-const NOTICE_WEIGHT: usize = 4096;
+const MAX_QUEUED_BYTES: usize = 16 * 1024 * 1024;
+/// The size that is counted for a notice, which may hold the body of a refusal.
+const NOTICE_BYTES: usize = 4096;
 
-/// Events in order. Their text lies end to end, so an event costs no allocation and keeps no
-/// network buffer alive.
+/// Events in order. Their text is stored in one string, so an event costs no allocation and keeps
+/// no network buffer alive.
 #[derive(Default)]
 pub(super) struct Batch {
     text: String,
     items: VecDeque<Item>,
-    /// How much of the text has been lent.
+    /// How many bytes of the text belong to events that have been popped.
     read: usize,
-    weight: usize,
+    bytes: usize,
 }
 
 enum Item {
@@ -38,12 +38,12 @@ impl Batch {
         ];
         self.text.extend(parts);
         let lengths = parts.map(str::len);
-        self.weight += size_of::<Item>() + lengths.iter().sum::<usize>();
+        self.bytes += size_of::<Item>() + lengths.iter().sum::<usize>();
         self.items.push_back(Item::Frame(lengths));
     }
 
     pub(super) fn push_notice(&mut self, notice: ResponseEvent<Delivery<'static>>) {
-        self.weight += NOTICE_WEIGHT;
+        self.bytes += NOTICE_BYTES;
         self.items.push_back(Item::Notice(Box::new(notice)));
     }
 
@@ -71,10 +71,10 @@ impl Batch {
         } else {
             self.text.push_str(&source.text);
             self.items.append(&mut source.items);
-            self.weight += source.weight;
+            self.bytes += source.bytes;
         }
         source.text.clear();
-        (source.read, source.weight) = (0, 0);
+        (source.read, source.bytes) = (0, 0);
     }
 }
 
@@ -86,7 +86,7 @@ struct State {
     batch: Batch,
     error: Option<ResponseError>,
     reader: Option<Waker>,
-    pump: Option<Waker>,
+    driver: Option<Waker>,
 }
 
 impl Queue {
@@ -104,8 +104,8 @@ impl Queue {
                 .clone()
                 .map_or(Poll::Pending, |error| Poll::Ready(Err(error)));
         }
-        if state.batch.weight >= QUEUE_LIMIT {
-            wake(&mut state.pump);
+        if state.batch.bytes >= MAX_QUEUED_BYTES {
+            wake(&mut state.driver);
         }
         batch.take_from(&mut state.batch);
         Poll::Ready(Ok(()))
@@ -114,8 +114,8 @@ impl Queue {
     /// For the driver: is ready while there is room.
     pub(super) fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
         let mut state = self.lock();
-        state.pump.get_or_insert_with(|| cx.waker().clone());
-        if state.batch.weight >= QUEUE_LIMIT {
+        state.driver.get_or_insert_with(|| cx.waker().clone());
+        if state.batch.bytes >= MAX_QUEUED_BYTES {
             Poll::Pending
         } else {
             Poll::Ready(())

@@ -13,9 +13,10 @@ use crate::{millis, secs};
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
 
-/// How the world behaves. Each `every` is the mean of a random interval, unless it says otherwise.
+/// How the server and the network behave. Each `every` is the mean of a random interval, unless it
+/// says otherwise.
 #[derive(Clone, Default)]
-struct World {
+struct Scenario {
     lanes: usize,
     length: Duration,
     event_every: Option<Duration>,
@@ -32,19 +33,19 @@ struct World {
     cut_exactly_every: Option<Duration>,
     half_open_every: Option<Duration>,
     restart_every: Option<Duration>,
-    when_second_dials: Option<Crowding>,
+    when_second_dials: Option<ConnectionLimit>,
 }
 
 /// What a server that allows one connection does with another.
 #[derive(Clone, Copy, Debug)]
-enum Crowding {
+enum ConnectionLimit {
     Refuses(Ending),
     ClosesIt,
     ClosesTheFirst,
 }
 
 #[derive(Clone, Copy)]
-enum Happening {
+enum Step {
     Emit,
     Cut,
     ExactCut,
@@ -74,10 +75,10 @@ struct Connection {
 }
 
 struct Run {
-    world: World,
+    scenario: Scenario,
     random: fastrand::Rng,
     now: Moment,
-    agenda: BTreeMap<(Moment, u64), Happening>,
+    agenda: BTreeMap<(Moment, u64), Step>,
     planned: u64,
     down_until: Moment,
     machine: Lanes,
@@ -90,14 +91,14 @@ struct Run {
     daily_footprint: Vec<usize>,
 }
 
-impl World {
+impl Scenario {
     fn run(&self, seed: u64) -> Run {
         let mut machine = Lanes::new(&Policy::default(), self.lanes, Moment::ZERO, seed);
         if !self.idle_timeout_is_fixed {
             machine = machine.with_fitted_idle_timeout();
         }
         let mut run = Run {
-            world: self.clone(),
+            scenario: self.clone(),
             random: fastrand::Rng::with_seed(seed),
             now: Moment::ZERO,
             agenda: BTreeMap::new(),
@@ -114,16 +115,11 @@ impl World {
                     + 1
             ],
         };
-        run.plan(secs(1), Happening::Emit);
-        for fault in [
-            Happening::Cut,
-            Happening::ExactCut,
-            Happening::HalfOpen,
-            Happening::Restart,
-        ] {
+        run.plan(secs(1), Step::Emit);
+        for fault in [Step::Cut, Step::ExactCut, Step::HalfOpen, Step::Restart] {
             run.plan_again(fault);
         }
-        // Five more minutes, with no events, let the last gaps come to light.
+        // Run five more minutes with no events, so that timeouts reveal the last gaps.
         while run.now < Moment::new(self.length + secs(300)) {
             run.step();
         }
@@ -142,10 +138,10 @@ impl Run {
             .first_entry()
             .filter(|first| first.key().0 <= deadline)
         {
-            let ((at, _), happening) = first.remove_entry();
+            let ((at, _), step) = first.remove_entry();
             self.now = at;
-            self.happen(happening);
-            self.plan_again(happening);
+            self.happen(step);
+            self.plan_again(step);
         } else {
             self.now = self.now.max(deadline);
             self.machine.handle_timeout(self.now);
@@ -164,7 +160,7 @@ impl Run {
     }
 
     fn dial(&mut self, lane: usize) {
-        let is_slow = self.random.f64() < self.world.slow_share;
+        let is_slow = self.random.f64() < self.scenario.slow_share;
         let delay = millis(self.random.u64(if is_slow { 200..2000 } else { 20..80 }));
         self.connections.insert(
             self.dials.len(),
@@ -175,75 +171,75 @@ impl Run {
                 carries: true,
             },
         );
-        self.plan(millis(250), Happening::Reach(self.dials.len()));
+        self.plan(millis(250), Step::Reach(self.dials.len()));
         self.dials.push(self.now);
     }
 
-    fn happen(&mut self, happening: Happening) {
+    fn happen(&mut self, step: Step) {
         let subscribed: Vec<usize> = self
             .connections
             .iter()
             .filter(|(_, it)| it.is_subscribed)
             .map(|(&id, _)| id)
             .collect();
-        match happening {
-            Happening::Emit => {
+        match step {
+            Step::Emit => {
                 let time = self.now.since_origin();
-                let is_night = self.world.has_quiet_nights
+                let is_night = self.scenario.has_quiet_nights
                     && time.as_secs() % DAY.as_secs() >= 16 * HOUR.as_secs();
-                if !is_night && time < self.world.length && self.world.event_every.is_some() {
+                if !is_night && time < self.scenario.length && self.scenario.event_every.is_some() {
                     for id in subscribed {
                         self.send(id, Packet::Frame(self.events.len()));
                     }
                     self.events.push((self.now, 0));
                 }
             }
-            Happening::Cut | Happening::ExactCut | Happening::HalfOpen => {
+            Step::Cut | Step::ExactCut | Step::HalfOpen => {
                 if let Some(id) = self.random.choice(subscribed) {
-                    self.sever(id, matches!(happening, Happening::HalfOpen));
+                    self.sever(id, matches!(step, Step::HalfOpen));
                 }
             }
-            Happening::Restart => {
+            Step::Restart => {
                 self.down_until = self.now + secs(self.random.u64(5..60));
                 let is_silent = self.random.bool();
                 for id in subscribed {
                     self.sever(id, is_silent);
                 }
             }
-            Happening::Reach(id) => self.answer(id, subscribed.first().copied()),
-            Happening::Ping(id) => self.send(id, Packet::Comment),
-            Happening::Expire(id) => self.send(id, Packet::End),
-            Happening::Arrive(id, packet) => self.arrive(id, packet),
+            Step::Reach(id) => self.answer(id, subscribed.first().copied()),
+            Step::Ping(id) => self.send(id, Packet::Comment),
+            Step::Expire(id) => self.send(id, Packet::End),
+            Step::Arrive(id, packet) => self.arrive(id, packet),
         }
     }
 
     fn answer(&mut self, id: usize, first: Option<usize>) {
-        let crowding = self.world.when_second_dials.zip(first);
+        let connection_limit = self.scenario.when_second_dials.zip(first);
         if self.now < self.down_until {
             return self.send(id, Packet::Failure(Ending::Refused(None)));
-        } else if let Some((Crowding::Refuses(ending), _)) = crowding {
+        } else if let Some((ConnectionLimit::Refuses(ending), _)) = connection_limit {
             return self.send(id, Packet::Failure(ending));
         }
         self.send(id, Packet::Head);
         self.send(id, Packet::Comment);
-        if let Some(period) = self.world.heartbeat {
+        if let Some(period) = self.scenario.heartbeat {
             let phase = self.now.since_origin().as_secs_f64() % period.as_secs_f64();
-            let gone = if self.world.shares_heartbeat {
+            let gone = if self.scenario.shares_heartbeat {
                 phase
             } else {
                 0.0
             };
             self.plan(
                 period.saturating_sub(Duration::from_secs_f64(gone)),
-                Happening::Ping(id),
+                Step::Ping(id),
             );
         }
-        if let Some(age) = self.world.max_age {
-            self.plan(age, Happening::Expire(id));
+        if let Some(age) = self.scenario.max_age {
+            self.plan(age, Step::Expire(id));
         }
-        match crowding {
-            Some((Crowding::ClosesIt, _)) => self.send(id, Packet::End),
-            Some((Crowding::ClosesTheFirst, first)) => self.send(first, Packet::End),
+        match connection_limit {
+            Some((ConnectionLimit::ClosesIt, _)) => self.send(id, Packet::End),
+            Some((ConnectionLimit::ClosesTheFirst, first)) => self.send(first, Packet::End),
             _ => {}
         }
     }
@@ -258,7 +254,7 @@ impl Run {
             _ => {}
         }
         let delay = connection.delay;
-        self.plan(delay, Happening::Arrive(id, packet));
+        self.plan(delay, Step::Arrive(id, packet));
     }
 
     /// Breaks a connection, with all that is in flight.
@@ -283,7 +279,7 @@ impl Run {
         match packet {
             Packet::Head => {
                 self.machine.handle_opened(self.now, lane);
-                if let Some(hint) = self.world.retry_hint {
+                if let Some(hint) = self.scenario.retry_hint {
                     self.machine.handle_retry_hint(lane, hint);
                 }
             }
@@ -315,30 +311,29 @@ impl Run {
         }
     }
 
-    fn plan_again(&mut self, happening: Happening) {
-        let world = &self.world;
+    fn plan_again(&mut self, step: Step) {
+        let scenario = &self.scenario;
         let mut around =
             |mean: Option<Duration>| mean.map(|mean| mean.mul_f64(-(1.0 - self.random.f64()).ln()));
-        let wait = match happening {
-            Happening::Emit => around(world.event_every),
-            Happening::Cut => around(world.cut_every),
-            Happening::ExactCut => world.cut_exactly_every,
-            Happening::HalfOpen => around(world.half_open_every),
-            Happening::Restart => around(world.restart_every),
-            Happening::Ping(id) if self.connections.get(&id).is_some_and(|it| it.is_subscribed) => {
-                world.heartbeat
+        let wait = match step {
+            Step::Emit => around(scenario.event_every),
+            Step::Cut => around(scenario.cut_every),
+            Step::ExactCut => scenario.cut_exactly_every,
+            Step::HalfOpen => around(scenario.half_open_every),
+            Step::Restart => around(scenario.restart_every),
+            Step::Ping(id) if self.connections.get(&id).is_some_and(|it| it.is_subscribed) => {
+                scenario.heartbeat
             }
             _ => None,
         };
         if let Some(wait) = wait {
-            self.plan(wait, happening);
+            self.plan(wait, step);
         }
     }
 
-    fn plan(&mut self, wait: Duration, happening: Happening) {
+    fn plan(&mut self, wait: Duration, step: Step) {
         self.planned += 1;
-        self.agenda
-            .insert((self.now + wait, self.planned), happening);
+        self.agenda.insert((self.now + wait, self.planned), step);
     }
 
     fn lost(&self) -> Vec<Moment> {
@@ -351,7 +346,8 @@ impl Run {
 
     fn assert_every_loss_lies_in_a_gap(&self) {
         for sent in self.lost() {
-            // Gaps are told in times of arrival, and the event would have arrived within IN_FLIGHT.
+            // Gaps are measured in times of arrival, and the event would have arrived within
+            // IN_FLIGHT.
             let gap = &self.gaps[self.gaps.partition_point(|gap| gap.end < sent)];
             assert!(
                 gap.start <= sent + IN_FLIGHT,
@@ -375,18 +371,18 @@ impl Run {
     }
 }
 
-fn calm(length: Duration) -> World {
-    World {
+fn calm(length: Duration) -> Scenario {
+    Scenario {
         lanes: 2,
         length,
         event_every: Some(secs(1)),
         heartbeat: Some(secs(15)),
-        ..World::default()
+        ..Scenario::default()
     }
 }
 
-fn rough(lanes: usize, length: Duration) -> World {
-    World {
+fn rough(lanes: usize, length: Duration) -> Scenario {
+    Scenario {
         lanes,
         event_every: Some(secs(5)),
         has_quiet_nights: true,
@@ -430,7 +426,7 @@ fn over_30_days_every_loss_lies_in_a_gap_nothing_is_doubled_and_memory_is_flat()
 #[test]
 fn an_age_limit_never_brings_the_lanes_into_step() {
     for (age, lanes) in [(10, 2), (11, 2), (60, 2), (20, 3)] {
-        let run = World {
+        let run = Scenario {
             lanes,
             max_age: Some(secs(age)),
             ..calm(12 * HOUR)
@@ -446,7 +442,7 @@ fn an_age_limit_never_brings_the_lanes_into_step() {
 
 #[test]
 fn a_retry_hint_does_not_keep_both_lanes_waiting() {
-    let run = World {
+    let run = Scenario {
         max_age: Some(secs(10)),
         retry_hint: Some(secs(5)),
         ..calm(HOUR)
@@ -457,7 +453,7 @@ fn a_retry_hint_does_not_keep_both_lanes_waiting() {
 
 #[test]
 fn single_cuts_10_seconds_apart_lose_nothing() {
-    let run = World {
+    let run = Scenario {
         cut_exactly_every: Some(secs(10)),
         ..calm(12 * HOUR)
     }
@@ -468,7 +464,7 @@ fn single_cuts_10_seconds_apart_lose_nothing() {
 #[test]
 fn idle_timeouts_never_end_both_lanes_at_once() {
     for (idle_timeout_is_fixed, event_every) in [(true, 70), (false, 175)] {
-        let run = World {
+        let run = Scenario {
             heartbeat: None,
             idle_timeout_is_fixed,
             event_every: Some(secs(event_every)),
@@ -481,23 +477,23 @@ fn idle_timeouts_never_end_both_lanes_at_once() {
 }
 
 /// Runs an hour from a cold start at each cadence, on a quiet account and on one with a few events.
-fn assert_no_gap_at_any_cadence(add_drops: impl Fn(&mut World, Duration)) {
+fn assert_no_gap_at_any_cadence(add_drops: impl Fn(&mut Scenario, Duration)) {
     let mut alarms = Vec::new();
     for cadence in [1, 5, 15, 29, 30, 45, 59, 60, 61, 75, 90, 119, 120].map(secs) {
         for seed in 0..24_u8 {
-            let mut world = World {
+            let mut scenario = Scenario {
                 heartbeat: Some(cadence),
                 shares_heartbeat: seed % 2 == 0,
                 event_every: [None, Some(secs(20)), Some(secs(200))][usize::from(seed) % 3],
                 ..calm(HOUR)
             };
-            add_drops(&mut world, cadence);
-            let run = world.run(seed.into());
+            add_drops(&mut scenario, cadence);
+            let run = scenario.run(seed.into());
             if !run.gaps.is_empty() || !run.lost().is_empty() {
                 alarms.push((
                     cadence,
-                    world.max_age,
-                    world.cut_exactly_every,
+                    scenario.max_age,
+                    scenario.cut_exactly_every,
                     seed,
                     run.gaps.len(),
                     run.lost().len(),
@@ -511,21 +507,21 @@ fn assert_no_gap_at_any_cadence(add_drops: impl Fn(&mut World, Duration)) {
 #[test]
 fn an_hour_without_a_drop_has_no_gap_with_heartbeats_up_to_2_minutes_apart() {
     assert_no_gap_at_any_cadence(|_, _| {});
-    assert_no_gap_at_any_cadence(|world, _| world.lanes = 1);
+    assert_no_gap_at_any_cadence(|scenario, _| scenario.lanes = 1);
 }
 
 #[test]
 fn an_age_limit_makes_no_gap_at_any_cadence() {
     for age in [10, 30, 60, 100, 120, 300] {
-        assert_no_gap_at_any_cadence(|world, _| world.max_age = Some(secs(age)));
+        assert_no_gap_at_any_cadence(|scenario, _| scenario.max_age = Some(secs(age)));
     }
 }
 
 #[test]
 fn single_cuts_make_no_gap_if_a_heartbeat_fits_between_them() {
     for spare in [3, 30, 100, 600] {
-        assert_no_gap_at_any_cadence(|world, cadence| {
-            world.cut_exactly_every = Some(secs(15).max(cadence + secs(spare)));
+        assert_no_gap_at_any_cadence(|scenario, cadence| {
+            scenario.cut_exactly_every = Some(secs(15).max(cadence + secs(spare)));
         });
     }
 }
@@ -533,7 +529,7 @@ fn single_cuts_make_no_gap_if_a_heartbeat_fits_between_them() {
 #[test]
 fn with_a_slow_heartbeat_every_loss_still_lies_in_a_gap() {
     for cadence in [45, 120] {
-        let run = World {
+        let run = Scenario {
             heartbeat: Some(secs(cadence)),
             event_every: Some(secs(30)),
             ..rough(2, 30 * DAY)
@@ -557,7 +553,7 @@ fn the_second_lane_dials_2_to_5_seconds_after_the_first_is_open() {
 #[test]
 fn a_server_that_closes_each_connection_at_once_gets_at_most_16_in_40_seconds() {
     for seed in 0..100 {
-        let run = World {
+        let run = Scenario {
             max_age: Some(Duration::ZERO),
             ..calm(secs(40))
         }
@@ -573,28 +569,28 @@ fn a_server_that_allows_one_connection_gets_at_most_10_in_40_seconds_and_keeps_o
         Ending::Refused(None),
         Ending::Dropped,
     ]
-    .map(Crowding::Refuses);
-    for crowding in refusals
+    .map(ConnectionLimit::Refuses);
+    for connection_limit in refusals
         .into_iter()
-        .chain([Crowding::ClosesIt, Crowding::ClosesTheFirst])
+        .chain([ConnectionLimit::ClosesIt, ConnectionLimit::ClosesTheFirst])
     {
         for seed in 0..100 {
-            let run = World {
-                when_second_dials: Some(crowding),
+            let run = Scenario {
+                when_second_dials: Some(connection_limit),
                 ..calm(secs(40))
             }
             .run(seed);
-            assert!(run.dials_within(secs(40)) <= 10, "{crowding:?}");
-            assert_eq!(run.lost(), [], "{crowding:?}");
+            assert!(run.dials_within(secs(40)) <= 10, "{connection_limit:?}");
+            assert_eq!(run.lost(), [], "{connection_limit:?}");
         }
     }
 }
 
 #[test]
 fn a_refused_spare_does_not_delay_the_first_lanes_reconnects() {
-    let crowding = Crowding::Refuses(Ending::Throttled(None));
-    let run = World {
-        when_second_dials: Some(crowding),
+    let connection_limit = ConnectionLimit::Refuses(Ending::Throttled(None));
+    let run = Scenario {
+        when_second_dials: Some(connection_limit),
         max_age: Some(secs(10)),
         ..calm(HOUR)
     }

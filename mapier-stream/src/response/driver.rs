@@ -9,7 +9,7 @@ use http::StatusCode;
 use sse_wire::Kind;
 
 use super::queue::{Batch, Queue};
-use super::vigil::Vigil;
+use super::suspend_detector::SuspendDetector;
 use super::{LaneDown, ResponseError, ResponseEvent};
 use crate::lanes::{LaneAction, Lanes, RETRY_RULES};
 use crate::net::{Input, Link};
@@ -19,19 +19,21 @@ use crate::{Cause, Failures, Gap, Moment, Refusal, Request, counters};
 const CHUNKS_PER_TURN: usize = 64;
 const BYTES_PER_TURN: usize = 128 * 1024;
 
-/// Stands in the merge for a skipped event, so that it is reported once. No frame has such a name.
+/// Represents a skipped event in the merge, so that it is reported once and not once for each lane.
+/// No real frame can have this name.
 const SKIPPED: sse_wire::Event<'static> = sse_wire::Event::new("").with_name("\n");
 
-pub(super) struct Pump {
+pub(super) struct Driver {
     machine: Lanes,
     lanes: Vec<Lane>,
     new_link: Box<dyn Fn() -> Link + Send>,
     request: Request,
-    /// Knows whether the address has worked, so that a refusal is an outage and not a wrong setting.
+    /// Records whether the address has ever worked. If so, a refusal is an outage and not a wrong
+    /// setting.
     failures: Failures,
     /// Until when a `Retry-After` holds back the lanes, and how long it asked for.
     retry_after: Option<(Moment, Duration)>,
-    vigil: Vigil,
+    suspend_detector: SuspendDetector,
     queue: Queue,
     batch: Batch,
 }
@@ -41,7 +43,7 @@ struct Lane {
     ended: Option<Box<Cause>>,
 }
 
-impl Pump {
+impl Driver {
     pub(super) fn new(
         machine: Lanes,
         request: Request,
@@ -60,7 +62,7 @@ impl Pump {
             request,
             failures,
             retry_after: None,
-            vigil: Vigil::new(),
+            suspend_detector: SuspendDetector::new(),
             queue,
             batch: Batch::default(),
         }
@@ -68,8 +70,9 @@ impl Pump {
 
     pub(super) async fn run(mut self) {
         while poll_fn(|cx| self.poll_round(cx)).await.is_continue() {
-            // Unlike a plain wake, this lets the caller take each round's events while they are in cache.
-            // hyper has woken this task while it read, which cuts the first yield short.
+            // Yielding lets the caller take this round's events while they are still in the CPU
+            // cache. It takes two yields, because hyper has already woken this task, which ends the
+            // first at once.
             tokio::task::yield_now().await;
             tokio::task::yield_now().await;
         }
@@ -93,25 +96,27 @@ impl Pump {
     /// Gives every lane one turn. Returns whether there may be more to do at once.
     fn run_round(&mut self, cx: &mut Context<'_>) -> Result<bool, ResponseError> {
         if self.queue.poll_room(cx).is_pending() {
-            self.vigil.hold_up();
+            self.suspend_detector.handle_queue_full();
             return Ok(false);
         }
-        if let Some(away) = self.vigil.look() {
-            self.machine.handle_pause(self.vigil.now(), away);
+        if let Some(pause) = self.suspend_detector.update() {
+            self.machine
+                .handle_pause(self.suspend_detector.now(), pause);
         }
-        let now = self.vigil.now();
+        let now = self.suspend_detector.now();
         let mut is_busy = false;
         for lane in 0..self.lanes.len() {
             is_busy |= self.read(cx, now, lane);
         }
-        // Only now, so that the merge has matched what the other lanes brought at the same time.
+        // Ends are handled after all reads, so that the merge first sees what the other lanes
+        // received in the same round.
         for lane in 0..self.lanes.len() {
             if let Some(cause) = self.lanes[lane].ended.take() {
                 self.handle_end(now, lane, *cause)?;
             }
         }
         if self
-            .vigil
+            .suspend_detector
             .poll_until(cx, self.machine.poll_timeout())
             .is_ready()
         {
@@ -127,7 +132,7 @@ impl Pump {
     /// Returns whether the lane used up its turn.
     fn read(&mut self, cx: &mut Context<'_>, now: Moment, lane: usize) -> bool {
         let (mut chunks, mut bytes) = (0, 0);
-        let is_cut_short = loop {
+        let used_up_turn = loop {
             match self.lanes[lane].link.poll_input(cx) {
                 Poll::Ready(Input::Bytes) => {
                     chunks += 1;
@@ -157,7 +162,7 @@ impl Pump {
         if chunks > 0 {
             self.machine.handle_bytes(now, lane);
         }
-        is_cut_short
+        used_up_turn
     }
 
     /// Queues the lane's new frames. Returns how much data it has gone through.
@@ -232,8 +237,8 @@ impl Pump {
             }
             LaneAction::Gap(span) => {
                 let gap = Gap {
-                    from: self.vigil.timestamp(span.start),
-                    to: self.vigil.timestamp(span.end),
+                    from: self.suspend_detector.timestamp(span.start),
+                    to: self.suspend_detector.timestamp(span.end),
                 };
                 tracing::warn!("{gap}, so events may be lost");
                 counters::add(
@@ -249,15 +254,15 @@ impl Pump {
         let was_up = self.lanes[lane].link.is_open();
         self.lanes[lane].link.close();
         let last_heard = self.machine.last_heard();
-        let holding = self.retry_after.filter(|&(until, _)| until > now);
+        let active_retry_after = self.retry_after.filter(|&(until, _)| until > now);
         let notice = LaneDown {
             lane,
             cause,
             retry_in: self.machine.retry_in(now, lane),
-            retry_after: holding.map(|(_, asked)| asked),
+            retry_after: active_retry_after.map(|(_, asked)| asked),
             was_up,
             lanes_up: self.lanes_up(),
-            last_heard: last_heard.map(|heard| self.vigil.timestamp(heard)),
+            last_heard: last_heard.map(|heard| self.suspend_detector.timestamp(heard)),
         };
         tracing::info!(lane, "{notice}");
         self.batch
@@ -269,7 +274,7 @@ impl Pump {
     }
 }
 
-impl Drop for Pump {
+impl Drop for Driver {
     fn drop(&mut self) {
         self.queue.fail(ResponseError::RuntimeGone);
     }
