@@ -32,7 +32,18 @@ pub const CONVERSATION: &str = "a0000000-0000-4000-8000-000000000001";
 
 /// A stateful Mapier on loopback. It stops when dropped.
 ///
-/// It dereferences to its [`Control`], which orders faults and tells what really happened.
+/// It dereferences to its [`Control`], which injects faults and reports what really happened.
+///
+/// ```
+/// # use mapier_sandbox::*;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let sandbox = Sandbox::start().await?;
+/// // Give these to the code under test.
+/// let (base_url, api_key) = (sandbox.url(), API_KEY);
+/// assert!(base_url.starts_with("http://127.0.0.1:"));
+/// assert_eq!(sandbox.stats().posts, 0);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Sandbox {
     server: Server,

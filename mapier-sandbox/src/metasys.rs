@@ -40,14 +40,14 @@ pub use routes::{Request, Route};
 use site::Site;
 
 /// How often tokens, buffers and heartbeats are checked against the clock.
-const HOUSEKEEPING: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_millis(50);
 
 /// A running Metasys stand-in. Dropping it stops the server.
 #[derive(Debug)]
 pub struct Metasys {
     server: Server,
     site: Arc<Mutex<Site>>,
-    housekeeping: JoinHandle<()>,
+    ticker: JoinHandle<()>,
 }
 
 impl Metasys {
@@ -66,17 +66,17 @@ impl Metasys {
         let site = Arc::new(Mutex::new(Site::new(options)));
         let server = Server::start(routes::router(Arc::clone(&site)), listen).await?;
         lock(&site).origin = server.url();
-        let kept = Arc::clone(&site);
-        let housekeeping = tokio::spawn(async move {
+        let ticking_site = Arc::clone(&site);
+        let ticker = tokio::spawn(async move {
             loop {
-                tokio::time::sleep(HOUSEKEEPING).await;
-                lock(&kept).keep_house();
+                tokio::time::sleep(TICK).await;
+                lock(&ticking_site).handle_tick();
             }
         });
         Ok(Self {
             server,
             site,
-            housekeeping,
+            ticker,
         })
     }
 
@@ -160,7 +160,7 @@ impl Metasys {
         self.site().forget_streams();
     }
 
-    /// Forgets every subscription without a word. The streams stay open.
+    /// Forgets every subscription without telling the client. The streams stay open.
     pub fn forget_subscriptions(&self) {
         for stream in &mut self.site().streams {
             stream.subscriptions.clear();
@@ -183,6 +183,15 @@ impl Metasys {
 
     /// Applies these faults, one each, to the next requests of a route. They replace any that
     /// are left for that route.
+    ///
+    /// ```
+    /// # use mapier_sandbox::metasys::*;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let site = Metasys::builder(Version::V6).start().await?;
+    /// // The first batch works, the second is throttled, and the reply to the third is lost.
+    /// site.script(Route::Batch, [Fault::Pass, Fault::Status(403), Fault::LoseReply]);
+    /// # Ok(()) }
+    /// ```
     pub fn script(&self, route: Route, faults: impl IntoIterator<Item = Fault>) {
         let faults = faults.into_iter().collect();
         self.site().faults.insert(route, faults);
@@ -212,6 +221,6 @@ impl Metasys {
 
 impl Drop for Metasys {
     fn drop(&mut self) {
-        self.housekeeping.abort();
+        self.ticker.abort();
     }
 }

@@ -24,6 +24,16 @@ use crate::tls::{self, Certificates};
 /// A router served on `127.0.0.1` over HTTP/1.1 and HTTP/2.
 ///
 /// Dropping it closes the port and every connection.
+///
+/// ```
+/// # use mapier_sandbox::*;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let router = axum::Router::new().route("/", axum::routing::get(async || "Hello"));
+/// let server = Server::start(router, Listen::default().tls(true)).await?;
+/// assert!(server.url().starts_with("https://127.0.0.1:"));
+/// assert!(server.ca_pem().is_some());
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Server {
     address: SocketAddr,
@@ -92,13 +102,13 @@ impl Server {
     fn serve(router: Router, listener: Option<TcpListener>, acceptor: Option<TlsAcceptor>) -> Self {
         let (dialer, pipes) = Dialer::new();
         let sockets = Arc::<Sockets>::default();
-        let arrivals = Arrivals { listener, pipes };
+        let listeners = Listeners { listener, pipes };
         Self {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             certificates: None,
             sockets: Arc::clone(&sockets),
             dialer,
-            accepting: tokio::spawn(accept(arrivals, acceptor, router, sockets)),
+            accepting: tokio::spawn(accept(listeners, acceptor, router, sockets)),
         }
     }
 
@@ -158,7 +168,7 @@ pub struct Socket {
 }
 
 impl Socket {
-    /// Its place among the server's connections, from 1.
+    /// Its number among the server's connections, from 1.
     pub fn number(&self) -> u64 {
         self.number
     }
@@ -174,12 +184,12 @@ trait Io: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Io for T {}
 
 /// Where connections come from.
-struct Arrivals {
+struct Listeners {
     listener: Option<TcpListener>,
     pipes: mpsc::UnboundedReceiver<DuplexStream>,
 }
 
-impl Arrivals {
+impl Listeners {
     async fn next(&mut self) -> io::Result<Box<dyn Io>> {
         let tcp = async {
             match &self.listener {
@@ -199,7 +209,7 @@ impl Arrivals {
 }
 
 async fn accept(
-    mut arrivals: Arrivals,
+    mut listeners: Listeners,
     acceptor: Option<TlsAcceptor>,
     router: Router,
     sockets: Arc<Sockets>,
@@ -207,7 +217,7 @@ async fn accept(
     // Dropped with this task, which aborts every connection.
     let mut connections = JoinSet::new();
     loop {
-        let Ok(io) = arrivals.next().await else {
+        let Ok(io) = listeners.next().await else {
             // Out of file descriptors, most likely: let connections end before the next try.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;

@@ -23,6 +23,17 @@ const FLUSH_BEFORE_CUT: Duration = Duration::from_millis(10);
 /// The writing end of one `text/event-stream` response. Clones share the stream.
 ///
 /// Dropping it leaves the response open and silent.
+///
+/// ```
+/// # use mapier_sandbox::*;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (stream, response) = SseStream::open();
+/// stream.send(Frame::new("1").name("tick"));
+/// stream.end();
+/// let body = axum::body::to_bytes(response.into_body(), 1024).await?;
+/// assert_eq!(body, "event: tick\ndata: 1\n\n");
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 pub struct SseStream(Arc<Shared>);
 
@@ -163,7 +174,8 @@ impl SseStream {
     }
 }
 
-/// The response's end of the stream. hyper drops it when the client goes away.
+/// The reading end of the stream, inside the response's body. hyper drops it when the client goes
+/// away.
 struct Reader(SseStream);
 
 impl Reader {

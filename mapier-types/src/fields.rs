@@ -11,8 +11,9 @@ use crate::DecodeError;
 
 pub(crate) type Field<'a> = Option<Cow<'a, str>>;
 
-/// Fills `fields` with the strings of the object `json` whose names `slot_of` places. Any other
-/// kind of value reads as absent, and the last of a repeated name wins, as it does in JavaScript.
+/// Fills `fields` with the string values of the object `json`. `slot_of` gives the index in
+/// `fields` for each name that is wanted. Any other kind of value reads as absent, and the last of
+/// a repeated name wins, as it does in JavaScript.
 #[inline]
 pub(crate) fn read<'a>(
     json: &'a str,
@@ -22,11 +23,11 @@ pub(crate) fn read<'a>(
     // Nearly every frame holds only nulls and strings without escapes, which decode much faster.
     read_as::<&str>(json, fields, slot_of)
         .or_else(|_| read_as::<&RawValue>(json, fields, slot_of))
-        .map_err(|_| explain(json))
+        .map_err(|_| diagnose(json))
 }
 
 #[cold]
-fn explain(json: &str) -> DecodeError {
+fn diagnose(json: &str) -> DecodeError {
     serde_json::from_str::<IgnoredAny>(json)
         .map_or_else(DecodeError::from, |_| DecodeError::NotAnObject)
 }
@@ -42,7 +43,7 @@ fn read_as<'a, T: Token<'a>>(
     slot_of: impl Fn(&str) -> Option<usize>,
 ) -> serde_json::Result<()> {
     let mut parser = serde_json::Deserializer::from_str(json);
-    parser.deserialize_map(Picker {
+    parser.deserialize_map(FieldVisitor {
         fields,
         slot_of,
         token: PhantomData::<T>,
@@ -50,7 +51,7 @@ fn read_as<'a, T: Token<'a>>(
     parser.end()
 }
 
-/// A name or a value, as the parser hands it over.
+/// The type in which names and values are read from the parser.
 trait Token<'a>: Deserialize<'a> {
     fn text(self) -> Field<'a>;
 }
@@ -73,13 +74,13 @@ impl<'a> Token<'a> for &'a RawValue {
     }
 }
 
-struct Picker<'f, 'a, F, T> {
+struct FieldVisitor<'f, 'a, F, T> {
     fields: &'f mut [Field<'a>],
     slot_of: F,
     token: PhantomData<T>,
 }
 
-impl<'a, F: Fn(&str) -> Option<usize>, T: Token<'a>> Visitor<'a> for Picker<'_, 'a, F, T> {
+impl<'a, F: Fn(&str) -> Option<usize>, T: Token<'a>> Visitor<'a> for FieldVisitor<'_, 'a, F, T> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -8,6 +8,14 @@ use crate::Settlement;
 use crate::fields::{self, Field};
 
 /// One event of Mapier's response stream.
+///
+/// ```
+/// # use mapier_types::Frame;
+/// let frame = Frame::decode("typing", r#"{"active":true}"#)?;
+/// assert!(matches!(frame, Frame::Unknown(_)));
+/// assert_eq!(frame.parse::<serde_json::Value>()?["active"], true);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[expect(
@@ -79,6 +87,14 @@ impl<'a> Frame<'a> {
 }
 
 /// A `message` frame. Mapier documents only its `externalId`; [`parse`](Self::parse) gives the rest.
+///
+/// ```
+/// # use mapier_types::InboundMessage;
+/// let message = InboundMessage::decode(r#"{"externalId":"m-1","text":"Hello"}"#)?;
+/// assert_eq!(message.external_id(), Some("m-1"));
+/// assert_eq!(message.parse::<serde_json::Value>()?["text"], "Hello");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct InboundMessage<'a> {
     json: Cow<'a, str>,
@@ -202,7 +218,7 @@ pub enum DecodeError {
     MissingField(&'static str),
 }
 
-/// Keeps the place and drops serde's message, which may quote the data.
+/// Keeps the line and column, and drops serde's message, which may quote the data.
 impl From<serde_json::Error> for DecodeError {
     fn from(error: serde_json::Error) -> Self {
         Self::InvalidJson {

@@ -8,6 +8,15 @@ use crate::{DecodeError, ErrorCode, RetryAdvice, Status, Verdict};
 ///
 /// Only `commandId` and `status` are required. Fields without a method here, such as `namePhoto`,
 /// are in [`json`](Self::json).
+///
+/// ```
+/// # use mapier_types::{RetryAdvice, Settlement, Status, Verdict};
+/// let settlement = Settlement::decode(r#"{"commandId":"3f1a","status":"ambiguous"}"#)?;
+/// assert_eq!(settlement.status(), Status::Ambiguous);
+/// assert_eq!(settlement.verdict(), Verdict::Unknown);
+/// assert_eq!(settlement.retry_advice(), RetryAdvice::Never);
+/// # Ok::<(), mapier_types::DecodeError>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Settlement<'a> {
     json: Cow<'a, str>,

@@ -3,7 +3,7 @@ use std::fmt;
 use crate::Verdict;
 
 /// Defines an enum over a list that Mapier may extend, with each wire name written once.
-macro_rules! open_list {
+macro_rules! extensible_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $wire:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,7 +42,7 @@ macro_rules! open_list {
     };
 }
 
-open_list! {
+extensible_enum! {
     /// The terminal status of a command.
     Status {
         /// It took effect, or found that nothing needed changing.
@@ -71,7 +71,7 @@ impl Status<'_> {
     }
 }
 
-open_list! {
+extensible_enum! {
     /// Why a command did not succeed.
     ErrorCode {
         /// Sending is paused for now.

@@ -6,6 +6,16 @@ use serde::{Deserialize, Serialize};
 ///
 /// There is no `is_ok` and no conversion to `bool`: either would fold `Unknown` into one of the
 /// other two. Match all three.
+///
+/// ```
+/// # use mapier_types::{Status, Verdict};
+/// let next_step = match Status::from("a_status_of_the_future").verdict() {
+///     Verdict::Done => "nothing",
+///     Verdict::NotDone => "send it again",
+///     Verdict::Unknown => "ask a person",
+/// };
+/// assert_eq!(next_step, "ask a person");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[must_use = "the command may have failed, or its outcome may be unknown"]
@@ -43,9 +53,9 @@ impl fmt::Display for Verdict {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RetryAdvice {
-    /// It did not happen and the cause passes. Retry once the line is back.
+    /// It did not happen, and the cause is temporary. Retry once the line is back.
     Worthwhile,
-    /// It did not happen, and Mapier's documentation does not say whether the cause passes.
+    /// It did not happen, and Mapier's documentation does not say whether the cause is temporary.
     CannotTell,
     /// Somebody stopped it on purpose. Retry only if a person decides to.
     NotAutomatically,

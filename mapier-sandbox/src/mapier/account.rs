@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::budget::StreamBudget;
 use super::dispatch::Dispatcher;
 use super::{Command, Ids, Line, Plan, Refusal, Request, Settings, Stats};
-use crate::{Frame, SseStream};
+use crate::{Frame, SseStream, uuid};
 
 const PROJECT: &str = "b0000000-0000-4000-8000-000000000002";
 
@@ -29,7 +29,7 @@ pub(super) struct Account {
     pub(super) stream_requests: Vec<Request>,
     pub(super) dispatcher: Dispatcher,
     pub(super) stream_budget: StreamBudget,
-    draws: fastrand::Rng,
+    rng: fastrand::Rng,
     streams: Vec<SseStream>,
     frames: u64,
 }
@@ -62,7 +62,7 @@ struct Settlement<'a> {
 impl Account {
     pub(super) fn new(settings: Settings) -> Self {
         Self {
-            draws: fastrand::Rng::with_seed(settings.seed),
+            rng: fastrand::Rng::with_seed(settings.seed),
             settings,
             script: VecDeque::new(),
             stream_refusals: VecDeque::new(),
@@ -86,7 +86,7 @@ impl Account {
         let seed = self.settings.seed;
         change(&mut self.settings);
         if self.settings.seed != seed {
-            self.draws = fastrand::Rng::with_seed(self.settings.seed);
+            self.rng = fastrand::Rng::with_seed(self.settings.seed);
         }
         if self.settings.line == Line::Away {
             self.streams().iter().for_each(SseStream::end);
@@ -104,7 +104,8 @@ impl Account {
         self.started.checked_add(next)
     }
 
-    /// The plan for the next POST: the script's, else a standing refusal, else a draw from the mix.
+    /// The plan for the next POST: from the script, or else `refuse_commands`, or else drawn from
+    /// the mix.
     pub(super) fn next_plan(&mut self) -> Plan {
         let planned = self.script.pop_front();
         if let Some(plan) = planned.or(self.settings.refuse_commands.map(Plan::refuse)) {
@@ -112,11 +113,11 @@ impl Account {
         }
         let mix = &self.settings.mix;
         let total: u64 = mix.iter().map(|(weight, _)| u64::from(*weight)).sum();
-        let draw = self.draws.u64(..total.max(1));
-        let mut reached = 0;
+        let draw = self.rng.u64(..total.max(1));
+        let mut cumulative_weight = 0;
         let drawn = mix.iter().find(|(weight, _)| {
-            reached += u64::from(*weight);
-            draw < reached
+            cumulative_weight += u64::from(*weight);
+            draw < cumulative_weight
         });
         drawn.map(|(_, plan)| plan.clone()).unwrap_or_default()
     }
@@ -125,7 +126,7 @@ impl Account {
         self.by_key.get(key)?.last().copied()
     }
 
-    /// Queues a command, and returns its place in `commands`.
+    /// Queues a command, and returns its index in `commands`.
     pub(super) fn queue(&mut self, key: &str, kind: &str, body: &str, json: &Value) -> usize {
         let index = self.commands.len();
         let record = Command {
@@ -154,8 +155,8 @@ impl Account {
             "failed" => (false, Some("invalid_target")),
             "cancelled" => (false, Some("operator_cancelled")),
             "expired" => (false, None),
-            "ambiguous" => (self.draws.bool(), Some("outbound_echo_unconfirmed")),
-            _ => (self.draws.bool(), None),
+            "ambiguous" => (self.rng.bool(), Some("outbound_echo_unconfirmed")),
+            _ => (self.rng.bool(), None),
         };
         let command = &mut self.commands[index].record;
         let earlier = command.status.replace(status.to_owned());
@@ -163,14 +164,14 @@ impl Account {
         if status == "expired" && earlier.as_deref() != Some(status) {
             self.stats.expired += 1;
         }
-        // A later status cannot take a message back.
+        // A message that was sent stays sent, whatever a later status says.
         if plan.took_effect.unwrap_or(usual_effect) && !command.sent {
             command.sent = true;
             self.stats.sent += 1;
         }
 
-        let made = |kind| (status == "succeeded" && command.kind == kind).then(uuid);
-        let (message_id, new_group) = (made("message.send"), made("group.create"));
+        let new_id_for = |kind| (status == "succeeded" && command.kind == kind).then(uuid);
+        let (message_id, new_group) = (new_id_for("message.send"), new_id_for("group.create"));
         let data = to_json(&Settlement {
             command_id: &command.command_id,
             logical_action_id: &command.key,
@@ -255,11 +256,4 @@ impl Account {
 
 fn to_json(frame: &impl Serialize) -> String {
     serde_json::to_string(frame).expect("a struct of strings is valid JSON")
-}
-
-/// A random UUID. It is not seeded: a ledger outlives a sandbox, and must not meet an id twice.
-fn uuid() -> String {
-    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes())
-        .into_uuid()
-        .to_string()
 }

@@ -23,7 +23,7 @@ const TYPES: [&str; 4] = [
     "name_photo.share",
     "group.create",
 ];
-/// How long a reply trails a settlement that is meant to come first.
+/// How long a reply is delayed so that the settlement arrives first.
 const SETTLEMENT_LEAD: Duration = Duration::from_millis(100);
 
 pub(super) fn routes() -> Router<Control> {
@@ -41,7 +41,7 @@ async fn command(
 ) -> Response {
     let (plan, accepted, mut delay) = {
         let mut account = control.account();
-        let (plan, accepted) = act(&control, &mut account, &kind, &headers, &body)
+        let (plan, accepted) = accept_command(&control, &mut account, &kind, &headers, &body)
             .unwrap_or_else(|refusal| (Plan::refuse(refusal), Value::Null));
         let status = match plan.reply {
             Reply::Accept => Some(202),
@@ -68,7 +68,7 @@ async fn command(
 }
 
 /// Queues or adopts the command as the next plan says. Returns that plan and the body of a `202`.
-fn act(
+fn accept_command(
     control: &Control,
     account: &mut Account,
     kind: &str,
@@ -119,13 +119,13 @@ async fn response_stream(
     Extension(socket): Extension<Socket>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let (delay, place) = {
+    let (delay, index) = {
         let mut account = control.account();
         let request = record(&account, &socket, &headers, None);
         account.stream_requests.push(request);
         account.stats.stream_requests += 1;
-        let place = account.stream_requests.len() - 1;
-        (account.settings.open_delay, place)
+        let index = account.stream_requests.len() - 1;
+        (account.settings.open_delay, index)
     };
     if !delay.is_zero() {
         sleep(delay).await;
@@ -133,7 +133,7 @@ async fn response_stream(
 
     let mut account = control.account();
     let opened = open_stream(&mut account, &headers);
-    if let Some(request) = account.stream_requests.get_mut(place) {
+    if let Some(request) = account.stream_requests.get_mut(index) {
         request.status = Some(opened.as_ref().err().map_or(200, |refusal| refusal.status));
     }
     opened
@@ -158,13 +158,21 @@ fn open_stream(account: &mut Account, headers: &HeaderMap) -> Result<Response, R
     stream.comment("connected");
     account.add_stream(stream.clone());
     let settings = &account.settings;
-    tokio::spawn(tend(stream, settings.heartbeat, settings.max_age));
+    tokio::spawn(run_stream_timers(
+        stream,
+        settings.heartbeat,
+        settings.max_age,
+    ));
     Ok(response)
 }
 
 /// Sends a stream's heartbeats, and ends it at its age limit.
-async fn tend(stream: SseStream, heartbeat: Option<Duration>, max_age: Option<Duration>) {
-    let beating = async {
+async fn run_stream_timers(
+    stream: SseStream,
+    heartbeat: Option<Duration>,
+    max_age: Option<Duration>,
+) {
+    let heartbeats = async {
         loop {
             sleep(heartbeat.unwrap_or(Duration::MAX)).await;
             stream.comment("ping");
@@ -173,7 +181,7 @@ async fn tend(stream: SseStream, heartbeat: Option<Duration>, max_age: Option<Du
     tokio::select! {
         () = stream.closed() => {}
         () = sleep(max_age.unwrap_or(Duration::MAX)) => stream.end(),
-        () = beating => {}
+        () = heartbeats => {}
     }
 }
 

@@ -1,4 +1,4 @@
-//! Orders for the stand-in, and questions to it.
+//! Controls the stand-in, and reports its state.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -13,11 +13,21 @@ use crate::{SseStream, lock};
 /// How long [`Control::wait_until`] waits: long enough for a loaded machine.
 const WAIT_LIMIT: Duration = Duration::from_secs(90);
 /// How long a burst waits for a reader that takes nothing.
-const READER_PATIENCE: Duration = Duration::from_secs(20);
-/// The messages that a burst sends between two looks at its readers.
+const SLOW_READER_TIMEOUT: Duration = Duration::from_secs(20);
+/// How many messages a burst sends before it waits for its readers again.
 const BURST_STEP: usize = 256;
 
-/// Orders faults and events, and tells what really happened. Clones share one sandbox.
+/// Injects faults and events, and reports what really happened. Clones share one sandbox.
+///
+/// ```
+/// # use mapier_sandbox::*;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let sandbox = Sandbox::start().await?;
+/// let control = sandbox.control();
+/// tokio::spawn(async move { control.inbound(CONVERSATION, "Hello") });
+/// sandbox.wait_until(|stats| stats.inbound == 1).await;
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 pub struct Control {
     account: Arc<Mutex<Account>>,
@@ -25,7 +35,7 @@ pub struct Control {
     line_changed: Arc<Notify>,
 }
 
-/// Orders about commands.
+/// Commands and settings.
 impl Control {
     pub(super) fn new(settings: Settings) -> Self {
         Self {
@@ -55,7 +65,7 @@ impl Control {
         self.line_changed.notify_one();
     }
 
-    /// Changes the standing behaviour.
+    /// Changes the settings.
     pub fn configure(&self, change: impl FnOnce(&mut Settings)) {
         self.account().configure(change);
         self.wake_line();
@@ -103,7 +113,7 @@ impl Control {
     }
 }
 
-/// Orders about streams.
+/// Streams.
 impl Control {
     /// Broadcasts an inbound message, and returns its `externalId`.
     ///
@@ -141,7 +151,7 @@ impl Control {
     pub async fn readers_ready(&self) {
         tokio::task::yield_now().await;
         for stream in self.streams() {
-            if timeout(READER_PATIENCE, stream.ready()).await.is_err() {
+            if timeout(SLOW_READER_TIMEOUT, stream.ready()).await.is_err() {
                 // Stalling first drops the backlog that the reader is not taking.
                 stream.stall();
                 stream.cut();
@@ -249,7 +259,7 @@ impl Control {
             }
             assert!(
                 started.elapsed() < WAIT_LIMIT,
-                "the sandbox waited in vain: {stats:?}"
+                "the condition was not met in time: {stats:?}"
             );
             sleep(Duration::from_millis(5)).await;
         }

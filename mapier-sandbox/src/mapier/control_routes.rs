@@ -14,7 +14,7 @@ use super::{CONVERSATION, Control, Plan, Refusal, Settings};
 /// The most messages in one burst, whose ids are all held for the reply.
 const MAX_BURST: usize = 1_000_000;
 
-type Answer = Result<Json<Value>, (StatusCode, String)>;
+type JsonResult = Result<Json<Value>, (StatusCode, String)>;
 
 pub(super) fn routes() -> Router<Control> {
     Router::new()
@@ -27,12 +27,12 @@ pub(super) fn routes() -> Router<Control> {
             "/settings",
             query(|control| control.account().settings.clone()).patch(configure),
         )
-        .route("/reset", order(Control::reset))
-        .route("/forget-keys", order(Control::forget_keys))
-        .route("/streams/drop-one", order(Control::drop_stream))
-        .route("/streams/drop", order(Control::drop_streams))
-        .route("/streams/stall", order(Control::stall_streams))
-        .route("/streams/resume", order(Control::resume_streams))
+        .route("/reset", action(Control::reset))
+        .route("/forget-keys", action(Control::forget_keys))
+        .route("/streams/drop-one", action(Control::drop_stream))
+        .route("/streams/drop", action(Control::drop_streams))
+        .route("/streams/stall", action(Control::stall_streams))
+        .route("/streams/resume", action(Control::resume_streams))
         .route("/streams/refuse", post(refuse_streams))
         .route("/script", post(script))
         .route("/settle", post(settle))
@@ -41,18 +41,18 @@ pub(super) fn routes() -> Router<Control> {
         .route("/raw", post(raw))
 }
 
-fn query<T: Serialize + Send + 'static>(ask: fn(&Control) -> T) -> MethodRouter<Control> {
-    get(async move |State(control): State<Control>| Json(ask(&control)))
+fn query<T: Serialize + Send + 'static>(read: fn(&Control) -> T) -> MethodRouter<Control> {
+    get(async move |State(control): State<Control>| Json(read(&control)))
 }
 
-fn order<T: 'static>(give: fn(&Control) -> T) -> MethodRouter<Control> {
+fn action<T: 'static>(perform: fn(&Control) -> T) -> MethodRouter<Control> {
     post(async move |State(control): State<Control>| {
-        give(&control);
-        done(&control)
+        perform(&control);
+        stats_reply(&control)
     })
 }
 
-async fn configure(State(control): State<Control>, body: Bytes) -> Answer {
+async fn configure(State(control): State<Control>, body: Bytes) -> JsonResult {
     let mut fields = json!(control.account().settings);
     for (name, value) in parse::<Map<String, Value>>(&body)? {
         fields[name] = value;
@@ -62,53 +62,53 @@ async fn configure(State(control): State<Control>, body: Bytes) -> Answer {
     Ok(Json(fields))
 }
 
-async fn script(State(control): State<Control>, body: Bytes) -> Answer {
+async fn script(State(control): State<Control>, body: Bytes) -> JsonResult {
     control.script(parse::<Vec<Plan>>(&body)?);
-    Ok(done(&control))
+    Ok(stats_reply(&control))
 }
 
-async fn refuse_streams(State(control): State<Control>, body: Bytes) -> Answer {
+async fn refuse_streams(State(control): State<Control>, body: Bytes) -> JsonResult {
     control.refuse_next_streams(parse::<Vec<Refusal>>(&body)?);
-    Ok(done(&control))
+    Ok(stats_reply(&control))
 }
 
-async fn settle(State(control): State<Control>, body: Bytes) -> Answer {
+async fn settle(State(control): State<Control>, body: Bytes) -> JsonResult {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct Order {
+    struct Arguments {
         key: String,
         #[serde(default)]
         plan: Plan,
     }
-    let Order { key, plan } = parse(&body)?;
+    let Arguments { key, plan } = parse(&body)?;
     if control.settle(&key, &plan) {
-        Ok(done(&control))
+        Ok(stats_reply(&control))
     } else {
         Err((StatusCode::NOT_FOUND, "no command has this key".to_owned()))
     }
 }
 
-async fn inbound(State(control): State<Control>, body: Bytes) -> Answer {
+async fn inbound(State(control): State<Control>, body: Bytes) -> JsonResult {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields, rename_all = "camelCase")]
-    struct Order {
+    struct Arguments {
         text: String,
         conversation_id: Option<String>,
     }
-    let order: Order = parse(&body)?;
-    let conversation = order.conversation_id.as_deref().unwrap_or(CONVERSATION);
-    let id = control.inbound(conversation, &order.text);
+    let arguments: Arguments = parse(&body)?;
+    let conversation = arguments.conversation_id.as_deref().unwrap_or(CONVERSATION);
+    let id = control.inbound(conversation, &arguments.text);
     let streams = control.stats().streams_open;
     Ok(Json(json!({ "externalId": id, "streams": streams })))
 }
 
-async fn burst(State(control): State<Control>, body: Bytes) -> Answer {
+async fn burst(State(control): State<Control>, body: Bytes) -> JsonResult {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct Order {
+    struct Arguments {
         count: usize,
     }
-    let Order { count } = parse(&body)?;
+    let Arguments { count } = parse(&body)?;
     if count > MAX_BURST {
         return Err(bad_request(format!("count is at most {MAX_BURST}")));
     }
@@ -118,10 +118,10 @@ async fn burst(State(control): State<Control>, body: Bytes) -> Answer {
 
 async fn raw(State(control): State<Control>, body: Bytes) -> Json<Value> {
     control.emit_raw(body);
-    done(&control)
+    stats_reply(&control)
 }
 
-fn done(control: &Control) -> Json<Value> {
+fn stats_reply(control: &Control) -> Json<Value> {
     Json(json!(control.stats()))
 }
 

@@ -14,7 +14,7 @@ pub(super) struct Dispatcher {
     waiting: VecDeque<Waiting>,
     /// The commands that have left the queue, by the time of their settlement and their index.
     settling: BTreeMap<(Duration, usize), Plan>,
-    /// When the settings last changed. The present ones decide nothing before this.
+    /// When the settings last changed. The current settings do not apply to any time before this.
     configured_at: Duration,
     first_queued_at: Option<Duration>,
     /// When the line finishes the last command that it was given.
@@ -31,7 +31,7 @@ struct Waiting {
 
 /// How a command leaves the queue.
 #[derive(Clone, Copy)]
-enum Exit {
+enum Dequeue {
     /// It occupies the line for this long.
     Dispatched(Duration),
     Paused,
@@ -59,9 +59,9 @@ impl Dispatcher {
 
     /// Runs the line up to `now`, and takes the next settlement that is due.
     pub(super) fn take_due(&mut self, now: Duration, settings: &Settings) -> Option<(usize, Plan)> {
-        while let Some((at, exit)) = self.next_exit(settings).filter(|(at, _)| *at <= now) {
+        while let Some((at, dequeue)) = self.next_dequeue(settings).filter(|(at, _)| *at <= now) {
             let Waiting { index, plan, .. } = self.waiting.pop_front()?;
-            let (settles_at, plan) = self.leave(at, exit, plan, settings);
+            let (settles_at, plan) = self.plan_settlement(at, dequeue, plan, settings);
             self.settling.insert((settles_at, index), plan);
         }
         let first = self.settling.first_entry();
@@ -71,9 +71,9 @@ impl Dispatcher {
 
     /// When to call [`take_due`](Self::take_due) again.
     pub(super) fn next_due(&self, settings: &Settings) -> Option<Duration> {
-        let exit = self.next_exit(settings).map(|(at, _)| at);
+        let dequeue = self.next_dequeue(settings).map(|(at, _)| at);
         let settlement = self.settling.keys().next().map(|(at, _)| *at);
-        exit.into_iter().chain(settlement).min()
+        dequeue.into_iter().chain(settlement).min()
     }
 
     pub(super) fn usage(&self) -> f64 {
@@ -86,25 +86,25 @@ impl Dispatcher {
     }
 
     /// When and how the first waiting command leaves the queue.
-    fn next_exit(&self, settings: &Settings) -> Option<(Duration, Exit)> {
+    fn next_dequeue(&self, settings: &Settings) -> Option<(Duration, Dequeue)> {
         let queued_at = self.waiting.front()?.queued_at;
         let ready_at = queued_at.max(self.configured_at);
         let expires_at = queued_at.saturating_add(settings.expire_after);
-        let exit = match settings.line {
+        let dequeue = match settings.line {
             Line::Online => time_on_line(settings.line_rate)
-                .map(|length| (ready_at.max(self.free_at), Exit::Dispatched(length))),
-            Line::Paused => Some((ready_at, Exit::Paused)),
+                .map(|length| (ready_at.max(self.free_at), Dequeue::Dispatched(length))),
+            Line::Paused => Some((ready_at, Dequeue::Paused)),
             Line::Offline | Line::Away => None,
         };
-        let in_time = exit.filter(|(at, _)| *at <= expires_at);
-        in_time.or(Some((expires_at, Exit::Expired)))
+        let in_time = dequeue.filter(|(at, _)| *at <= expires_at);
+        in_time.or(Some((expires_at, Dequeue::Expired)))
     }
 
     /// Returns when the command settles, and how.
-    fn leave(
+    fn plan_settlement(
         &mut self,
         at: Duration,
-        exit: Exit,
+        dequeue: Dequeue,
         plan: Plan,
         settings: &Settings,
     ) -> (Duration, Plan) {
@@ -117,17 +117,17 @@ impl Dispatcher {
             lose_frame: plan.lose_frame,
             ..Plan::settle(status)
         };
-        match exit {
-            Exit::Dispatched(length) => {
+        match dequeue {
+            Dequeue::Dispatched(length) => {
                 self.free_at = at.saturating_add(length);
                 self.busy = self.busy.saturating_add(length);
                 (self.free_at.saturating_add(delay), plan)
             }
-            Exit::Paused => (
+            Dequeue::Paused => (
                 at.saturating_add(delay),
                 unsent("failed").error_code("outbound_paused"),
             ),
-            Exit::Expired => (at, unsent("expired")),
+            Dequeue::Expired => (at, unsent("expired")),
         }
     }
 }

@@ -100,7 +100,8 @@ impl Plan {
         self
     }
 
-    /// Sets the truth behind the status. Where the status leaves it open, the default is a coin.
+    /// Sets whether the command really takes effect. For a status that leaves this open, such as
+    /// `ambiguous`, the default is random.
     pub fn took_effect(mut self, took_effect: bool) -> Self {
         self.took_effect = Some(took_effect);
         self

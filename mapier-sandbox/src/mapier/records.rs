@@ -1,4 +1,4 @@
-//! What really happened, for a test to hold a client against.
+//! What really happened, for a test to compare with what a client reports.
 
 use std::time::Duration;
 

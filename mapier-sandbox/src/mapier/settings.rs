@@ -7,10 +7,21 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{API_KEY, Plan, Refusal, millis};
 
-/// The standing behaviour of a [`Sandbox`](crate::Sandbox).
+/// The settings of a [`Sandbox`](crate::Sandbox).
 ///
 /// [`Control::configure`](crate::Control::configure) changes it while it runs. An open stream keeps
 /// the heartbeat and the age limit that it started with.
+///
+/// ```
+/// # use mapier_sandbox::*;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut settings = Settings::default();
+/// settings.line_rate = Some(2.0);
+/// settings.mix = vec![(9, Plan::succeed()), (1, Plan::settle("ambiguous"))];
+/// let sandbox = Sandbox::start_with(Listen::default(), settings).await?;
+/// sandbox.configure(|settings| settings.line = Line::Offline);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::filter::Filter;
 use super::routes::Reply;
 use super::site::Site;
-use super::streams::{Subject, new_guid};
+use super::streams::Subject;
 use super::{Metasys, Quirk};
+use crate::uuid;
 
 /// The oldest are forgotten beyond this.
 const MAX_ACTIVITIES: usize = 100_000;
@@ -56,14 +57,14 @@ impl Site {
         });
         let reply = Reply::new(200, page);
         match stream_id {
-            Some(id) => reply.at(self.subscribe(id, Subject::Activities(filter))),
+            Some(id) => reply.with_location(self.subscribe(id, Subject::Activities(filter))),
             None => reply,
         }
     }
 
     pub(super) fn add_activity(&mut self, kind: &'static str) -> String {
         let activity = Activity {
-            id: new_guid(),
+            id: uuid(),
             kind,
             created: self.clock(),
             acknowledged: None,

@@ -107,7 +107,7 @@ impl Builder {
         self
     }
 
-    /// Takes another reading of the vendor's documents. Quirks add up.
+    /// Makes the site behave in another way that the vendor's documents allow. Quirks add up.
     pub fn quirk(mut self, quirk: Quirk) -> Self {
         self.quirks.push(quirk);
         self

@@ -1,4 +1,4 @@
-//! Takes a request apart, logs it, applies its fault and answers it.
+//! Routes a request, applies its scripted fault, answers it and logs it.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -78,8 +78,8 @@ impl Reply {
         Self::new(status, error_body(status))
     }
 
-    /// Names the subscription that the request made.
-    pub(super) fn at(mut self, location: String) -> Self {
+    /// Adds the location of the subscription that the request made.
+    pub(super) fn with_location(mut self, location: String) -> Self {
         self.location = Some(location);
         self
     }
@@ -190,20 +190,20 @@ impl Site {
         segments: &[&str],
         stream_id: Option<&str>,
     ) -> Response {
-        let grant = call.token(route).and_then(|token| self.tokens.check(token));
+        let session = call.token(route).and_then(|token| self.tokens.check(token));
         let is_json = call.header("content-type") == Some("application/json");
-        let mut reply = match (route, grant) {
+        let mut reply = match (route, session) {
             (Route::Unknown, _) => Reply::error(404),
             (Route::Login | Route::Batch, _) if !is_json => Reply::error(400),
             (Route::Login, _) => self.login(&call.body),
             (_, None) => Reply::error(401),
-            (Route::Refresh, Some(grant)) => self.issue_token(Some(grant.login)),
-            (Route::Keepalive, Some(grant)) => {
-                self.extend_streams(grant);
+            (Route::Refresh, Some(session)) => self.issue_token(Some(session.login)),
+            (Route::Keepalive, Some(session)) => {
+                self.extend_streams(session);
                 Reply::new(200, Value::Null)
             }
-            (Route::Stream, Some(grant)) => {
-                return self.open_stream(call.header("last-event-id"), grant);
+            (Route::Stream, Some(session)) => {
+                return self.open_stream(call.header("last-event-id"), session);
             }
             (Route::Attribute, _) => {
                 self.attribute((segments[1].to_owned(), segments[3].to_owned()), stream_id)
@@ -234,9 +234,9 @@ impl Site {
             self.tokens.revoke_login(login);
         }
         let lifetime = self.options.token_lifetime;
-        let (token, grant) = self.tokens.issue(login, self.options.session_lifetime());
+        let (token, session) = self.tokens.issue(login, self.options.session_lifetime());
         if !self.options.has(Quirk::NeedsKeepalive) {
-            self.extend_streams(grant);
+            self.extend_streams(session);
         }
         let expires = self.clock() + lifetime;
         Reply::new(200, json!({ "accessToken": token, "expires": expires }))

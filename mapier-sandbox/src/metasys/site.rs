@@ -1,4 +1,4 @@
-//! Everything that the site remembers, and what the passing of time does to it.
+//! The state of the site, and its timers.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::activities::Activity;
-use super::streams::{Point, Stream, Subject, Subscription, new_guid};
-use super::tokens::{Grant, Tokens};
+use super::streams::{Point, Stream, Subject, Subscription};
+use super::tokens::{Session, Tokens};
 use super::{Builder, Fault, Quirk, Request, Route};
+use crate::uuid;
 
 #[derive(Debug)]
 pub(super) struct Site {
@@ -61,10 +62,10 @@ impl Site {
         Timestamp::now() + self.options.clock_offset
     }
 
-    pub(super) fn keep_house(&mut self) {
+    pub(super) fn handle_tick(&mut self) {
         let now = Instant::now();
         let buffer_time = self.options.buffer_time;
-        self.streams.retain_mut(|s| s.keep(now, buffer_time));
+        self.streams.retain_mut(|s| s.handle_tick(now, buffer_time));
         if now >= self.last_value_heartbeat + self.options.value_heartbeat {
             self.last_value_heartbeat = now;
             self.send_value_heartbeats();
@@ -75,26 +76,26 @@ impl Site {
         }
     }
 
-    pub(super) fn open_stream(&mut self, last_id: Option<&str>, grant: Grant) -> Response {
+    pub(super) fn open_stream(&mut self, last_id: Option<&str>, session: Session) -> Response {
         if let Some(last_id) = last_id {
             let mut streams = self.streams.iter_mut();
-            if let Some(resumed) = streams.find_map(|s| s.resume(last_id, grant)) {
+            if let Some(resumed) = streams.find_map(|s| s.resume(last_id, session)) {
                 return resumed;
             }
             if !self.options.has(Quirk::NewStreamInsteadOf204) {
                 return StatusCode::NO_CONTENT.into_response();
             }
         }
-        let (stream, response) = Stream::open(&self.options, grant);
+        let (stream, response) = Stream::open(&self.options, session);
         self.streams.push(stream);
         response
     }
 
     /// Moves the expiry of a login's streams to that of its newest token.
-    pub(super) fn extend_streams(&mut self, grant: Grant) {
+    pub(super) fn extend_streams(&mut self, session: Session) {
         for stream in &mut self.streams {
-            if stream.grant.login == grant.login {
-                stream.grant = grant;
+            if stream.session.login == session.login {
+                stream.session = session;
             }
         }
     }
@@ -107,7 +108,7 @@ impl Site {
 
     /// Adds a subscription and returns its location. A wrong stream id is no error.
     pub(super) fn subscribe(&mut self, stream_id: &str, subject: Subject) -> String {
-        let id = new_guid();
+        let id = uuid();
         let group = match &subject {
             Subject::Values(_) => "objects",
             Subject::Activities(_) => "activities",

@@ -7,9 +7,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 
 use super::filter::Filter;
-use super::tokens::Grant;
+use super::tokens::Session;
 use super::{Builder, Quirk};
-use crate::{Frame, SseStream};
+use crate::{Frame, SseStream, uuid};
 
 /// A client that is further behind than this gets a 204.
 const MAX_BUFFERED_EVENTS: usize = 200_000;
@@ -20,7 +20,7 @@ pub(super) type Point = (String, String);
 #[derive(Debug)]
 pub(super) struct Stream {
     pub(super) id: String,
-    pub(super) grant: Grant,
+    pub(super) session: Session,
     pub(super) subscriptions: Vec<Subscription>,
     options: Builder,
     counter: u64,
@@ -43,10 +43,10 @@ pub(super) enum Subject {
 }
 
 impl Stream {
-    pub(super) fn open(options: &Builder, grant: Grant) -> (Self, Response) {
+    pub(super) fn open(options: &Builder, session: Session) -> (Self, Response) {
         let mut stream = Self {
-            id: new_guid(),
-            grant,
+            id: uuid(),
+            session,
             subscriptions: Vec::new(),
             options: options.clone(),
             counter: 0,
@@ -54,7 +54,7 @@ impl Stream {
             connection: None,
             last_connected: Instant::now(),
         };
-        let (_, response) = stream.connect(grant);
+        let (_, response) = stream.connect(session);
         let hello = stream.hello();
         if options.has(Quirk::HelloIdWithoutCounter) {
             stream.send_as(format!("{}:", stream.id), "hello", &hello);
@@ -65,12 +65,12 @@ impl Stream {
     }
 
     /// Replays what followed `last_id`, if this stream sent it.
-    pub(super) fn resume(&mut self, last_id: &str, grant: Grant) -> Option<Response> {
+    pub(super) fn resume(&mut self, last_id: &str, session: Session) -> Option<Response> {
         let mut next = self.sent.iter().rposition(|(id, _)| id == last_id)? + 1;
         if self.options.has(Quirk::RepeatsOnResume) {
             next = next.saturating_sub(3);
         }
-        let (connection, response) = self.connect(grant);
+        let (connection, response) = self.connect(session);
         if self.options.has(Quirk::HelloOnResume) {
             connection.send(Frame::new(&self.hello()).name("hello"));
         }
@@ -98,11 +98,12 @@ impl Stream {
         }
     }
 
-    /// Acts on the token's expiry, and says whether the buffer is still kept.
-    pub(super) fn keep(&mut self, now: Instant, buffer_time: Duration) -> bool {
+    /// Ends or stalls the connection if its token has expired. Returns whether the stream can still
+    /// be resumed.
+    pub(super) fn handle_tick(&mut self, now: Instant, buffer_time: Duration) -> bool {
         if let Some(connection) = self.connection.as_ref().filter(|c| c.is_open()) {
             self.last_connected = now;
-            if now >= self.grant.expires {
+            if now >= self.session.expires {
                 if self.options.has(Quirk::SilentAtExpiry) {
                     connection.stall();
                 } else {
@@ -119,14 +120,14 @@ impl Stream {
         matching.map(|s| s.id.clone()).collect()
     }
 
-    fn connect(&mut self, grant: Grant) -> (SseStream, Response) {
+    fn connect(&mut self, session: Session) -> (SseStream, Response) {
         self.disconnect();
         let (connection, mut response) = SseStream::open();
         if self.options.has(Quirk::NoContentType) {
             response.headers_mut().remove(CONTENT_TYPE);
         }
         self.connection = Some(connection.clone());
-        self.grant = grant;
+        self.session = session;
         (connection, response)
     }
 
@@ -155,10 +156,4 @@ impl Stream {
         }
         self.sent.push_back((id, text));
     }
-}
-
-pub(super) fn new_guid() -> String {
-    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes())
-        .into_uuid()
-        .to_string()
 }

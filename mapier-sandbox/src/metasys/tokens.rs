@@ -1,12 +1,12 @@
-//! Access tokens, and the logins that they descend from.
+//! Access tokens, and the login that each belongs to.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-/// What a valid token stands for.
+/// The session of a valid token.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Grant {
-    /// A refresh keeps this, and extends only the streams that share it.
+pub(super) struct Session {
+    /// Identifies the login. A refresh keeps it, and extends only the streams of the same login.
     pub(super) login: u64,
     pub(super) expires: Instant,
 }
@@ -14,31 +14,31 @@ pub(super) struct Grant {
 #[derive(Debug, Default)]
 pub(super) struct Tokens {
     issued: u64,
-    valid: HashMap<String, Grant>,
+    valid: HashMap<String, Session>,
 }
 
 impl Tokens {
     /// Issues a token for an earlier login, or for a new one.
-    pub(super) fn issue(&mut self, login: Option<u64>, lifetime: Duration) -> (String, Grant) {
+    pub(super) fn issue(&mut self, login: Option<u64>, lifetime: Duration) -> (String, Session) {
         let now = Instant::now();
-        self.valid.retain(|_, grant| grant.expires > now);
+        self.valid.retain(|_, session| session.expires > now);
         self.issued += 1;
         let token = format!("sandbox-token-{}", self.issued);
-        let grant = Grant {
+        let session = Session {
             login: login.unwrap_or(self.issued),
             expires: now + lifetime,
         };
-        self.valid.insert(token.clone(), grant);
-        (token, grant)
+        self.valid.insert(token.clone(), session);
+        (token, session)
     }
 
-    pub(super) fn check(&self, token: &str) -> Option<Grant> {
-        let grant = *self.valid.get(token)?;
-        (grant.expires > Instant::now()).then_some(grant)
+    pub(super) fn check(&self, token: &str) -> Option<Session> {
+        let session = *self.valid.get(token)?;
+        (session.expires > Instant::now()).then_some(session)
     }
 
     pub(super) fn revoke_login(&mut self, login: u64) {
-        self.valid.retain(|_, grant| grant.login != login);
+        self.valid.retain(|_, session| session.login != login);
     }
 
     pub(super) fn revoke_all(&mut self) {

@@ -35,7 +35,8 @@ impl Site {
             return Reply::error(status);
         }
         if let Some(stream_id) = stream_id {
-            return Reply::new(202, Value::Null).at(self.subscribe_values(stream_id, &[point]));
+            return Reply::new(202, Value::Null)
+                .with_location(self.subscribe_values(stream_id, &[point]));
         }
         // A plain read does not name its object.
         let item = json!({ &point.1: self.value(&point) });
@@ -79,17 +80,23 @@ impl Site {
         // The order is not promised, so a client must match by id.
         responses.reverse();
         let location = self.subscribe_values(stream_id, &accepted);
-        Reply::new(200, json!({ "responses": responses })).at(location)
+        Reply::new(200, json!({ "responses": responses })).with_location(location)
     }
 
-    pub(super) fn set_value(&mut self, object: &str, attribute: &str, value: Value, shown: bool) {
+    pub(super) fn set_value(
+        &mut self,
+        object: &str,
+        attribute: &str,
+        value: Value,
+        sends_value: bool,
+    ) {
         let point = (object.to_owned(), attribute.to_owned());
-        let name = if shown {
+        let name = if sends_value {
             UPDATE
         } else {
             "object.values.notification"
         };
-        let element = element(&point, shown.then_some(&value));
+        let element = element(&point, sends_value.then_some(&value));
         for stream in &mut self.streams {
             let holds_point = |s: &Subject| matches!(s, Subject::Values(p) if p.contains(&point));
             for id in stream.subscription_ids(holds_point) {
