@@ -58,7 +58,7 @@ pub(crate) struct Watch {
     #[arg(long)]
     alarms: bool,
 
-    /// Keep the place in the stream in this file, and go on from there after a restart
+    /// Keep the position in the stream in this file, and go on from there after a restart
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
 
@@ -163,7 +163,7 @@ impl Watcher<'_> {
         }
     }
 
-    /// Saves the place in the stream once every line up to it is written. If standard output has
+    /// Saves the position in the stream once every line up to it is written. If standard output has
     /// failed, the earlier checkpoint stays, and the next run prints the lost lines.
     async fn save_checkpoint(&mut self) -> anyhow::Result<()> {
         let Some(file) = &mut self.file else {

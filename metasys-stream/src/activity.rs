@@ -9,6 +9,24 @@ use crate::Subscription;
 ///
 /// Members of the server's enumerations are kept as it writes them, and [`json`](Self::json)
 /// holds the fields that have no place here.
+///
+/// ```
+/// # use {mapier_sandbox::metasys::{Metasys, Version}, metasys_stream::*};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let site = Metasys::builder(Version::V6).start().await?;
+/// # let mut stream = MetasysStream::builder(site.url(), Metasys::USERNAME, Metasys::PASSWORD).connect().await?;
+/// stream.subscribe(Activities::alarms());
+/// let alarm = loop {
+///     match stream.next().await? {
+///         Event::Subscribed(_) => _ = site.raise_alarm(),
+///         Event::Activity(alarm) => break alarm,
+///         _ => {}
+///     }
+/// };
+/// assert_eq!(alarm.change, Change::New);
+/// assert!(matches!(alarm.details, Details::Alarm { priority: Some(70), .. }));
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Activity {

@@ -11,8 +11,8 @@ use url::Url;
 use crate::machine::{Call, Method, Reply};
 use crate::{Error, Failure};
 
-/// `Date` has whole seconds. Within this of it, the local clock is the better reading.
-const SAME_TIME: SignedDuration = SignedDuration::from_millis(1500);
+/// `Date` has only whole seconds, so the local clock is preferred if it is within this of it.
+const DATE_TOLERANCE: SignedDuration = SignedDuration::from_millis(1500);
 /// A location is kept for each point, so a longer one is treated as missing.
 const MAX_LOCATION_BYTES: usize = 1024;
 
@@ -42,7 +42,8 @@ impl Api {
                 "names a version before v4, which has no stream",
             ));
         }
-        // The connector guards headers, and a login's password is in its body.
+        // The connector refuses to send a secret header unencrypted, but a login has its password
+        // in the body. So check a request with such a header.
         connector.check(&Request::get(base.as_str())?.bearer("token")?)?;
         Ok(Self {
             client: Client::new(connector.clone()),
@@ -63,8 +64,8 @@ impl Api {
         Duration::from_secs(hours * 60 * 60)
     }
 
-    /// The request for a call. Of a link only the path and the query count, so that the token
-    /// goes to no other host.
+    /// The request for a call. Only the path and query of a link from the server are used, so that
+    /// the token goes to no other host.
     pub(crate) fn request(&self, call: &Call) -> Result<Request, Failure> {
         let link = self.base.join(&call.target);
         let link = link.map_err(|_| Failure::Malformed("a URL where one should be"))?;
@@ -112,6 +113,6 @@ fn server_time(headers: &HeaderMap) -> Timestamp {
     let local = Timestamp::now();
     let date = headers.get(http::header::DATE);
     date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok())
-        .filter(|date| local.duration_since(*date).abs() > SAME_TIME)
+        .filter(|date| local.duration_since(*date).abs() > DATE_TOLERANCE)
         .unwrap_or(local)
 }

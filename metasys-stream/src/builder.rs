@@ -12,7 +12,7 @@ use crate::{Checkpoint, Error, MetasysStream, Timeouts};
 #[derive(Debug)]
 #[must_use]
 pub struct Builder {
-    /// It is not checked yet, and may hold a password.
+    /// Kept secret because it has not been validated yet, and may hold a password.
     base_url: SecretString,
     credentials: Credentials,
     connector: Option<Connector>,
@@ -33,13 +33,19 @@ impl Builder {
 
     /// Sets how the site is reached, and whom to trust. By default, the system's CAs are.
     ///
-    /// ```no_run
-    /// # use metasys_stream::{Connector, MetasysStream};
-    /// let private_ca = Connector::builder().extra_ca_pem(&std::fs::read("ca.pem")?)?;
-    /// let self_signed = Connector::builder().pinned_certificate_pem(&std::fs::read("site.pem")?)?;
-    /// let builder = MetasysStream::builder("https://site.example/api/v6", "user", "password")
-    ///     .connector(self_signed.build());
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    /// # use {mapier_sandbox::metasys::{Metasys, Version}, metasys_stream::*};
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let site = Metasys::builder(Version::V6).listen(mapier_sandbox::Listen::default().tls(true)).start().await?;
+    /// # let ca_pem = site.server().ca_pem().unwrap().as_bytes();
+    /// # let site_pem = site.server().certificate_pem().unwrap().as_bytes();
+    /// let private_ca = Connector::builder().extra_ca_pem(ca_pem)?;
+    /// let self_signed = Connector::builder().pinned_certificate_pem(site_pem)?;
+    /// let stream = MetasysStream::builder(site.url(), Metasys::USERNAME, Metasys::PASSWORD)
+    ///     .connector(self_signed.build())
+    ///     .connect()
+    ///     .await?;
+    /// # Ok(()) }
     /// ```
     pub fn connector(mut self, connector: Connector) -> Self {
         self.connector = Some(connector);

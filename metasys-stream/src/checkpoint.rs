@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::machine::{SavedFeed, SavedPlace, SavedPoints};
+use crate::machine::{SavedFeed, SavedPoints, SavedPosition};
 
-/// A reader's place in a stream, and its subscriptions. It holds no secret.
+/// A reader's position in a stream, and its subscriptions. It holds no secret.
 ///
 /// Take one with [`MetasysStream::checkpoint`](crate::MetasysStream::checkpoint), store it with
 /// serde, and give it to [`Builder::resume`](crate::Builder::resume). The default is that of a
@@ -12,7 +12,8 @@ use crate::machine::{SavedFeed, SavedPlace, SavedPoints};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub(crate) format: Format,
-    pub(crate) place: SavedPlace,
+    #[serde(rename = "place")]
+    pub(crate) position: SavedPosition,
     pub(crate) points: SavedPoints,
     pub(crate) feeds: Vec<SavedFeed>,
     pub(crate) deletions: Vec<String>,

@@ -18,7 +18,7 @@ const MAX_ID_BYTES: usize = 128;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Frame<'a> {
     pub(crate) name: &'a str,
-    /// Its own id, or nothing.
+    /// The id in the frame itself, which is empty if it has none.
     pub(crate) id: &'a str,
     pub(crate) data: &'a str,
 }
@@ -88,7 +88,7 @@ fn hello(data: &str) -> serde_json::Result<Event> {
     })
 }
 
-/// A heartbeat counts whatever its data is.
+/// Decodes a heartbeat. Unreadable data only leaves its fields empty.
 fn heartbeat(scope: HeartbeatScope, data: &str) -> Event {
     #[derive(Deserialize, Default)]
     #[serde(rename_all = "camelCase")]

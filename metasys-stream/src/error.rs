@@ -7,10 +7,19 @@ use serde::Deserialize;
 
 use crate::SourceError;
 
-/// The most of a server's words that a [`Failure`] repeats.
+/// The longest message from the server that a [`Failure`] keeps.
 const MAX_MESSAGE_CHARS: usize = 300;
 
 /// Why a stream could not start, or has stopped for good. It never holds a password or a token.
+///
+/// ```
+/// # use {mapier_sandbox::metasys::{Metasys, Version}, metasys_stream::*};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let site = Metasys::builder(Version::V6).start().await?;
+/// let refused = MetasysStream::builder(site.url(), Metasys::USERNAME, "wrong").connect().await;
+/// assert!(matches!(refused, Err(Error::PasswordRefused)));
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -32,7 +41,7 @@ pub enum Error {
     StreamRefused {
         /// The status of its last answer.
         status: u16,
-        /// That answer, with the server's words.
+        /// That answer, with the server's message.
         #[source]
         cause: Failure,
     },
@@ -42,8 +51,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn stream_refused(status: u16, words: &str) -> Self {
-        let cause = Failure::from_status(status, words, None);
+    pub(crate) fn stream_refused(status: u16, message: &str) -> Self {
+        let cause = Failure::from_status(status, message, None);
         Self::StreamRefused { status, cause }
     }
 }
@@ -66,7 +75,7 @@ pub enum Failure {
     Status {
         /// Its status.
         status: u16,
-        /// Its words, shortened to one line.
+        /// Its message, shortened to one line.
         message: String,
         /// How long it asked to wait.
         retry_after: Option<Duration>,
@@ -103,8 +112,8 @@ impl Failure {
     }
 
     pub(crate) fn from_status(status: u16, body: &str, retry_after: Option<Duration>) -> Self {
-        let words = explanation(body).unwrap_or_else(|| body.to_owned());
-        let printable = words.chars().filter(|c| !c.is_control());
+        let message = explanation(body).unwrap_or_else(|| body.to_owned());
+        let printable = message.chars().filter(|c| !c.is_control());
         Self::Status {
             status,
             message: printable.take(MAX_MESSAGE_CHARS).collect(),
@@ -113,8 +122,8 @@ impl Failure {
     }
 }
 
-/// The words in an error's JSON. An entry of a batch has them under `error`, and a whole call at the
-/// top. Each field is optional.
+/// The message in an error's JSON. An entry of a batch has it under `error`, and a whole call at
+/// the top level. Each field is optional.
 fn explanation(body: &str) -> Option<String> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]

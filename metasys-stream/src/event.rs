@@ -64,7 +64,8 @@ pub enum Event {
         /// The least wait before the next try.
         retry_in: Duration,
     },
-    /// The server refused a subscription for good. Its handle is spent; the others go on.
+    /// The server refused a subscription for good. Its handle is no longer valid, and the other
+    /// subscriptions go on.
     #[non_exhaustive]
     Refused {
         /// Its handle.
@@ -90,7 +91,7 @@ pub enum Event {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Heartbeat {
-    /// What it vouches for.
+    /// What it shows to be alive.
     pub scope: HeartbeatScope,
     /// The server's clock.
     pub time: Option<Timestamp>,
@@ -98,7 +99,7 @@ pub struct Heartbeat {
     pub subscription_ids: Option<Vec<String>>,
 }
 
-/// What a [`Heartbeat`] vouches for.
+/// What a [`Heartbeat`] shows to be alive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum HeartbeatScope {

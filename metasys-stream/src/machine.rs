@@ -3,18 +3,18 @@
 //! The driver takes every event from [`Machine::poll_event`] before it hands in another frame. It
 //! makes the call that [`Machine::poll_call`] gives, in place of any that is still under way.
 //!
-//! An event takes effect when it is handed out, not when it arrives. So a checkpoint holds exactly
-//! what the reader has seen.
+//! An event changes the state when it is delivered, not when it arrives. So a checkpoint holds
+//! exactly what the reader has seen.
 
+mod backfill;
 mod batches;
 mod calls;
-mod coverage;
+mod delivered;
 mod feeds;
-mod outbox;
-mod place;
+mod outputs;
 mod points;
-mod refill;
-mod repeats;
+mod position;
+mod seen_events;
 #[cfg(test)]
 mod tests;
 
@@ -30,50 +30,51 @@ use crate::{Checkpoint, Event, Failure, Gap, Subject, Subscription, Timeouts};
 pub(crate) use calls::{Call, Method, Reply};
 use feeds::Feeds;
 pub(crate) use feeds::SavedFeed;
-use outbox::{Deletions, Outbox};
-use place::Place;
-pub(crate) use place::SavedPlace;
+use outputs::{Deletions, Outputs};
 use points::Points;
 pub(crate) use points::SavedPoints;
+use position::Position;
+pub(crate) use position::SavedPosition;
 
 const USUAL_EVENTS_PER_FRAME: usize = 2048;
 
 #[derive(Debug)]
 pub(crate) struct Machine {
     timeouts: Timeouts,
-    place: Place,
+    position: Position,
     points: Points,
     feeds: Feeds,
-    outbox: Outbox,
+    outputs: Outputs,
     /// The refusals of the stream itself.
     refusals: Failures,
     next_handle: u64,
-    /// What is left of the latest frame.
+    /// The events of the latest frame that have not been delivered yet.
     decoded: VecDeque<Event>,
     connection: Option<Connection>,
     /// One call runs at a time, so that a deletion precedes the subscription that replaces it.
-    asked: Option<Asked>,
-    /// No call is due before this. Whatever may make one due sets it to zero.
+    pending_call: Option<PendingCall>,
+    /// No call is due before this. Any change that may make one due resets it to zero.
     next_call: Option<Moment>,
 }
 
-/// Silence is counted in ticks at which the reader had caught up, so a slow reader causes none.
+/// The open connection. Silence is counted only in ticks at which the reader had nothing left to
+/// read, so a slow reader is not taken for a silent server.
 #[derive(Debug)]
 struct Connection {
     opened_at: Timestamp,
     next_tick: Moment,
     /// The silence since the last frame, or before `hello` since the connection opened.
-    quiet: Duration,
+    silent_for: Duration,
 }
 
 #[derive(Debug)]
-enum Asked {
+enum PendingCall {
     Deletion,
     Points(Vec<Subscription>),
     Feed(Subscription),
 }
 
-/// The connection is suspect, and should be replaced.
+/// The connection may be dead, and should be replaced.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Reconnect;
 
@@ -97,25 +98,25 @@ impl Machine {
         });
         Self {
             timeouts,
-            place: Place::restore(checkpoint.place),
+            position: Position::restore(checkpoint.position),
             points,
             feeds,
-            outbox: Outbox::new(Deletions::restore(checkpoint.deletions), jitter_seed),
+            outputs: Outputs::new(Deletions::restore(checkpoint.deletions), jitter_seed),
             refusals: Failures::default(),
             next_handle,
             decoded: VecDeque::new(),
             connection: None,
-            asked: None,
+            pending_call: None,
             next_call: Some(Moment::ZERO),
         }
     }
 
     pub(crate) fn checkpoint(&self) -> Checkpoint {
         Checkpoint {
-            place: self.place.save(self.decoded.len()),
+            position: self.position.save(self.decoded.len()),
             points: self.points.save(),
             feeds: self.feeds.save(),
-            deletions: self.outbox.deletions.save(),
+            deletions: self.outputs.deletions.save(),
             next_handle: self.next_handle,
             ..Checkpoint::default()
         }
@@ -124,7 +125,7 @@ impl Machine {
     pub(crate) fn subscribe(&mut self, subject: Subject) -> Subscription {
         let fresh = Subscription(self.next_handle);
         self.next_handle = self.next_handle.wrapping_add(1);
-        self.plan_calls();
+        self.recheck_calls();
         match subject {
             Subject::Point(point) => self.points.add(fresh, point),
             Subject::Activities(activities) => self.feeds.add(fresh, activities),
@@ -132,8 +133,9 @@ impl Machine {
     }
 
     pub(crate) fn unsubscribe(&mut self, handle: Subscription) -> bool {
-        self.plan_calls();
-        self.points.remove(handle, &mut self.outbox) || self.feeds.remove(handle, &mut self.outbox)
+        self.recheck_calls();
+        self.points.remove(handle, &mut self.outputs)
+            || self.feeds.remove(handle, &mut self.outputs)
     }
 
     pub(crate) fn subscriptions(&self) -> Vec<(Subscription, Subject)> {
@@ -148,12 +150,12 @@ impl Machine {
 
     /// The `Last-Event-ID` of the next attempt.
     pub(crate) fn resume_id(&self) -> Option<&str> {
-        self.place.resume_id()
+        self.position.resume_id()
     }
 
     /// How long the connection may carry no byte, given the heartbeats that are due.
     pub(crate) fn idle_timeout(&self) -> Duration {
-        if self.points.are_flowing() {
+        if self.points.expects_heartbeats() {
             self.timeouts.values
         } else {
             self.timeouts.activities
@@ -164,11 +166,11 @@ impl Machine {
         self.connection = Some(Connection {
             opened_at: time,
             next_tick: now + self.timeouts.tick(),
-            quiet: Duration::ZERO,
+            silent_for: Duration::ZERO,
         });
-        self.place.handle_connected();
+        self.position.handle_connected();
         self.refusals.handle_success();
-        self.plan_calls();
+        self.recheck_calls();
     }
 
     /// The connection ended, or an attempt failed, perhaps with a status.
@@ -199,16 +201,16 @@ impl Machine {
             }
             return false;
         }
-        if let (Some(connection), Some(_)) = (&mut self.connection, self.place.stream_id()) {
-            connection.quiet = Duration::ZERO;
+        if let (Some(connection), Some(_)) = (&mut self.connection, self.position.stream_id()) {
+            connection.silent_for = Duration::ZERO;
         }
-        if !self.place.advance(frame) {
+        if !self.position.advance(frame) {
             return false;
         }
         // One huge array must not keep its memory.
         self.decoded.shrink_to(USUAL_EVENTS_PER_FRAME);
         decode_into(frame, &mut self.decoded);
-        let seen = self.place.begin_handing_out(frame.id, self.decoded.len());
+        let seen = self.position.begin_delivery(frame.id, self.decoded.len());
         if seen > 0 {
             self.decoded.drain(..seen);
         }
@@ -220,37 +222,40 @@ impl Machine {
         let tick = self.timeouts.tick();
         let connection = self.connection.as_mut().filter(|c| now >= c.next_tick)?;
         connection.next_tick = now + tick;
-        connection.quiet += tick;
-        self.place.catch_up(time);
-        let nothing_came = connection.quiet >= self.timeouts.first_value;
-        if self.place.stream_id().is_none() {
+        connection.silent_for += tick;
+        self.position.catch_up(time);
+        let nothing_came = connection.silent_for >= self.timeouts.first_value;
+        if self.position.stream_id().is_none() {
             return nothing_came.then_some(Reconnect);
         }
-        self.plan_calls();
-        (self.feeds).handle_tick(tick, self.timeouts.activities, &mut self.outbox);
-        let unanswered = self.points.handle_tick(tick, &mut self.outbox);
-        // A subscription to a dead stream is silent too, and only a resume can tell.
+        self.recheck_calls();
+        (self.feeds).handle_tick(tick, self.timeouts.activities, &mut self.outputs);
+        let unanswered = self.points.handle_tick(tick, &mut self.outputs);
+        // The server accepts a subscription to a stream that it has lost. Only a reconnect shows
+        // that.
         (unanswered && nothing_came).then_some(Reconnect)
     }
 
     pub(crate) fn handle_reply(&mut self, now: Moment, reply: Result<Reply, Failure>) {
-        let outbox = &mut self.outbox;
-        match self.asked.take() {
-            Some(Asked::Deletion) => {
-                if let Some(location) = outbox.handle_deletion(now, reply) {
+        let outputs = &mut self.outputs;
+        match self.pending_call.take() {
+            Some(PendingCall::Deletion) => {
+                if let Some(location) = outputs.handle_deletion(now, reply) {
                     self.points.handle_deleted(&location);
                 }
             }
-            Some(Asked::Points(asked)) => self.points.handle_reply(now, &asked, reply, outbox),
-            Some(Asked::Feed(handle)) => self.feeds.handle_reply(now, handle, reply, outbox),
+            Some(PendingCall::Points(handles)) => {
+                self.points.handle_reply(now, &handles, reply, outputs);
+            }
+            Some(PendingCall::Feed(handle)) => self.feeds.handle_reply(now, handle, reply, outputs),
             // It was for a stream that is gone.
             None => {}
         }
-        self.plan_calls();
+        self.recheck_calls();
     }
 
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
-        if let Some(notice) = self.outbox.notices.pop_front() {
+        if let Some(notice) = self.outputs.notices.pop_front() {
             return Some(notice);
         }
         while let Some(mut event) = self.decoded.pop_front() {
@@ -259,8 +264,8 @@ impl Machine {
                 Event::Activity(activity) => self.feeds.route(activity),
                 Event::Heartbeat(heartbeat) => {
                     self.feeds.handle_heartbeat(heartbeat);
-                    self.points.handle_heartbeat(heartbeat, &mut self.outbox);
-                    self.plan_calls();
+                    self.points.handle_heartbeat(heartbeat, &mut self.outputs);
+                    self.recheck_calls();
                     true
                 }
                 _ => true,
@@ -273,37 +278,38 @@ impl Machine {
             return None;
         }
         // This may be the last of its page, which makes the next page due.
-        self.plan_calls();
+        self.recheck_calls();
         self.feeds.poll_missed().map(Event::Activity)
     }
 
     /// When [`Self::poll_call`] may next have a call.
     pub(crate) fn call_due(&self) -> Option<Moment> {
-        let can_call =
-            self.asked.is_none() && self.connection.is_some() && self.place.stream_id().is_some();
+        let can_call = self.pending_call.is_none()
+            && self.connection.is_some()
+            && self.position.stream_id().is_some();
         self.next_call.filter(|_| can_call)
     }
 
     pub(crate) fn poll_call(&mut self, now: Moment) -> Option<Call> {
         self.call_due().filter(|due| now >= *due)?;
-        let stream_id = self.place.stream_id()?;
-        let next = (self.outbox.deletions.poll_call(now))
-            .map(|call| (Asked::Deletion, call))
+        let stream_id = self.position.stream_id()?;
+        let next = (self.outputs.deletions.poll_call(now))
+            .map(|call| (PendingCall::Deletion, call))
             .or_else(|| {
-                let (asked, call) = self.points.poll_call(now, stream_id, &mut self.outbox)?;
-                Some((Asked::Points(asked), call))
+                let (handles, call) = self.points.poll_call(now, stream_id, &mut self.outputs)?;
+                Some((PendingCall::Points(handles), call))
             })
             .or_else(|| {
                 let (handle, call) = self.feeds.poll_call(now, stream_id)?;
-                Some((Asked::Feed(handle), call))
+                Some((PendingCall::Feed(handle), call))
             });
-        let Some((asked, call)) = next else {
-            let deletions = self.outbox.deletions.due();
+        let Some((pending_call, call)) = next else {
+            let deletions = self.outputs.deletions.due();
             let due = [deletions, self.points.due(), self.feeds.due()];
             self.next_call = due.into_iter().flatten().min();
             return None;
         };
-        self.asked = Some(asked);
+        self.pending_call = Some(pending_call);
         Some(call)
     }
 
@@ -313,28 +319,28 @@ impl Machine {
     }
 
     fn handle_hello(&mut self, stream_id: String, frame: Frame<'_>) {
-        if self.place.stream_id() == Some(&stream_id) {
+        if self.position.stream_id() == Some(&stream_id) {
             return;
         }
         self.lose_stream();
         let to = (self.connection.as_ref()).map_or(Timestamp::MAX, |c| c.opened_at);
-        if let Some(from) = self.place.begin_stream(stream_id.clone(), to) {
-            self.outbox.notices.push_back(Event::Gap(Gap { from, to }));
+        if let Some(from) = self.position.begin_stream(stream_id.clone(), to) {
+            self.outputs.notices.push_back(Event::Gap(Gap { from, to }));
         }
-        self.place.advance(frame);
-        self.outbox.notices.push_back(Event::Hello { stream_id });
+        self.position.advance(frame);
+        self.outputs.notices.push_back(Event::Hello { stream_id });
     }
 
     fn lose_stream(&mut self) {
-        self.place.lose_stream();
+        self.position.lose_stream();
         self.points.lose_stream();
         self.feeds.lose_stream();
-        self.outbox.deletions = Deletions::default();
-        self.asked = None;
-        self.plan_calls();
+        self.outputs.deletions = Deletions::default();
+        self.pending_call = None;
+        self.recheck_calls();
     }
 
-    fn plan_calls(&mut self) {
+    fn recheck_calls(&mut self) {
         self.next_call = Some(Moment::ZERO);
     }
 }

@@ -10,21 +10,22 @@ use crate::{Error, Failure};
 
 /// Assumed if the expiry cannot be read, or seems past because the clocks disagree.
 const UNKNOWN_LIFE: Duration = Duration::from_secs(120);
-const LEAST_PAUSE: Duration = Duration::from_millis(250);
+const MIN_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_CALL: Duration = Duration::from_secs(15);
-/// A stream may be waiting for a login, and the server keeps its events for only 30 s.
+/// The longest wait between logins. A reconnect may be waiting for the token, and the server
+/// buffers events for only 30 s.
 const LONGEST_LOGIN_WAIT: Duration = Duration::from_secs(4);
 /// The caller of `connect` is waiting, and should hear soon what is wrong.
 const MAX_FIRST_TRIES: u32 = 4;
 
 #[derive(Debug)]
 pub(crate) struct Session {
-    /// A later expiry is not believed.
+    /// The cap on the life that a token is assumed to have, whatever its expiry says.
     longest_life: Duration,
     /// When the token expires, if there is one.
     expires: Option<Moment>,
     due: Moment,
-    granted_at: Option<Moment>,
+    received_at: Option<Moment>,
     failures: Failures,
     delays: RetryDelays,
 }
@@ -41,7 +42,7 @@ impl Session {
             longest_life,
             expires: None,
             due: Moment::ZERO,
-            granted_at: None,
+            received_at: None,
             failures: Failures::default(),
             delays: RetryDelays::new(jitter_seed),
         }
@@ -52,7 +53,8 @@ impl Session {
         self.due
     }
 
-    /// The next step, and how long it may take. A refresh leaves time for another.
+    /// The next step, and its timeout. That of a refresh leaves time for another try before the
+    /// expiry.
     pub(crate) fn step(&self, now: Moment) -> (Step, Duration) {
         match self.expires.filter(|expires| now < *expires) {
             Some(expires) => {
@@ -67,15 +69,15 @@ impl Session {
     pub(crate) fn handle_token(&mut self, now: Moment, issued: Timestamp, expires: &str) {
         let life = life(issued, expires).map_or(UNKNOWN_LIFE, |life| life.min(self.longest_life));
         self.expires = Some(now + life);
-        self.due = now + (life / 2).max(LEAST_PAUSE);
-        self.granted_at = Some(now);
+        self.due = now + (life / 2).max(MIN_PAUSE);
+        self.received_at = Some(now);
         self.failures.handle_success();
     }
 
     /// The server answered 401 to the current token.
     pub(crate) fn handle_rejected(&mut self) {
         if self.expires.take().is_some() {
-            self.due = self.granted_at.unwrap_or_default() + LEAST_PAUSE;
+            self.due = self.received_at.unwrap_or_default() + MIN_PAUSE;
             self.failures.handle_success();
         }
     }
@@ -96,7 +98,7 @@ impl Session {
                 let wait = self
                     .delays
                     .handle_failure(&mut self.failures, now, &failure);
-                wait.unwrap_or(left).min(left / 2).max(LEAST_PAUSE)
+                wait.unwrap_or(left).min(left / 2).max(MIN_PAUSE)
             }
             (Step::Login, Some(401)) => return Err(Error::PasswordRefused),
             (Step::Login, _) => {

@@ -43,9 +43,9 @@ pub(crate) fn build(
         .connector(connector)
         // The vendor names no content type.
         .any_content_type(true)
-        // A resumed stream would only send it again.
+        // Reconnecting would not help, because the server would send the same event again.
         .skip_oversized(true)
-        // The machine decides which refusal is final, and a 204 is not.
+        // The machine decides which refusals are final. A 204 is not one: it leads to a new stream.
         .retry_if(|_| true)
         .fresh_headers(move |_| {
             let (tokens, used) = (tokens.clone(), Arc::clone(&used));

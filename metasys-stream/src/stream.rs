@@ -30,6 +30,24 @@ use crate::{
 /// [`Checkpoint`] resumes it.
 ///
 /// It is also a [`Stream`] of the same events, which ends after its first error.
+///
+/// ```
+/// # use {mapier_sandbox::metasys::{Metasys, Version}, metasys_stream::*};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let site = Metasys::builder(Version::V6).start().await?;
+/// site.set_value("zone-1", "presentValue", 21.5);
+/// let mut stream = MetasysStream::builder(site.url(), Metasys::USERNAME, Metasys::PASSWORD)
+///     .connect()
+///     .await?;
+/// stream.subscribe("zone-1".parse::<Point>()?);
+/// let current = loop {
+///     if let Event::Update(update) = stream.next().await? {
+///         break update;
+///     }
+/// };
+/// assert!(current.readings().all(|reading| reading.value == Value::Float(21.5)));
+/// # Ok(()) }
+/// ```
 pub struct MetasysStream {
     /// The error, once it has stopped.
     running: Result<Running, Error>,
@@ -46,9 +64,9 @@ struct Running {
     token_used: Arc<TokenUsed>,
     /// Ends with the error of a failed login, or with a login that is newer than the open connection.
     login: LoginWait,
-    /// At most one. Like the keeper, it ends when its set is dropped.
+    /// Holds at most one task. Dropping a `JoinSet` aborts its tasks.
     call: JoinSet<Result<Reply, Failure>>,
-    _keeper: JoinSet<()>,
+    _token_task: JoinSet<()>,
 }
 
 impl MetasysStream {
@@ -77,8 +95,8 @@ impl MetasysStream {
         let mut source =
             source::build(request, connector, tokens.clone(), Arc::clone(&token_used))?;
         source.set_last_event_id(machine.resume_id().unwrap_or_default());
-        let mut keeper = JoinSet::new();
-        keeper.spawn(tokens.clone().keep_fresh(credentials));
+        let mut token_task = JoinSet::new();
+        token_task.spawn(tokens.clone().keep_fresh(credentials));
         tokens.current().await?;
         let running = Running {
             source,
@@ -86,7 +104,7 @@ impl MetasysStream {
             token_used,
             login: Box::pin(tokens.clone().login_after(None)),
             call: JoinSet::new(),
-            _keeper: keeper,
+            _token_task: token_task,
         };
         Ok(Self {
             running: Ok(running),
@@ -101,11 +119,24 @@ impl MetasysStream {
     /// The request goes out while the stream is read, and the points that wait by then share
     /// batches. The answer is an [`Event::Subscribed`], [`Event::Delayed`] or [`Event::Refused`].
     /// A subject that is subscribed already keeps its handle.
+    ///
+    /// ```
+    /// # use {mapier_sandbox::metasys::{Metasys, Version}, metasys_stream::*};
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let site = Metasys::builder(Version::V6).start().await?;
+    /// # let mut stream = MetasysStream::builder(site.url(), Metasys::USERNAME, Metasys::PASSWORD).connect().await?;
+    /// let limit = stream.subscribe(Point::new("zone-1", "highLimit")?);
+    /// while !stream.is_live(limit) {
+    ///     println!("{:?}", stream.next().await?);
+    /// }
+    /// assert!(stream.unsubscribe(limit));
+    /// # Ok(()) }
+    /// ```
     pub fn subscribe(&mut self, subject: impl Into<Subject>) -> Subscription {
         self.machine.subscribe(subject.into())
     }
 
-    /// Ends a subscription, and says whether there was one. No more of its updates are handed out.
+    /// Ends a subscription, and says whether there was one. No more of its updates are delivered.
     ///
     /// The server can delete only a whole batch, so it goes on sending a point until the last of
     /// its batch is ended or the stream is replaced.
@@ -118,13 +149,13 @@ impl MetasysStream {
         self.machine.subscriptions()
     }
 
-    /// Whether the stream is open, the server has accepted the subscription, and its current
-    /// value or its missed activities have been handed out.
+    /// Whether the stream is open, the server has accepted the subscription, and its current value
+    /// or its missed activities have been delivered.
     pub fn is_live(&self, subscription: Subscription) -> bool {
         self.running.is_ok() && self.machine.is_live(subscription)
     }
 
-    /// The place just after the latest event that [`next`](Self::next) gave, with every
+    /// The position just after the latest event that [`next`](Self::next) gave, with every
     /// subscription. Its cost grows with their number, so take one on a timer, not for each event.
     ///
     /// ```
@@ -147,6 +178,17 @@ impl MetasysStream {
 
     /// Reads a point once, as an [`Event::Notification`] asks. The future borrows nothing, so it
     /// can run beside the stream.
+    ///
+    /// ```
+    /// # use {mapier_sandbox::metasys::{Metasys, Version}, metasys_stream::*};
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let site = Metasys::builder(Version::V6).start().await?;
+    /// # let mut stream = MetasysStream::builder(site.url(), Metasys::USERNAME, Metasys::PASSWORD).connect().await?;
+    /// # site.set_value("zone-1", "units", "unitEnumSet.degC");
+    /// let update = stream.read(&"zone-1:units".parse()?).await?;
+    /// assert!(update.readings().all(|reading| reading.value == Value::Text("unitEnumSet.degC")));
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// Fails if the server refuses or does not answer. The read is not repeated.
@@ -210,7 +252,8 @@ impl FusedStream for MetasysStream {
 }
 
 impl Running {
-    /// Moves the calls on without waiting, so that a stream that is never idle cannot starve them.
+    /// Finishes and starts calls without waiting, so that a stream that is never idle cannot starve
+    /// them.
     #[inline]
     fn run_calls(&mut self, machine: &mut Machine, tokens: &Tokens) {
         if !self.call.is_empty()
@@ -229,7 +272,7 @@ impl Running {
     fn end_call(&self, machine: &mut Machine, ended: Result<Result<Reply, Failure>, JoinError>) {
         let reply = ended.unwrap_or_else(|error| match error.try_into_panic() {
             Ok(panic) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down, and the keeper's task with it.
+            // The runtime is shutting down, and the token task with it.
             Err(_) => Err(Failure::NoToken),
         });
         machine.handle_reply(self.clock.now(), reply);
@@ -250,7 +293,8 @@ impl Running {
             self.end_call(machine, ended);
             return Poll::Ready(Ok(None));
         }
-        // A new login need not extend the stream, which might then expire in silence.
+        // A new login may not extend the open stream, which could then expire without notice. So
+        // reconnect with the new token.
         if self.login.as_mut().poll(cx)?.is_ready() {
             self.source.reset_backoff();
             return Poll::Ready(self.reconnect(machine, tokens));
@@ -321,8 +365,8 @@ impl Running {
         let status = cause.status().map(|status| status.as_u16());
         if let Err(FinalRefusal { status }) = machine.handle_disconnected(self.clock.now(), status)
         {
-            let words = cause.refusal().map_or("", Refusal::excerpt);
-            return Err(Error::stream_refused(status, words));
+            let message = cause.refusal().map_or("", Refusal::excerpt);
+            return Err(Error::stream_refused(status, message));
         }
         if status == Some(401) {
             tokens.reject(self.token_used.generation());

@@ -48,8 +48,8 @@ impl Timeouts {
     }
 }
 
-/// How long a subscription may be silent. It is three heartbeats to the connection's two and a
-/// half, so that a dead connection is resumed before its subscriptions are blamed.
-pub(crate) fn subscription_patience(connection_timeout: Duration) -> Duration {
+/// How long a subscription may be silent: three heartbeats, where a connection gets two and a half.
+/// So a dead connection is resumed before its subscriptions are made again.
+pub(crate) fn subscription_timeout(connection_timeout: Duration) -> Duration {
     connection_timeout.saturating_add(connection_timeout / 5)
 }

@@ -34,7 +34,7 @@ pub(crate) struct Token {
 
 #[derive(Debug, Default)]
 struct State {
-    /// It runs while a login is needed. A refresh does not hold up any call.
+    /// Counts as running while a login is needed. Calls do not wait for a refresh.
     renewal: Renewal,
     latest: Option<Token>,
     /// Why no more tokens will come.
@@ -163,23 +163,24 @@ impl Tokens {
                 Step::Refresh => self.get("refreshToken", limit).await,
                 Step::Login => self.log_in(&credentials, limit).await,
             };
-            let (granted, issued) = match reply.and_then(|r| Ok((Granted::parse(&r)?, r.time))) {
-                Ok(granted) => granted,
-                Err(failure) => {
-                    tracing::warn!(?step, %failure, "no token came");
-                    match session.handle_failure(clock.now(), step, failure) {
-                        Ok(()) => continue,
-                        Err(error) => {
-                            return self.state.send_modify(|state| state.error = Some(error));
+            let (token_reply, issued) =
+                match reply.and_then(|r| Ok((TokenReply::parse(&r)?, r.time))) {
+                    Ok(token_reply) => token_reply,
+                    Err(failure) => {
+                        tracing::warn!(?step, %failure, "no token came");
+                        match session.handle_failure(clock.now(), step, failure) {
+                            Ok(()) => continue,
+                            Err(error) => {
+                                return self.state.send_modify(|state| state.error = Some(error));
+                            }
                         }
                     }
-                }
-            };
+                };
 
             tracing::debug!(?step, "a token came");
-            let expires = granted.expires.as_str().unwrap_or_default();
+            let expires = token_reply.expires.as_str().unwrap_or_default();
             session.handle_token(clock.now(), issued, expires);
-            let secret = granted.access_token.into();
+            let secret = token_reply.access_token.into();
             self.state.send_modify(|state| state.store(secret, step));
             if step == Step::Refresh && self.api.wants_keepalive() {
                 while keepalives.try_join_next().is_some() {}
@@ -214,14 +215,14 @@ impl Tokens {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Granted {
+struct TokenReply {
     access_token: String,
-    /// An expiry of another type must not cost the token.
+    /// Any JSON is accepted, so that an unexpected type does not make the token unreadable.
     #[serde(default)]
     expires: serde_json::Value,
 }
 
-impl Granted {
+impl TokenReply {
     fn parse(reply: &Reply) -> Result<Self, Failure> {
         // serde's message is left out, since it may quote the token.
         serde_json::from_slice(&reply.body).map_err(|_| Failure::Malformed("an access token"))

@@ -25,24 +25,24 @@ use crate::Subscription;
 /// ```
 #[derive(Clone)]
 pub struct Update {
-    /// Holds every piece of text.
+    /// Holds the text of every field.
     pub(crate) text: String,
     pub(crate) event_id: Span,
     pub(crate) json: Span,
     pub(crate) object_id: Span,
     pub(crate) item_reference: Span,
-    pub(crate) slots: SmallVec<[Slot; 1]>,
+    pub(crate) slots: SmallVec<[StoredReading; 1]>,
 }
 
-/// A piece of [`Update::text`]. An empty one stands for a field that is absent.
+/// A range of [`Update::text`]. An empty one stands for a field that is absent.
 pub(crate) type Span = Range<u32>;
 
 /// A [`Reading`] as it is stored.
 #[derive(Debug, Clone)]
-pub(crate) struct Slot {
+pub(crate) struct StoredReading {
     pub(crate) subscription: Option<Subscription>,
     pub(crate) attribute: Span,
-    pub(crate) value: Stored,
+    pub(crate) value: StoredValue,
     pub(crate) reliability: Span,
     pub(crate) priority: Span,
     pub(crate) status: Span,
@@ -50,7 +50,7 @@ pub(crate) struct Slot {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Stored {
+pub(crate) enum StoredValue {
     Scalar(Value<'static>),
     Text(Span),
     Json(Span),
@@ -67,7 +67,7 @@ impl Update {
         self.present(&self.item_reference)
     }
 
-    /// The attributes that it tells of: usually one.
+    /// The attributes that it reports: usually one.
     pub fn readings(&self) -> impl ExactSizeIterator<Item = Reading<'_>> {
         self.slots.iter().map(|slot| self.reading(slot))
     }
@@ -83,14 +83,14 @@ impl Update {
     }
 
     #[inline]
-    pub(crate) fn reading(&self, slot: &Slot) -> Reading<'_> {
+    pub(crate) fn reading(&self, slot: &StoredReading) -> Reading<'_> {
         Reading {
             subscription: slot.subscription,
             attribute: self.piece(&slot.attribute),
             value: match &slot.value {
-                Stored::Scalar(value) => *value,
-                Stored::Text(span) => Value::Text(self.piece(span)),
-                Stored::Json(span) => Value::Json(self.piece(span)),
+                StoredValue::Scalar(value) => *value,
+                StoredValue::Text(span) => Value::Text(self.piece(span)),
+                StoredValue::Json(span) => Value::Json(self.piece(span)),
             },
             reliability: self.present(&slot.reliability),
             priority: self.present(&slot.priority),

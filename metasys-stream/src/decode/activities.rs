@@ -5,7 +5,7 @@ use serde::de::Error as _;
 use serde_json::value::RawValue;
 
 use super::MAX_ID_BYTES;
-use super::json::{Loose, text};
+use super::json::{AnyJson, text};
 use crate::{Activity, Change, Details};
 
 /// An event wraps the activity, and an entry of the list is the activity itself.
@@ -14,12 +14,12 @@ use crate::{Activity, Change, Details};
 struct Fields<'a> {
     subscription_ids: Option<Vec<String>>,
     activity: Option<Box<Fields<'a>>>,
-    id: Loose<'a>,
-    object_id: Loose<'a>,
-    item_reference: Loose<'a>,
-    object_name: Loose<'a>,
-    activity_management_status: Loose<'a>,
-    creation_time: Loose<'a>,
+    id: AnyJson<'a>,
+    object_id: AnyJson<'a>,
+    item_reference: AnyJson<'a>,
+    object_name: AnyJson<'a>,
+    activity_management_status: AnyJson<'a>,
+    creation_time: AnyJson<'a>,
     alarm: Option<Alarm<'a>>,
     audit: Option<Audit<'a>>,
 }
@@ -27,25 +27,25 @@ struct Fields<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct Alarm<'a> {
-    r#type: Loose<'a>,
-    priority: Loose<'a>,
+    r#type: AnyJson<'a>,
+    priority: AnyJson<'a>,
     is_ack_required: Option<bool>,
-    message: Loose<'a>,
+    message: AnyJson<'a>,
     trigger_value: Option<TriggerValue<'a>>,
 }
 
 #[derive(Deserialize)]
 struct TriggerValue<'a> {
     #[serde(borrow)]
-    item: Loose<'a>,
+    item: AnyJson<'a>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct Audit<'a> {
-    action_type: Loose<'a>,
-    user: Loose<'a>,
-    description: Loose<'a>,
+    action_type: AnyJson<'a>,
+    user: AnyJson<'a>,
+    description: AnyJson<'a>,
 }
 
 /// One page of `GET /activities`.
@@ -57,7 +57,7 @@ pub(crate) struct Page<'a> {
 }
 
 pub(crate) fn decode(json: &str, change: Change) -> serde_json::Result<Box<Activity>> {
-    let owned = |field: Loose<'_>| field.map(|json| text(json).into_owned());
+    let owned = |field: AnyJson<'_>| field.map(|json| text(json).into_owned());
     let mut outer: Fields<'_> = serde_json::from_str(json)?;
     let subscription_ids = outer.subscription_ids.take().unwrap_or_default();
     let fields = outer.activity.as_deref().unwrap_or(&outer);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
-use super::json::{Loose, Members, Object, Text};
+use super::json::{AnyJson, Members, Object, Text};
 
 pub(super) const ITEM_REFERENCE: &str = "itemReference";
 
@@ -18,7 +18,7 @@ pub(super) struct Element<'a> {
     pub(super) item: Item<'a>,
     pub(super) conditions: Conditions<'a>,
     /// In a notification alone.
-    pub(super) attribute: Loose<'a>,
+    pub(super) attribute: AnyJson<'a>,
 }
 
 #[derive(Default)]
@@ -35,8 +35,8 @@ pub(super) struct Conditions<'a>(pub(super) SmallVec<[(Cow<'a, str>, Condition<'
 pub(super) struct Condition<'a> {
     pub(super) reliability: Option<Cow<'a, str>>,
     pub(super) priority: Option<Cow<'a, str>>,
-    pub(super) status: Loose<'a>,
-    pub(super) error: Loose<'a>,
+    pub(super) status: AnyJson<'a>,
+    pub(super) error: AnyJson<'a>,
 }
 
 impl<'de> Deserialize<'de> for Element<'de> {

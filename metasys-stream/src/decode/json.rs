@@ -7,8 +7,9 @@ use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-/// A field that should be text. A field of another type must not cost the event that holds it.
-pub(super) type Loose<'a> = Option<&'a RawValue>;
+/// A field that should be a string. It takes any JSON, so that another type does not make the whole
+/// event unreadable.
+pub(super) type AnyJson<'a> = Option<&'a RawValue>;
 
 /// A string's contents, or the JSON of anything else.
 #[inline]
@@ -26,7 +27,7 @@ pub(super) fn string(json: &RawValue) -> Option<Cow<'_, str>> {
     serde_json::from_str(json.get()).ok().map(Cow::Owned)
 }
 
-/// Reads a string into a field, at less cost than [`Loose`]. Any other value leaves it as it is.
+/// Reads a string into a field, at less cost than [`AnyJson`]. Any other value leaves it as it is.
 pub(super) struct Text<'a, 'de>(pub(super) &'a mut Option<Cow<'de, str>>);
 
 impl<'de> DeserializeSeed<'de> for Text<'_, 'de> {

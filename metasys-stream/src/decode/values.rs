@@ -11,10 +11,10 @@ use super::element::{Condition, Element, ITEM_REFERENCE};
 use super::json::{string, text};
 use super::{Frame, MAX_ID_BYTES, unknown};
 use crate::subject::ATTRIBUTE_PREFIX;
-use crate::update::{Slot, Span, Stored};
+use crate::update::{Span, StoredReading, StoredValue};
 use crate::{Event, Update, Value};
 
-const ABSENT: Stored = Stored::Scalar(Value::Absent);
+const ABSENT: StoredValue = StoredValue::Scalar(Value::Absent);
 /// Spans are 32 bits wide, and an update's text is a small multiple of its JSON.
 const MAX_JSON: usize = 1 << 28;
 /// The memory that one array's events may take. Tiny elements cost far more than their text.
@@ -49,7 +49,7 @@ pub(super) fn decode(frame: Frame<'_>, wrap: fn(Update) -> Event, events: &mut V
         };
         let slots = update.as_ref().map_or(0, |update| update.slots.len());
         decoded_bytes +=
-            size_of::<Event>() + slots * size_of::<Slot>() + json.len() + frame.id.len();
+            size_of::<Event>() + slots * size_of::<StoredReading>() + json.len() + frame.id.len();
         match update {
             Ok(update) => events.push_back(wrap(update)),
             Err(problem) => events.push_back(keep(json, problem)),
@@ -68,7 +68,8 @@ pub(crate) fn decode_read(json: &str, object_id: &str) -> serde_json::Result<Upd
     serde_json::from_str::<Element<'_>>(json)?.to_update("", json, Some(object_id))
 }
 
-/// The server's ids for the subscriptions that sent an update. Few need them, so they are read late.
+/// The server's ids for the subscriptions that sent an update. They are seldom needed, so they are
+/// parsed on demand.
 #[cold]
 pub(crate) fn subscription_ids(update: &Update) -> Vec<String> {
     #[derive(Deserialize, Default)]
@@ -110,74 +111,80 @@ impl Element<'_> {
         }
         let object_id = (self.item.id.as_deref().or(known_object))
             .ok_or_else(|| serde_json::Error::missing_field("id"))?;
-        let mut pieces = Pieces::new(json, event_id.len());
+        let mut builder = TextBuilder::new(json, event_id.len());
 
         let mut slots = SmallVec::new();
         for (name, value) in &self.item.values {
-            let value = pieces.add_value(value);
-            slots.push(self.slot(name, value, &mut pieces));
+            let value = builder.add_value(value);
+            slots.push(self.slot(name, value, &mut builder));
         }
         if slots.is_empty() {
-            self.slots_without_values(&mut slots, &mut pieces);
+            self.slots_without_values(&mut slots, &mut builder);
         }
         Ok(Update {
-            event_id: pieces.add(event_id),
-            json: pieces.add(json),
-            object_id: pieces.add(object_id),
-            item_reference: pieces.add_optional(self.item.reference.as_deref()),
+            event_id: builder.add(event_id),
+            json: builder.add(json),
+            object_id: builder.add(object_id),
+            item_reference: builder.add_optional(self.item.reference.as_deref()),
             slots,
-            text: pieces.text,
+            text: builder.text,
         })
     }
 
     /// Finds the attribute elsewhere when `item` holds only the object's id and reference.
     #[cold]
-    fn slots_without_values(&self, slots: &mut SmallVec<[Slot; 1]>, pieces: &mut Pieces<'_>) {
+    fn slots_without_values(
+        &self,
+        slots: &mut SmallVec<[StoredReading; 1]>,
+        builder: &mut TextBuilder<'_>,
+    ) {
         if let Some(name) = self.attribute.map(text) {
             let name = name.strip_prefix(ATTRIBUTE_PREFIX).unwrap_or(&name);
-            return slots.push(self.slot(name, ABSENT, pieces));
+            return slots.push(self.slot(name, ABSENT, builder));
         }
         let names = self.conditions.0.iter().map(|(name, _)| name);
         let names = names.filter(|name| *name != ITEM_REFERENCE);
-        slots.extend(names.map(|name| self.slot(name, ABSENT, pieces)));
+        slots.extend(names.map(|name| self.slot(name, ABSENT, builder)));
         if slots.is_empty() {
             // The reference is an attribute too, and can be subscribed to.
             let reference = self.item.reference.as_deref();
-            let value = reference.map_or(ABSENT, |text| Stored::Text(pieces.add(text)));
-            slots.push(self.slot(ITEM_REFERENCE, value, pieces));
+            let value = reference.map_or(ABSENT, |text| StoredValue::Text(builder.add(text)));
+            slots.push(self.slot(ITEM_REFERENCE, value, builder));
         }
     }
 
     #[inline]
-    fn slot(&self, name: &str, value: Stored, pieces: &mut Pieces<'_>) -> Slot {
+    fn slot(&self, name: &str, value: StoredValue, builder: &mut TextBuilder<'_>) -> StoredReading {
         let condition = self.conditions.0.iter().find(|(key, _)| key == name);
         let none = Condition::default();
         let condition = condition.map_or(&none, |(_, condition)| condition);
-        Slot {
+        StoredReading {
             subscription: None,
-            attribute: pieces.add(name),
+            attribute: builder.add(name),
             value,
-            reliability: pieces.add_optional(condition.reliability.as_deref()),
-            priority: pieces.add_optional(condition.priority.as_deref()),
-            status: pieces.add_optional(condition.status.map(text).as_deref()),
-            error: pieces.add_optional(condition.error.map(text).as_deref()),
+            reliability: builder.add_optional(condition.reliability.as_deref()),
+            priority: builder.add_optional(condition.priority.as_deref()),
+            status: builder.add_optional(condition.status.map(text).as_deref()),
+            error: builder.add_optional(condition.error.map(text).as_deref()),
         }
     }
 }
 
-/// Builds [`Update::text`]: a copy of the JSON, then whatever is not a part of it.
-struct Pieces<'a> {
+/// Builds [`Update::text`]: a copy of the JSON, followed by the strings that are not slices of it,
+/// such as unescaped ones.
+struct TextBuilder<'a> {
     json: &'a str,
     text: String,
 }
 
-impl<'a> Pieces<'a> {
+impl<'a> TextBuilder<'a> {
     fn new(json: &'a str, room: usize) -> Self {
         let mut text = String::with_capacity(json.len() + room);
         text.push_str(json);
         Self { json, text }
     }
 
+    /// Returns the range of `piece` in the text, and appends it first unless it is a slice of the JSON.
     #[inline]
     #[expect(clippy::cast_possible_truncation, reason = "bounded by MAX_JSON")]
     fn add(&mut self, piece: &str) -> Span {
@@ -194,9 +201,9 @@ impl<'a> Pieces<'a> {
         piece.map_or(0..0, |piece| self.add(piece))
     }
 
-    fn add_value(&mut self, json: &RawValue) -> Stored {
+    fn add_value(&mut self, json: &RawValue) -> StoredValue {
         if let Some(text) = string(json) {
-            return Stored::Text(self.add(&text));
+            return StoredValue::Text(self.add(&text));
         }
         let scalar = match json.get() {
             "null" => Some(Value::Null),
@@ -209,6 +216,9 @@ impl<'a> Pieces<'a> {
                 .filter(|number: &f64| number.is_finite())
                 .map(Value::Float),
         };
-        scalar.map_or_else(|| Stored::Json(self.add(json.get())), Stored::Scalar)
+        scalar.map_or_else(
+            || StoredValue::Json(self.add(json.get())),
+            StoredValue::Scalar,
+        )
     }
 }

@@ -2,7 +2,7 @@ use super::Failure;
 
 #[test]
 fn the_servers_words_are_found_in_each_documented_shape_of_error() {
-    for (body, words) in [
+    for (body, message) in [
         (
             r#"{"error":{"statusName":"a","message":"b","details":{}}}"#,
             "b (a)",
@@ -17,6 +17,6 @@ fn the_servers_words_are_found_in_each_documented_shape_of_error() {
         ("Bad Request", "Bad Request"),
     ] {
         let shown = Failure::from_status(400, body, None).to_string();
-        assert_eq!(shown, format!("the server answered HTTP 400: {words}"));
+        assert_eq!(shown, format!("the server answered HTTP 400: {message}"));
     }
 }

@@ -1,29 +1,29 @@
 //! Fetches the alarms and audits that were created during a gap, one page at a time.
 
-use super::coverage::Coverage;
-use super::{Call, Outbox};
+use super::delivered::DeliveredActivities;
+use super::{Call, Outputs};
 use crate::decode::activities::{self, Page};
 use crate::{Activities, Activity, ActivityKind, Change, Event, Failure, UnknownEvent};
 
-/// Beyond either, a refill ends with [`Failure::TooMany`]. The vendor's pages hold 100 items.
+/// Beyond either, a backfill ends with [`Failure::TooMany`]. The vendor's pages hold 100 items.
 const MAX_PAGES: usize = 2_000;
 const MAX_ITEMS_PER_PAGE: usize = 10_000;
 
 /// The position in the server's list, which is read oldest first.
 #[derive(Debug, Default)]
-pub(super) struct Refill {
+pub(super) struct Backfill {
     /// The link to the next page. It is `None` before the first page and after the last.
     next: Option<String>,
     pages: usize,
 }
 
-impl Refill {
-    pub(super) fn call(&self, activities: &Activities, coverage: &Coverage) -> Call {
+impl Backfill {
+    pub(super) fn call(&self, activities: &Activities, delivered: &DeliveredActivities) -> Call {
         if let Some(next) = &self.next {
             return Call::get(next);
         }
         let mut activities = activities.clone();
-        let mut from = coverage.refill_from();
+        let mut from = delivered.backfill_from();
         activities.filters.retain(|(name, value)| {
             if name == "startTime" {
                 from = from.max(value.parse().unwrap_or(from));
@@ -39,8 +39,8 @@ impl Refill {
     pub(super) fn handle_page(
         &mut self,
         body: &[u8],
-        coverage: &Coverage,
-        outbox: &mut Outbox,
+        delivered: &DeliveredActivities,
+        outputs: &mut Outputs,
     ) -> Result<Vec<Activity>, Failure> {
         let page: Page<'_> =
             serde_json::from_slice(body).map_err(|_| Failure::Malformed("a list of activities"))?;
@@ -51,12 +51,12 @@ impl Refill {
         let mut missed = Vec::new();
         for item in &page.items {
             match activities::decode(item.get(), Change::New) {
-                Ok(activity) if coverage.lacks(&activity) => missed.push(Activity {
+                Ok(activity) if delivered.was_missed(&activity) => missed.push(Activity {
                     missed: true,
                     ..*activity
                 }),
                 Ok(_) => {}
-                Err(problem) => outbox.notices.push_back(Event::Unknown(UnknownEvent {
+                Err(problem) => outputs.notices.push_back(Event::Unknown(UnknownEvent {
                     name: "activity".to_owned(),
                     id: String::new(),
                     data: item.get().to_owned(),

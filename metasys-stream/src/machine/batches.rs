@@ -13,35 +13,35 @@ use super::Call;
 use crate::{Failure, Point};
 
 /// The vendor's limit for a whole server.
-const BATCHES_A_WINDOW: usize = 20;
+const BATCHES_PER_WINDOW: usize = 20;
 const WINDOW: Duration = Duration::from_secs(60);
 /// No limit on entries is documented. This brings an engine's 1,500 points back in six requests.
 const USUAL_ENTRIES: usize = 250;
-const MOST_ENTRIES: usize = 1500;
+const MAX_ENTRIES: usize = 1500;
 
-/// The batches of the last minute.
+/// The times of the latest batches, to stay within the rate limit.
 #[derive(Debug, Default)]
-pub(super) struct Allowance(VecDeque<Moment>);
+pub(super) struct RateLimiter(VecDeque<Moment>);
 
-impl Allowance {
+impl RateLimiter {
     /// When the next batch may go.
     pub(super) fn free_at(&self) -> Moment {
         match self.0.front() {
-            Some(&oldest) if self.0.len() == BATCHES_A_WINDOW => oldest + WINDOW,
+            Some(&oldest) if self.0.len() == BATCHES_PER_WINDOW => oldest + WINDOW,
             _ => Moment::ZERO,
         }
     }
 
-    /// How many of `waiting` points the next batch should hold. Batches grow as the allowance
-    /// runs low, to leave some of it for another recovery.
+    /// How many of `waiting` points the next batch should hold. Batches grow as the limit comes
+    /// near, to leave some requests for another recovery.
     pub(super) fn size(&self, now: Moment, waiting: usize) -> usize {
         let spent = self.0.iter().filter(|&&at| now - at < WINDOW).count();
-        let batches = ((BATCHES_A_WINDOW - spent) / 2).max(1);
-        (waiting.div_ceil(batches)).clamp(USUAL_ENTRIES, MOST_ENTRIES)
+        let batches = ((BATCHES_PER_WINDOW - spent) / 2).max(1);
+        (waiting.div_ceil(batches)).clamp(USUAL_ENTRIES, MAX_ENTRIES)
     }
 
     pub(super) fn spend(&mut self, now: Moment) {
-        if self.0.len() == BATCHES_A_WINDOW {
+        if self.0.len() == BATCHES_PER_WINDOW {
             self.0.pop_front();
         }
         self.0.push_back(now);
@@ -55,19 +55,19 @@ impl Allowance {
     }
 }
 
-/// A batch whose entries have their places as ids.
+/// A batch request. The id of each entry is its index.
 pub(super) fn call<'a>(points: impl Iterator<Item = &'a Point>) -> Call {
     let requests: Vec<_> = (points.enumerate())
-        .map(|(place, point)| json!({ "id": place.to_string(), "relativeUrl": point.path() }))
+        .map(|(index, point)| json!({ "id": index.to_string(), "relativeUrl": point.path() }))
         .collect();
     let body = json!({ "method": "GET", "requests": requests });
     Call::post("objects/batch", &body)
 }
 
-/// The entries that failed, by their places.
+/// The entries that failed, by index.
 ///
-/// An entry that the reply leaves out, or a reply that cannot be read, counts as accepted: the
-/// wait for first values finds out.
+/// An entry that the reply leaves out, or a reply that cannot be read, counts as accepted. If it
+/// was not, the wait for its first value times out.
 pub(super) fn failures(body: &[u8]) -> HashMap<usize, Failure> {
     #[derive(Deserialize)]
     struct Body<'a> {

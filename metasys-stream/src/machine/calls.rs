@@ -11,7 +11,7 @@ pub(crate) struct Call {
     pub(crate) method: Method,
     /// Relative to the base URL, or a link from the server, of which the path and query count.
     pub(crate) target: String,
-    /// The stream that it subscribes.
+    /// The stream id for the `METASYS-SUBSCRIBE` header, which turns a read into a subscription.
     pub(crate) subscribe: Option<String>,
 }
 
@@ -60,8 +60,8 @@ pub(crate) struct Reply {
     pub(crate) body: Bytes,
 }
 
-/// Whether `location` is that of one of these subscriptions.
-pub(super) fn is_among(location: &str, subscription_ids: &[String]) -> bool {
+/// Whether one of these ids is the last segment of `location`, which may also be a bare id.
+pub(super) fn has_id_in(location: &str, subscription_ids: &[String]) -> bool {
     let path = location.split(['?', '#']).next().unwrap_or_default();
     let own = path.rsplit('/').find(|segment| !segment.is_empty());
     own.is_some_and(|own| (subscription_ids.iter()).any(|id| id.eq_ignore_ascii_case(own)))

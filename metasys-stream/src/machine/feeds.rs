@@ -1,7 +1,7 @@
-//! Subscriptions to alarms and audits.
+//! Subscriptions to alarms and audits, which are called feeds here.
 
+mod routing;
 mod saved;
-mod watching;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -9,9 +9,9 @@ use std::time::Duration;
 use mapier_stream::{Failures, Moment};
 use serde::{Deserialize, Serialize};
 
-use super::coverage::Coverage;
-use super::refill::{Refill, subscribe_call};
-use super::{Call, Outbox, Reply};
+use super::backfill::{Backfill, subscribe_call};
+use super::delivered::DeliveredActivities;
+use super::{Call, Outputs, Reply};
 use crate::{Activities, Activity, Event, Failure, Subject, Subscription};
 pub(crate) use saved::SavedFeed;
 
@@ -19,7 +19,7 @@ pub(crate) use saved::SavedFeed;
 pub(super) struct Feeds {
     feeds: BTreeMap<Subscription, Feed>,
     /// The locations of the feeds that are no longer wanted, which this stream may still carry.
-    abandoned: Vec<Option<String>>,
+    removed: Vec<Option<String>>,
 }
 
 #[derive(Debug)]
@@ -27,25 +27,28 @@ struct Feed {
     activities: Activities,
     state: State,
     /// `None` until the server first accepts it.
-    coverage: Option<Coverage>,
+    delivered: Option<DeliveredActivities>,
     /// What is being fetched after a gap.
-    refill: Option<Refill>,
+    backfill: Option<Backfill>,
     /// The rest of the latest page, oldest first. The next page is fetched once this is empty.
     missed: VecDeque<Activity>,
     failures: Failures,
     not_before: Moment,
-    quiet: Duration,
+    silent_for: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum State {
     Waiting,
-    Held { location: Option<String> },
+    #[serde(rename = "held")]
+    Subscribed {
+        location: Option<String>,
+    },
 }
 
 impl Feeds {
-    /// Returns the feed's handle, which is `fresh` unless it has one.
+    /// Adds a feed with the handle `fresh`, unless it exists. Returns its handle.
     pub(super) fn add(&mut self, fresh: Subscription, activities: Activities) -> Subscription {
         if let Some((handle, _)) = self.feeds.iter().find(|(_, f)| f.activities == activities) {
             return *handle;
@@ -54,10 +57,10 @@ impl Feeds {
         fresh
     }
 
-    pub(super) fn remove(&mut self, handle: Subscription, outbox: &mut Outbox) -> bool {
+    pub(super) fn remove(&mut self, handle: Subscription, outputs: &mut Outputs) -> bool {
         let feed = self.feeds.remove(&handle);
-        if let Some(State::Held { location }) = feed.as_ref().map(|feed| &feed.state) {
-            self.abandon(location.clone(), outbox);
+        if let Some(State::Subscribed { location }) = feed.as_ref().map(|feed| &feed.state) {
+            self.delete_subscription(location.clone(), outputs);
         }
         feed.is_some()
     }
@@ -68,20 +71,20 @@ impl Feeds {
 
     pub(super) fn is_live(&self, handle: Subscription) -> bool {
         let feed = self.feeds.get(&handle);
-        feed.is_some_and(|feed| feed.state != State::Waiting && !feed.is_refilling())
+        feed.is_some_and(|feed| feed.state != State::Waiting && !feed.is_backfilling())
     }
 
     pub(super) fn lose_stream(&mut self) {
-        self.feeds.values_mut().for_each(Feed::start_over);
-        self.abandoned.clear();
+        self.feeds.values_mut().for_each(Feed::restart);
+        self.removed.clear();
     }
 
     pub(super) fn poll_call(&self, now: Moment, stream_id: &str) -> Option<(Subscription, Call)> {
         self.feeds.iter().find_map(|(handle, feed)| {
             feed.due().filter(|due| now >= *due)?;
-            let call = match (&feed.refill, &feed.coverage) {
-                (Some(refill), Some(coverage)) if feed.state != State::Waiting => {
-                    refill.call(&feed.activities, coverage)
+            let call = match (&feed.backfill, &feed.delivered) {
+                (Some(backfill), Some(delivered)) if feed.state != State::Waiting => {
+                    backfill.call(&feed.activities, delivered)
                 }
                 _ => subscribe_call(&feed.activities, stream_id),
             };
@@ -98,20 +101,20 @@ impl Feeds {
         now: Moment,
         handle: Subscription,
         reply: Result<Reply, Failure>,
-        outbox: &mut Outbox,
+        outputs: &mut Outputs,
     ) {
         let Some(feed) = self.feeds.get_mut(&handle) else {
             if let Some(location) = reply.ok().and_then(|reply| reply.location) {
-                self.abandon(Some(location), outbox);
+                self.delete_subscription(Some(location), outputs);
             }
             return;
         };
-        let Err(cause) = reply.and_then(|reply| feed.handle_reply(handle, reply, outbox)) else {
+        let Err(cause) = reply.and_then(|reply| feed.handle_reply(handle, reply, outputs)) else {
             feed.failures.handle_success();
             return;
         };
-        let wait = (outbox.delays).handle_failure(&mut feed.failures, now, &cause);
-        let notice = match (wait, &feed.coverage) {
+        let wait = (outputs.delays).handle_failure(&mut feed.failures, now, &cause);
+        let notice = match (wait, &feed.delivered) {
             (Some(retry_in), _) => {
                 feed.not_before = now + retry_in;
                 Event::Delayed {
@@ -120,9 +123,9 @@ impl Feeds {
                     retry_in,
                 }
             }
-            (None, Some(coverage)) if feed.state != State::Waiting => {
-                let since = coverage.refill_from();
-                (feed.refill, feed.failures) = (None, Failures::default());
+            (None, Some(delivered)) if feed.state != State::Waiting => {
+                let since = delivered.backfill_from();
+                (feed.backfill, feed.failures) = (None, Failures::default());
                 Event::Incomplete {
                     subscription: handle,
                     since,
@@ -139,18 +142,18 @@ impl Feeds {
                 }
             }
         };
-        outbox.notices.push_back(notice);
+        outputs.notices.push_back(notice);
     }
 
-    fn abandon(&mut self, location: Option<String>, outbox: &mut Outbox) {
+    fn delete_subscription(&mut self, location: Option<String>, outputs: &mut Outputs) {
         /// A deleted subscription's events soon stop, so the latest few are enough.
-        const MAX_ABANDONED: usize = 256;
+        const MAX_REMOVED: usize = 256;
 
-        if self.abandoned.len() == MAX_ABANDONED {
-            self.abandoned.remove(0);
+        if self.removed.len() == MAX_REMOVED {
+            self.removed.remove(0);
         }
-        self.abandoned.push(location.clone());
-        outbox.deletions.add(location);
+        self.removed.push(location.clone());
+        outputs.deletions.add(location);
     }
 }
 
@@ -159,46 +162,48 @@ impl Feed {
         Self {
             activities,
             state: State::Waiting,
-            coverage: None,
-            refill: None,
+            delivered: None,
+            backfill: None,
             missed: VecDeque::new(),
             failures: Failures::default(),
             not_before: Moment::ZERO,
-            quiet: Duration::ZERO,
+            silent_for: Duration::ZERO,
         }
     }
 
-    fn start_over(&mut self) {
+    fn restart(&mut self) {
         *self = Self {
-            coverage: self.coverage.take(),
+            delivered: self.delivered.take(),
             ..Self::new(self.activities.clone())
         };
     }
 
     fn due(&self) -> Option<Moment> {
-        let needs_page = self.refill.is_some() && self.missed.is_empty();
+        let needs_page = self.backfill.is_some() && self.missed.is_empty();
         (self.state == State::Waiting || needs_page).then_some(self.not_before)
     }
 
-    fn is_refilling(&self) -> bool {
-        self.refill.is_some() || !self.missed.is_empty()
+    fn is_backfilling(&self) -> bool {
+        self.backfill.is_some() || !self.missed.is_empty()
     }
 
     fn handle_reply(
         &mut self,
         handle: Subscription,
         reply: Reply,
-        outbox: &mut Outbox,
+        outputs: &mut Outputs,
     ) -> Result<(), Failure> {
-        let coverage = self.coverage.get_or_insert_default();
+        let delivered = self.delivered.get_or_insert_default();
         if self.state == State::Waiting {
-            self.refill = coverage.begin(&reply).then(Refill::default);
+            self.backfill = delivered.begin(&reply).then(Backfill::default);
             let location = reply.location;
-            self.state = State::Held { location };
-            outbox.notices.push_back(Event::Subscribed(vec![handle]));
-        } else if let Some(refill) = &mut self.refill {
-            self.missed = refill.handle_page(&reply.body, coverage, outbox)?.into();
-            self.refill.take_if(|refill| !refill.has_next_page());
+            self.state = State::Subscribed { location };
+            outputs.notices.push_back(Event::Subscribed(vec![handle]));
+        } else if let Some(backfill) = &mut self.backfill {
+            self.missed = backfill
+                .handle_page(&reply.body, delivered, outputs)?
+                .into();
+            self.backfill.take_if(|backfill| !backfill.has_next_page());
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! What the machine's parts leave for it to send: notices to the reader, deletions to the server.
+//! What the machine has yet to send: notices to the reader, and deletions to the server.
 
 use std::collections::VecDeque;
 
@@ -12,14 +12,14 @@ use crate::{Event, Failure};
 const MAX_DELETION_TRIES: u32 = 5;
 
 #[derive(Debug)]
-pub(super) struct Outbox {
-    /// The machine's own events. They are all handed out before the next frame is read.
+pub(super) struct Outputs {
+    /// The events that the machine itself makes. All are delivered before the next frame is read.
     pub(super) notices: VecDeque<Event>,
     pub(super) deletions: Deletions,
     pub(super) delays: RetryDelays,
 }
 
-impl Outbox {
+impl Outputs {
     pub(super) fn new(deletions: Deletions, jitter_seed: u64) -> Self {
         Self {
             notices: VecDeque::new(),

@@ -1,11 +1,12 @@
 //! Subscriptions to values: which are wanted, and which the server holds.
 
-mod asking;
-mod copies;
-mod leftovers;
-mod pulse;
+mod copy_filter;
+mod heartbeat_monitor;
+mod routing;
 mod saved;
-mod watching;
+mod silence;
+mod stale;
+mod subscribing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,13 +15,13 @@ use foldhash::HashMap;
 use mapier_stream::{Failures, Moment};
 use smallvec::SmallVec;
 
-use super::Outbox;
-use super::batches::Allowance;
+use super::Outputs;
+use super::batches::RateLimiter;
 use crate::{Point, Subject, Subscription, Timeouts};
-use copies::Copies;
-use leftovers::Leftovers;
-use pulse::Pulse;
+use copy_filter::CopyFilter;
+use heartbeat_monitor::HeartbeatMonitor;
 pub(crate) use saved::SavedPoints;
+use stale::StaleSubscriptions;
 
 #[derive(Debug, Default)]
 pub(super) struct Points {
@@ -31,13 +32,13 @@ pub(super) struct Points {
     waiting: BTreeSet<Subscription>,
     groups: BTreeMap<u64, Group>,
     next_group: u64,
-    leftovers: Leftovers,
-    allowance: Allowance,
+    stale: StaleSubscriptions,
+    rate_limiter: RateLimiter,
     /// After a whole batch has failed, the other points wait too.
     held_until: Moment,
-    /// Whether a value has come since the server last held no group.
-    flowing: bool,
-    pulse: Pulse,
+    /// Whether any value has come. It is reset when the last group goes.
+    has_any_value: bool,
+    heartbeat_monitor: HeartbeatMonitor,
 }
 
 #[derive(Debug)]
@@ -45,9 +46,9 @@ struct Entry {
     point: Point,
     state: State,
     /// Whether a value has come since it was last asked for.
-    heard: bool,
+    has_value: bool,
     /// The subscription ids in the first of those values, which stand in for a missing location.
-    source: Option<Vec<String>>,
+    source_ids: Option<Vec<String>>,
     /// Requests in a row that failed.
     failures: Failures,
     /// How often it has been found silent since its last value.
@@ -56,16 +57,17 @@ struct Entry {
     /// Halved when the server refuses a whole batch, be it for its size or for one entry.
     max_batch: usize,
     /// Set if this stream may carry it twice.
-    copies: Option<Box<Copies>>,
+    copy_filter: Option<Box<CopyFilter>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
     Waiting,
-    Asked,
-    /// Waiting, after a request that may have taken effect.
-    Unsure,
-    Held(u64),
+    Requested,
+    /// Waiting for a retry, after a request that failed but may have taken effect.
+    Uncertain,
+    /// The server has accepted it, as a member of this group.
+    Subscribed(u64),
 }
 
 /// One subscription at the server: a single point, or a batch.
@@ -74,15 +76,15 @@ struct Group {
     location: Option<String>,
     members: BTreeSet<Subscription>,
     /// How many members had no value yet at the last tick.
-    unheard: usize,
-    /// How long that number has stood still.
-    stuck_for: Duration,
+    without_value: usize,
+    /// The time since that number last fell.
+    stalled_for: Duration,
 }
 
 /// What is known of the subscription that a point leaves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Fate {
-    Unknown,
+enum OldSubscription {
+    MayBeAlive,
     /// The server no longer lists it.
     Ended,
 }
@@ -92,19 +94,19 @@ impl Entry {
         Self {
             point,
             state: State::Waiting,
-            heard: false,
-            source: None,
+            has_value: false,
+            source_ids: None,
             failures: Failures::default(),
             silences: 0,
             not_before: Moment::ZERO,
             max_batch: usize::MAX,
-            copies: None,
+            copy_filter: None,
         }
     }
 }
 
 impl Points {
-    /// Returns the point's handle, which is `fresh` unless it has one.
+    /// Adds a point with the handle `fresh`, unless it exists. Returns its handle.
     pub(super) fn add(&mut self, fresh: Subscription, point: Point) -> Subscription {
         if let Some(handle) = self.find(point.object_id(), point.attribute()) {
             return handle;
@@ -116,13 +118,13 @@ impl Points {
         fresh
     }
 
-    pub(super) fn remove(&mut self, handle: Subscription, outbox: &mut Outbox) -> bool {
-        self.release(handle, Fate::Unknown, outbox);
-        self.forget(handle).is_some()
+    pub(super) fn remove(&mut self, handle: Subscription, outputs: &mut Outputs) -> bool {
+        self.leave_group(handle, OldSubscription::MayBeAlive, outputs);
+        self.remove_entry(handle).is_some()
     }
 
     pub(super) fn handle_deleted(&mut self, location: &str) {
-        self.leftovers.handle_deleted(location);
+        self.stale.handle_deleted(location);
     }
 
     pub(super) fn list(&self) -> impl Iterator<Item = (Subscription, Subject)> {
@@ -131,27 +133,27 @@ impl Points {
 
     pub(super) fn is_live(&self, handle: Subscription) -> bool {
         let entry = self.entries.get(&handle);
-        entry.is_some_and(|entry| entry.heard && matches!(entry.state, State::Held(_)))
+        entry.is_some_and(|entry| entry.has_value && matches!(entry.state, State::Subscribed(_)))
     }
 
     /// Whether the heartbeats of value subscriptions are due.
-    pub(super) fn are_flowing(&self) -> bool {
-        self.flowing && !self.groups.is_empty()
+    pub(super) fn expects_heartbeats(&self) -> bool {
+        self.has_any_value && !self.groups.is_empty()
     }
 
     pub(super) fn lose_stream(&mut self) {
         for (handle, entry) in &mut self.entries {
             *entry = Entry {
-                max_batch: entry.max_batch.max(asking::LEAST_SHARED_LIMIT),
+                max_batch: entry.max_batch.max(subscribing::MIN_SHARED_BATCH_LIMIT),
                 ..Entry::new(entry.point.clone())
             };
             self.waiting.insert(*handle);
         }
         self.groups.clear();
-        self.leftovers = Leftovers::default();
+        self.stale = StaleSubscriptions::default();
         self.held_until = Moment::ZERO;
-        self.flowing = false;
-        self.pulse = Pulse::default();
+        self.has_any_value = false;
+        self.heartbeat_monitor = HeartbeatMonitor::default();
     }
 
     #[inline]
@@ -161,51 +163,52 @@ impl Points {
     }
 
     /// Notes that the server holds these points as one subscription.
-    fn hold(&mut self, members: &[Subscription], location: Option<String>) {
+    fn mark_subscribed(&mut self, members: &[Subscription], location: Option<String>) {
         self.next_group += 1;
         for handle in members {
             self.waiting.remove(handle);
             if let Some(entry) = self.entries.get_mut(handle) {
-                entry.state = State::Held(self.next_group);
+                entry.state = State::Subscribed(self.next_group);
             }
         }
         let group = Group {
             location,
             members: members.iter().copied().collect(),
-            unheard: members.len(),
-            stuck_for: Duration::ZERO,
+            without_value: members.len(),
+            stalled_for: Duration::ZERO,
         };
         self.groups.insert(self.next_group, group);
     }
 
-    /// Takes a point out of its group. The server can only delete a whole one, so the last does.
-    fn release(&mut self, handle: Subscription, fate: Fate, outbox: &mut Outbox) {
+    /// Takes a point out of its group. The server can delete only a whole group, so that happens
+    /// when its last point leaves.
+    fn leave_group(&mut self, handle: Subscription, old: OldSubscription, outputs: &mut Outputs) {
         let Some(Entry { point, state, .. }) = self.entries.get(&handle) else {
             return;
         };
         let id = match *state {
             State::Waiting => return,
-            State::Asked | State::Unsure => return self.leftovers.add(point, None),
-            State::Held(id) => id,
+            State::Requested | State::Uncertain => return self.stale.add(point, None),
+            State::Subscribed(id) => id,
         };
         if let Some(group) = self.groups.get_mut(&id) {
-            match fate {
-                Fate::Unknown => self.leftovers.add(point, group.location.clone()),
-                Fate::Ended => self.leftovers.add_ended(point),
+            match old {
+                OldSubscription::MayBeAlive => self.stale.add(point, group.location.clone()),
+                OldSubscription::Ended => self.stale.add_ended(point),
             }
             group.members.remove(&handle);
             if group.members.is_empty() {
-                outbox.deletions.add(group.location.take());
+                outputs.deletions.add(group.location.take());
                 self.groups.remove(&id);
             }
         }
         if self.groups.is_empty() {
-            self.flowing = false;
-            self.pulse = Pulse::default();
+            self.has_any_value = false;
+            self.heartbeat_monitor = HeartbeatMonitor::default();
         }
     }
 
-    fn forget(&mut self, handle: Subscription) -> Option<Point> {
+    fn remove_entry(&mut self, handle: Subscription) -> Option<Point> {
         let Entry { point, .. } = self.entries.remove(&handle)?;
         self.waiting.remove(&handle);
         let siblings = self.by_object.get_mut(point.object_id())?;

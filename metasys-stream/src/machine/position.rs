@@ -3,69 +3,72 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::repeats::Repeats;
+use super::seen_events::SeenEvents;
 use crate::decode::Frame;
 
 #[derive(Debug, Default)]
-pub(super) struct Place {
+pub(super) struct Position {
     stream_id: Option<String>,
     last_id: String,
     previous_id: String,
     /// How many events the latest frame held, or 0 if it had no id to find it by.
     events_in_frame: usize,
-    /// A frame that an earlier process had begun to hand out.
-    begun: Option<Begun>,
-    /// When the reader last seemed to have nothing to read. A process that was stopped can see
-    /// its timers before its sockets, so this counts only once the next tick confirms it.
+    /// A frame that an earlier process had partly delivered.
+    partial_frame: Option<PartialFrame>,
+    /// The latest tick at which the reader had nothing to read. A process that was suspended can
+    /// see its timers before its sockets, so this counts only once the next tick confirms it.
     ticked_at: Option<Timestamp>,
-    /// A frame on this connection is no older than this, however late it is read.
+    /// The tick before that one. A frame that is read now arrived after it.
     caught_up_at: Option<Timestamp>,
-    /// The earliest that the latest frame can have come. It outlives the stream, to date the gap.
-    heard_at: Option<Timestamp>,
-    repeats: Repeats,
+    /// The earliest time at which the latest frame can have arrived. It is kept when the stream is
+    /// lost, as the start of the gap.
+    last_frame_at: Option<Timestamp>,
+    seen_events: SeenEvents,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct SavedPlace {
+pub(crate) struct SavedPosition {
     stream_id: Option<String>,
     last_id: String,
-    begun: Option<Begun>,
-    heard_at: Option<Timestamp>,
+    #[serde(rename = "begun")]
+    partial_frame: Option<PartialFrame>,
+    #[serde(rename = "heard_at")]
+    last_frame_at: Option<Timestamp>,
 }
 
 /// An array of updates, of which the reader has seen the first few.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Begun {
+struct PartialFrame {
     id: String,
     seen: usize,
 }
 
-impl Place {
-    pub(super) fn restore(saved: SavedPlace) -> Self {
+impl Position {
+    pub(super) fn restore(saved: SavedPosition) -> Self {
         let stream_id = saved.stream_id.as_deref().unwrap_or_default();
         Self {
-            repeats: Repeats::up_to(stream_id, &saved.last_id),
+            seen_events: SeenEvents::up_to(stream_id, &saved.last_id),
             stream_id: saved.stream_id,
             last_id: saved.last_id,
-            begun: saved.begun,
-            heard_at: saved.heard_at,
+            partial_frame: saved.partial_frame,
+            last_frame_at: saved.last_frame_at,
             ..Self::default()
         }
     }
 
-    /// The place of a reader who has yet to see `unseen` events of the latest frame.
-    pub(super) fn save(&self, unseen: usize) -> SavedPlace {
-        let (last_id, begun) = if (1..=self.events_in_frame).contains(&unseen) {
+    /// The position of a reader who has yet to see `unseen` events of the latest frame.
+    pub(super) fn save(&self, unseen: usize) -> SavedPosition {
+        let (last_id, partial_frame) = if (1..=self.events_in_frame).contains(&unseen) {
             let (id, seen) = (self.last_id.clone(), self.events_in_frame - unseen);
-            (&self.previous_id, Some(Begun { id, seen }))
+            (&self.previous_id, Some(PartialFrame { id, seen }))
         } else {
-            (&self.last_id, self.begun.clone())
+            (&self.last_id, self.partial_frame.clone())
         };
-        SavedPlace {
+        SavedPosition {
             stream_id: self.stream_id.clone(),
             last_id: last_id.clone(),
-            begun,
-            heard_at: self.heard_at,
+            partial_frame,
+            last_frame_at: self.last_frame_at,
         }
     }
 
@@ -80,19 +83,19 @@ impl Place {
 
     pub(super) fn lose_stream(&mut self) {
         *self = Self {
-            heard_at: self.heard_at,
+            last_frame_at: self.last_frame_at,
             ..Self::default()
         };
     }
 
-    /// Returns when the stream before this one was last heard, if there was one.
+    /// Starts a new stream. Returns the start of the gap, if there was a stream before it.
     pub(super) fn begin_stream(&mut self, stream_id: String, time: Timestamp) -> Option<Timestamp> {
         self.stream_id = Some(stream_id);
         self.caught_up_at = Some(time);
-        self.heard_at
+        self.last_frame_at
     }
 
-    /// A replay can be as old as the latest frame, however long the last connection was silent.
+    /// Forgets the ticks, because replayed frames can be older than they are.
     pub(super) fn handle_connected(&mut self) {
         (self.ticked_at, self.caught_up_at) = (None, None);
     }
@@ -107,20 +110,23 @@ impl Place {
             return true;
         };
         if !frame.id.is_empty() {
-            if !self.repeats.insert(stream_id, frame) {
+            if !self.seen_events.insert(stream_id, frame) {
                 return false;
             }
             std::mem::swap(&mut self.last_id, &mut self.previous_id);
             frame.id.clone_into(&mut self.last_id);
         }
-        self.heard_at = self.caught_up_at.or(self.heard_at);
+        self.last_frame_at = self.caught_up_at.or(self.last_frame_at);
         true
     }
 
-    /// Notes how many events the latest frame holds, and returns how many the reader has seen.
-    pub(super) fn begin_handing_out(&mut self, id: &str, events: usize) -> usize {
+    /// Records how many events the latest frame holds. Returns how many of them an earlier process
+    /// has delivered.
+    pub(super) fn begin_delivery(&mut self, id: &str, events: usize) -> usize {
         self.events_in_frame = if id.is_empty() { 0 } else { events };
-        let begun = self.begun.take_if(|begun| begun.id == id);
-        begun.map_or(0, |begun| begun.seen.min(events))
+        let partial_frame = self
+            .partial_frame
+            .take_if(|partial_frame| partial_frame.id == id);
+        partial_frame.map_or(0, |partial_frame| partial_frame.seen.min(events))
     }
 }

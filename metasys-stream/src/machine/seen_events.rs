@@ -9,21 +9,21 @@ use foldhash::quality::FixedState;
 
 use crate::decode::Frame;
 
-/// Beyond this, the oldest skip in the counter is taken to stay empty.
+/// Beyond this many ranges, the two oldest are joined, so the counters between them count as seen.
 const MAX_RUNS: usize = 1024;
 /// Beyond this, the oldest id without a counter is forgotten, and a repeat of it is delivered.
 const MAX_OPAQUE_IDS: usize = 8192;
 
 #[derive(Debug, Default)]
-pub(super) struct Repeats {
-    /// The counters that were seen, in order.
+pub(super) struct SeenEvents {
+    /// The counters that were seen, as ranges in order.
     runs: VecDeque<RangeInclusive<u64>>,
     /// The hash of each other id, with that of its frame, or `None` once two frames have shared it.
     opaque: HashMap<u64, Option<u64>>,
     opaque_order: VecDeque<u64>,
 }
 
-impl Repeats {
+impl SeenEvents {
     /// Takes every event up to `last_id` as seen.
     pub(super) fn up_to(stream_id: &str, last_id: &str) -> Self {
         Self {
@@ -60,8 +60,8 @@ impl Repeats {
         true
     }
 
-    /// Nothing says that such an id is unique. One that is not cannot tell a repeated event from
-    /// a value that came back.
+    /// An id without a counter may not be unique. Once two different frames have shared one, it no
+    /// longer marks a repeat, since a value may simply have returned to what it was.
     fn insert_opaque(&mut self, frame: Frame<'_>) -> bool {
         let id = FixedState::default().hash_one(frame.id);
         let content = Some(FixedState::default().hash_one((frame.name, frame.data)));

@@ -1,10 +1,10 @@
 //! The rules that take minutes on a real clock, or an exact order of events.
 
 mod activities;
-mod asking;
 mod copies;
-mod place;
+mod position;
 mod silence;
+mod subscribing;
 
 use serde_json::json;
 

@@ -68,7 +68,7 @@ fn a_failing_refresh_is_repeated_until_the_expiry_and_then_a_login_for_ever() {
     assert!(steps.iter().filter(|s| s.1 == Step::Refresh).count() >= 3);
     for pair in steps.windows(2) {
         assert_eq!(pair[1].1 == Step::Login, pair[1].0 >= at(8));
-        assert!((LEAST_PAUSE..=LONGEST_LOGIN_WAIT).contains(&(pair[1].0 - pair[0].0)));
+        assert!((MIN_PAUSE..=LONGEST_LOGIN_WAIT).contains(&(pair[1].0 - pair[0].0)));
     }
 }
 

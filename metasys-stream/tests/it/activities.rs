@@ -17,14 +17,14 @@ async fn following(site: metasys::Builder, feeds: &[Activities]) -> Rig {
 }
 
 /// The ids that a handle has had as new, once the stream has been read to its end.
-async fn new_ids(rig: &mut Rig, place: usize) -> Vec<String> {
+async fn new_ids(rig: &mut Rig, index: usize) -> Vec<String> {
     rig.until_live().await;
     rig.site.send("marker", "");
     rig.until_event(|e| matches!(e, Event::Unknown(_))).await;
     let ids = rig.events.iter().filter_map(|event| match event {
         Event::Activity(a) if a.change == Change::New => a
             .subscriptions
-            .contains(&rig.handles[place])
+            .contains(&rig.handles[index])
             .then(|| a.id.clone()),
         _ => None,
     });
@@ -78,7 +78,7 @@ async fn what_a_gap_hid_is_fetched_in_order_and_without_repeats() {
 #[tokio::test]
 async fn the_alarms_of_a_gap_are_fetched_whatever_their_status_unless_a_filter_names_one() {
     let only = |filter, value| Activities::alarms().filter(filter, value);
-    for (feed, places) in [
+    for (feed, indexes) in [
         (Activities::alarms(), &[0, 1, 2][..]),
         (only("includeAcknowledged", "true"), &[1]),
         (only("includeAcknowledged", "false"), &[0, 2]),
@@ -91,7 +91,7 @@ async fn the_alarms_of_a_gap_are_fetched_whatever_their_status_unless_a_filter_n
         rig.site.acknowledge(&ids[1]);
         rig.site.discard(&ids[2]);
         rig.until_event(is_gap).await;
-        let expected: Vec<_> = places.iter().map(|place| &*ids[*place]).collect();
+        let expected: Vec<_> = indexes.iter().map(|index| &*ids[*index]).collect();
         assert_eq!(new_ids(&mut rig, 0).await, expected);
     }
 }
@@ -121,7 +121,7 @@ async fn a_filter_with_a_value_that_the_api_lacks_is_refused_in_the_servers_word
 }
 
 #[tokio::test]
-async fn a_restart_in_the_middle_of_a_refill_neither_loses_nor_repeats() {
+async fn a_restart_in_the_middle_of_a_backfill_neither_loses_nor_repeats() {
     let mut rig = following(v6(), &[Activities::alarms()]).await;
     rig.site.forget_streams();
     let ids: Vec<_> = (0..250).map(|_| rig.site.raise_alarm()).collect();

@@ -80,7 +80,7 @@ fn each_attribute_of_an_update_has_its_own_condition() {
 }
 
 #[test]
-fn a_condition_of_an_odd_shape_does_not_cost_the_value() {
+fn a_condition_of_an_odd_shape_does_not_lose_the_value() {
     for odd in ["16", "-1.5", "true", "[1]", r#"{"id":"x"}"#] {
         let condition = format!(r#"{{"a":{{"priority":{odd},"new":{odd}}},"b":null}}"#);
         let update = update(&format!(

@@ -53,7 +53,7 @@ async fn a_tokens_life_is_judged_by_the_servers_clock() {
 }
 
 #[tokio::test]
-async fn a_revoked_token_leads_to_one_login_with_the_place_kept() {
+async fn a_revoked_token_leads_to_one_login_with_the_position_kept() {
     let mut rig = Rig::live(v6(), 3).await;
     rig.site.revoke_tokens();
     rig.site.drop_connections();

@@ -193,7 +193,7 @@ async fn heartbeats_alone_keep_a_connection_and_its_subscriptions() {
 }
 
 #[tokio::test]
-async fn unnamed_and_unknown_events_are_passed_on_and_keep_the_place() {
+async fn unnamed_and_unknown_events_are_passed_on_and_keep_the_position() {
     let mut rig = Rig::live(v6(), 1).await;
     rig.site.send("", r#""2030-03-04T10:00:30.25Z""#);
     rig.site.send("site.news", "not JSON");

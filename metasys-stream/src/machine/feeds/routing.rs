@@ -3,29 +3,29 @@
 use std::time::Duration;
 
 use super::{Feed, Feeds, State};
-use crate::machine::Outbox;
-use crate::machine::calls::is_among;
-use crate::timeouts::subscription_patience;
+use crate::machine::Outputs;
+use crate::machine::calls::has_id_in;
+use crate::timeouts::subscription_timeout;
 use crate::{Activity, Change, Event, Heartbeat, HeartbeatScope};
 
 impl Feeds {
-    /// Gives an activity its handles, and says whether it is wanted and no repeat.
+    /// Adds the handles of the feeds that want an activity. Returns whether to deliver it.
     pub(in crate::machine) fn route(&mut self, activity: &mut Activity) -> bool {
         let ids = &activity.subscription_ids;
         let of_feeds = self
             .feeds
             .values()
-            .filter(|f| f.is_among(ids) == Some(true));
-        let of_abandoned = self.abandoned.iter().filter(|location| match location {
-            Some(location) => is_among(location, ids),
+            .filter(|f| f.has_id_in(ids) == Some(true));
+        let of_removed = self.removed.iter().filter(|location| match location {
+            Some(location) => has_id_in(location, ids),
             None => self.feeds.is_empty(),
         });
-        let known = of_feeds.count() + of_abandoned.count();
+        let known = of_feeds.count() + of_removed.count();
 
         let mut has_feed = false;
         for (handle, feed) in &mut self.feeds {
             let is_its_kind = feed.activities.kind.is_none_or(|k| k == activity.kind());
-            let is_named = feed.is_among(ids);
+            let is_named = feed.has_id_in(ids);
             // An id that is not known may be one whose reply is still on its way, or was lost.
             let is_for_it = match is_named {
                 Some(named) => named || (is_its_kind && known == 0),
@@ -36,9 +36,9 @@ impl Feeds {
             }
             has_feed = true;
             if is_named != Some(false) {
-                feed.quiet = Duration::ZERO;
+                feed.silent_for = Duration::ZERO;
             }
-            if feed.take(activity) {
+            if feed.record(activity) {
                 activity.subscriptions.push(*handle);
             }
         }
@@ -52,7 +52,7 @@ impl Feeds {
     pub(in crate::machine) fn poll_missed(&mut self) -> Option<Box<Activity>> {
         for (handle, feed) in &mut self.feeds {
             while let Some(mut activity) = feed.missed.pop_front() {
-                if feed.take(&activity) {
+                if feed.record(&activity) {
                     activity.subscriptions.push(*handle);
                     return Some(Box::new(activity));
                 }
@@ -67,15 +67,16 @@ impl Feeds {
         }
         for feed in self.feeds.values_mut() {
             let ids = heartbeat.subscription_ids.as_deref();
-            if feed.state == State::Waiting || ids.and_then(|ids| feed.is_among(ids)) == Some(false)
+            if feed.state == State::Waiting
+                || ids.and_then(|ids| feed.has_id_in(ids)) == Some(false)
             {
                 continue;
             }
-            feed.quiet = Duration::ZERO;
-            if let (false, Some(coverage), Some(time)) =
-                (feed.is_refilling(), &mut feed.coverage, heartbeat.time)
+            feed.silent_for = Duration::ZERO;
+            if let (false, Some(delivered), Some(time)) =
+                (feed.is_backfilling(), &mut feed.delivered, heartbeat.time)
             {
-                coverage.extend_to(time);
+                delivered.extend_to(time);
             }
         }
     }
@@ -84,18 +85,19 @@ impl Feeds {
         &mut self,
         tick: Duration,
         timeout: Duration,
-        outbox: &mut Outbox,
+        outputs: &mut Outputs,
     ) {
         for (handle, feed) in &mut self.feeds {
-            // While a page is being fetched, its reply must find the feed as it was.
-            let (State::Held { location }, None) = (&mut feed.state, &feed.refill) else {
+            // A feed is not restarted during a backfill, or a page would be taken for the reply to
+            // its subscription.
+            let (State::Subscribed { location }, None) = (&mut feed.state, &feed.backfill) else {
                 continue;
             };
-            feed.quiet += tick;
-            if feed.quiet >= subscription_patience(timeout) {
-                outbox.deletions.add(location.take());
-                outbox.notices.push_back(Event::Silent(vec![*handle]));
-                feed.start_over();
+            feed.silent_for += tick;
+            if feed.silent_for >= subscription_timeout(timeout) {
+                outputs.deletions.add(location.take());
+                outputs.notices.push_back(Event::Silent(vec![*handle]));
+                feed.restart();
             }
         }
     }
@@ -103,15 +105,15 @@ impl Feeds {
 
 impl Feed {
     /// Whether it is one of these subscriptions, if its id is known.
-    fn is_among(&self, subscription_ids: &[String]) -> Option<bool> {
+    fn has_id_in(&self, subscription_ids: &[String]) -> Option<bool> {
         match &self.state {
-            State::Held { location } => Some(is_among(location.as_ref()?, subscription_ids)),
+            State::Subscribed { location } => Some(has_id_in(location.as_ref()?, subscription_ids)),
             State::Waiting => None,
         }
     }
 
-    /// Notes an activity, and says whether it is news.
-    fn take(&mut self, activity: &Activity) -> bool {
-        activity.change != Change::New || self.coverage.get_or_insert_default().insert(activity)
+    /// Records an activity. Returns whether to deliver it, which is false for a repeated creation.
+    fn record(&mut self, activity: &Activity) -> bool {
+        activity.change != Change::New || self.delivered.get_or_insert_default().insert(activity)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, Feed, Feeds, Refill, State};
+use super::{Backfill, DeliveredActivities, Feed, Feeds, State};
 use crate::{Activities, Subscription};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -10,8 +10,10 @@ pub(crate) struct SavedFeed {
     handle: Subscription,
     activities: Activities,
     state: State,
-    coverage: Option<Coverage>,
-    refilling: bool,
+    #[serde(rename = "coverage")]
+    delivered: Option<DeliveredActivities>,
+    #[serde(rename = "refilling")]
+    backfilling: bool,
 }
 
 impl Feeds {
@@ -19,15 +21,15 @@ impl Feeds {
         let feeds = saved.into_iter().map(|saved| {
             let feed = Feed {
                 state: saved.state,
-                refill: saved.refilling.then(Refill::default),
-                coverage: saved.coverage,
+                backfill: saved.backfilling.then(Backfill::default),
+                delivered: saved.delivered,
                 ..Feed::new(saved.activities)
             };
             (saved.handle, feed)
         });
         Self {
             feeds: feeds.collect(),
-            abandoned: Vec::new(),
+            removed: Vec::new(),
         }
     }
 
@@ -36,8 +38,8 @@ impl Feeds {
             handle: *handle,
             activities: feed.activities.clone(),
             state: feed.state.clone(),
-            coverage: feed.coverage.clone(),
-            refilling: feed.is_refilling(),
+            delivered: feed.delivered.clone(),
+            backfilling: feed.is_backfilling(),
         });
         saved.collect()
     }

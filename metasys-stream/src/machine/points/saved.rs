@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Leftovers, Points, State};
+use super::{Points, StaleSubscriptions, State};
 use crate::{Point, Subscription, Timeouts};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,14 +12,16 @@ pub(crate) struct SavedPoints {
     wanted: BTreeMap<Subscription, SavedPoint>,
     /// The location of each group.
     locations: BTreeMap<u64, Option<String>>,
-    leftovers: Leftovers,
+    #[serde(rename = "leftovers")]
+    stale: StaleSubscriptions,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct SavedPoint {
     point: Point,
     group: Option<u64>,
-    heard: bool,
+    #[serde(rename = "heard")]
+    has_value: bool,
 }
 
 impl Points {
@@ -28,10 +30,10 @@ impl Points {
             let saved = SavedPoint {
                 point: entry.point.clone(),
                 group: match entry.state {
-                    State::Held(group) => Some(group),
+                    State::Subscribed(group) => Some(group),
                     _ => None,
                 },
-                heard: entry.heard && entry.state != State::Waiting,
+                has_value: entry.has_value && entry.state != State::Waiting,
             };
             (*handle, saved)
         });
@@ -39,7 +41,7 @@ impl Points {
         SavedPoints {
             wanted: wanted.collect(),
             locations: locations.collect(),
-            leftovers: self.leftovers.clone(),
+            stale: self.stale.clone(),
         }
     }
 
@@ -55,17 +57,17 @@ impl Points {
                 continue;
             };
             // The earlier process may have asked for it after it took the checkpoint.
-            entry.state = State::Unsure;
-            entry.heard = wanted.heard;
-            points.flowing |= wanted.heard;
+            entry.state = State::Uncertain;
+            entry.has_value = wanted.has_value;
+            points.has_any_value |= wanted.has_value;
             if let Some(group) = wanted.group {
                 groups.entry(group).or_default().push(handle);
             }
         }
         for (group, members) in groups {
-            points.hold(&members, saved.locations.remove(&group).flatten());
+            points.mark_subscribed(&members, saved.locations.remove(&group).flatten());
         }
-        points.leftovers = saved.leftovers;
+        points.stale = saved.stale;
         points
     }
 }

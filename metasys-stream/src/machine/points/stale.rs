@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::Point;
 
-/// Beyond this many for a point, their copies are handed out.
+/// Beyond this many for one point, the copies from further ones are delivered.
 const MAX_FOR_A_POINT: usize = 16;
 
-/// Their locations, where known. A point stays listed when its last one is deleted,
-/// since that one's updates may be unread.
+/// The locations of each point's stale subscriptions, where known. A point stays listed after the
+/// last is deleted, since updates from it may still be unread.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Leftovers(HashMap<Point, Vec<Option<String>>>);
+pub(super) struct StaleSubscriptions(HashMap<Point, Vec<Option<String>>>);
 
-impl Leftovers {
+impl StaleSubscriptions {
     /// Notes that the point has left a subscription that is surely gone.
     pub(super) fn add_ended(&mut self, point: &Point) {
         self.0.entry(point.clone()).or_default();

@@ -33,7 +33,7 @@ fn either_form_of_activity_heartbeat_keeps_a_feed_and_its_absence_renews_it() {
 }
 
 #[test]
-fn a_refill_reaches_back_before_the_last_heartbeat_and_repeats_nothing() {
+fn a_backfill_reaches_back_before_the_last_heartbeat_and_repeats_nothing() {
     let (mut rig, _) = Rig::with_alarms();
     let live = |rig: &mut Rig, id, second| {
         let data = json!({ "subscriptionIds": ["not-known"], "activity": alarm(id, second) });
@@ -64,7 +64,7 @@ fn a_refill_reaches_back_before_the_last_heartbeat_and_repeats_nothing() {
 }
 
 #[test]
-fn a_refill_that_never_ends_or_is_refused_is_reported_as_incomplete() {
+fn a_backfill_that_never_ends_or_is_refused_is_reported_as_incomplete() {
     for refused in [false, true] {
         let (mut rig, handle) = Rig::with_alarms();
         rig.replace_stream();
@@ -84,7 +84,7 @@ fn a_refill_that_never_ends_or_is_refused_is_reported_as_incomplete() {
 }
 
 #[test]
-fn the_next_page_of_a_refill_is_fetched_only_once_the_last_is_delivered() {
+fn the_next_page_of_a_backfill_is_fetched_only_once_the_last_is_delivered() {
     let (mut rig, _) = Rig::with_alarms();
     rig.replace_stream();
     assert!(rig.accept("again").target.ends_with("&sort=-creationTime"));

@@ -20,7 +20,7 @@ fn only_the_silent_point_of_a_batch_is_asked_for_again_and_its_copies_are_droppe
 }
 
 #[test]
-fn a_repeated_value_is_handed_out_once_the_old_subscription_is_deleted() {
+fn a_repeated_value_is_delivered_once_the_old_subscription_is_deleted() {
     for (status, expected) in [(200, [1, 1]), (404, [1, 1]), (405, [1, 0])] {
         let mut rig = Rig::new();
         rig.subscribe(1);

@@ -1,4 +1,4 @@
-//! The place in a stream, and its loss.
+//! The position in a stream, and the loss of the stream.
 
 use super::*;
 

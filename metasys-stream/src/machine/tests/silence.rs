@@ -65,7 +65,7 @@ fn a_point_that_stays_silent_is_given_longer_each_time() {
 }
 
 #[test]
-fn a_short_idle_timeout_blames_no_subscription_before_three_of_its_heartbeats() {
+fn a_short_idle_timeout_renews_no_subscription_before_three_of_its_heartbeats() {
     let mut rig = Rig::new();
     let timeouts = Timeouts {
         values: 4 * SECOND,
