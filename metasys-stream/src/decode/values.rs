@@ -19,6 +19,8 @@ const ABSENT: StoredValue = StoredValue::Scalar(Value::Absent);
 const MAX_JSON: usize = 1 << 28;
 /// The memory that one array's events may take. Tiny elements cost far more than their text.
 const MAX_DECODED_BYTES: usize = 64 << 20;
+/// What is counted for the name and the problem of an element that cannot be read.
+const PROBLEM_BYTES: usize = 256;
 /// An update that names more subscriptions than this is treated as naming none.
 const MAX_SUBSCRIPTION_IDS: usize = 16;
 
@@ -47,9 +49,10 @@ pub(super) fn decode(frame: Frame<'_>, wrap: fn(Update) -> Event, events: &mut V
                 Err(_) => return events.push_back(keep(rest, problem)),
             },
         };
-        let slots = update.as_ref().map_or(0, |update| update.slots.len());
-        decoded_bytes +=
-            size_of::<Event>() + slots * size_of::<StoredReading>() + json.len() + frame.id.len();
+        let own_bytes = update.as_ref().map_or(PROBLEM_BYTES, |update| {
+            update.slots.len() * size_of::<StoredReading>()
+        });
+        decoded_bytes += size_of::<Event>() + own_bytes + json.len() + frame.id.len();
         match update {
             Ok(update) => events.push_back(wrap(update)),
             Err(problem) => events.push_back(keep(json, problem)),
