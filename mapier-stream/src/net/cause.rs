@@ -58,7 +58,7 @@ pub enum Cause {
     /// The caller's hook for fresh headers failed.
     #[error("cannot make the request's headers")]
     Headers(#[source] HookError),
-    /// The caller asked for a new connection, or for fewer.
+    /// The caller asked for a new connection.
     #[error("the client closed the connection")]
     Requested,
 }
