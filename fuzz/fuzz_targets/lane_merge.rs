@@ -16,8 +16,11 @@ const LANES: usize = 3;
 const MEMORY: Duration = Duration::from_secs(590);
 const OPENING_SLACK: Duration = Duration::from_millis(500);
 
-libfuzzer_sys::fuzz_target!(|steps: &[u8]| {
-    let mut world = World::new();
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let Some((&count, steps)) = input.split_first() else {
+        return;
+    };
+    let mut world = World::new(1 + usize::from(count) % LANES);
     for &step in steps {
         let choice = usize::from(step % 16);
         let lane = choice % LANES;
@@ -74,9 +77,10 @@ struct World {
 }
 
 impl World {
-    fn new() -> Self {
+    fn new(lanes: usize) -> Self {
         let mut world = Self {
-            machine: Lanes::new(&Policy::default(), 2, Moment::ZERO, 1).with_fitted_idle_timeout(),
+            machine: Lanes::new(&Policy::default(), lanes, Moment::ZERO, 1)
+                .with_fitted_idle_timeout(),
             now: Moment::ZERO,
             connections: BTreeMap::new(),
             emitted: 0,
