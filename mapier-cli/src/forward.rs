@@ -78,7 +78,7 @@ pub(crate) fn report(report: WebhookReport) {
             let wait = duration::show(retry_in);
             note::warning(format_args!("{label}: {cause}; trying again in {wait}"));
         }
-        WebhookReport::LedgerFailed(error) => note::warning(error),
+        WebhookReport::LedgerFailed(error) => note::warning(format_args!("{error:#}")),
         _ => {}
     }
 }

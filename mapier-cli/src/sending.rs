@@ -72,7 +72,7 @@ impl SendOptions {
         };
         // A failed shutdown does not change the verdicts, so it must not change the exit status.
         if let (Ok(_), Err(error)) = (&result, closed) {
-            note::warning(error);
+            note::warning(format_args!("{error:#}"));
         }
         result
     }

@@ -119,7 +119,7 @@ pub(crate) fn api_key_was_rejected(outcome: &Outcome) -> bool {
 /// Reports a ledger that failed while a command was open. The command may have been sent, so the
 /// status is 4: a script could take 1 to mean "not sent".
 pub(crate) fn report_ledger_failure(error: &LedgerError) -> Exit {
-    note::error(format_args!("the verdict is unknown, because {error}"));
+    note::error(format_args!("the verdict is unknown, because {error:#}"));
     Exit::Unknown
 }
 

@@ -55,12 +55,12 @@ async fn serve(client: &Client) -> Result<(), Box<dyn Error>> {
         match inbox.next().await {
             Ok(delivery) => drop(tokio::spawn(async move {
                 if let Err(error) = answer(delivery).await {
-                    eprintln!("the message will be offered again: {error}");
+                    eprintln!("the message will be offered again: {error:#}");
                 }
                 drop(handler);
             })),
             // Messages are kept in memory until the database is back.
-            Err(mapier_commands::Error::Ledger(error)) => eprintln!("{error}"),
+            Err(mapier_commands::Error::Ledger(error)) => eprintln!("{error:#}"),
             Err(error) => return Err(error.into()),
         }
     }

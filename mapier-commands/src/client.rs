@@ -197,8 +197,9 @@ impl Client {
         }
     }
 
-    /// Takes over up to 10,000 commands whose clients are gone, and gives their handles. It first
-    /// waits up to 3 s, until each other client has either shown that it lives or lost its lease.
+    /// Takes over commands whose clients are gone, and gives their handles: up to 10,000, or 16 MiB
+    /// of them, so call it until it gives none. It first waits up to 3 s, until each other client
+    /// has either shown that it lives or lost its lease.
     ///
     /// It leaves the rows of a batch that never left, and those that wait in the outbox. A client
     /// recovers by itself unless it was built with [`recover(false)`](ClientBuilder::recover).

@@ -163,11 +163,14 @@ impl Database {
                 .send_if_modified(|trouble| trouble.take().is_some());
             return;
         };
-        tracing::debug!(%error, "the ledger failed");
+        tracing::debug!(error = format_args!("{error:#}"), "the ledger failed");
         if since.get_or_insert_with(Instant::now).elapsed() >= self.patience()
             && self.trouble.send_replace(Some(error.clone())).is_none()
         {
-            tracing::warn!(%error, "nothing more is sent, and settlements are held in memory, until the ledger works again");
+            tracing::warn!(
+                error = format_args!("{error:#}"),
+                "nothing more is sent, and settlements are held in memory, until the ledger works again"
+            );
         }
     }
 

@@ -3,7 +3,7 @@ mod ledger;
 use std::time::Duration;
 
 pub use self::ledger::{LedgerError, LedgerErrorKind};
-use crate::{ConfigError, RetryAdvice};
+use crate::{ConfigError, ResponseError, RetryAdvice};
 
 /// Why a call did nothing. A command that fails is no error: it has a [`Verdict`](crate::Verdict).
 #[derive(Clone, Debug, thiserror::Error)]
@@ -20,11 +20,13 @@ pub enum Error {
         cause: String,
     },
     /// The response stream has ended for good, and the client with it.
-    #[error("the response stream has ended: {cause}")]
+    #[error("the response stream has ended")]
     #[non_exhaustive]
     StreamEnded {
-        /// What ended it.
+        /// What ended it, with all its causes on one line.
         cause: String,
+        /// The same, as an error.
+        source: ResponseError,
     },
     /// The client was told to stop.
     #[error("the client has been shut down; connect a new one")]
@@ -128,6 +130,18 @@ pub enum Error {
     /// The ledger cannot be used.
     #[error(transparent)]
     Ledger(#[from] LedgerError),
+}
+
+impl From<ResponseError> for Error {
+    fn from(error: ResponseError) -> Self {
+        match error {
+            ResponseError::Unauthenticated => Self::Unauthenticated,
+            source => Self::StreamEnded {
+                cause: describe(&source),
+                source,
+            },
+        }
+    }
 }
 
 /// An error and its causes on one line, for a [`Reason`](crate::Reason) or an event to keep.

@@ -1,14 +1,15 @@
+//! What a client hears: live events, and the events that a durable queue stores.
+
+mod live;
+
 use std::fmt;
 use std::sync::Arc;
 
-use tokio::sync::broadcast::{self, error::RecvError};
-
+pub use self::live::Events;
+pub(crate) use self::live::Subscribers;
 use crate::entry::AccountRecord;
 use crate::ledger::items::{Content, Kind};
 use crate::{Entry, Error, Frame, Gap};
-
-/// How many events a subscriber may fall behind before it misses some.
-const CAPACITY: usize = 8192;
 
 /// Something that happened on this client's response stream.
 #[derive(Clone, Debug)]
@@ -116,83 +117,5 @@ impl Activity {
             }
             Kind::Gap => Self::Gap(serde_json::from_str(&content.data).ok()?),
         })
-    }
-}
-
-/// Live events. They are not stored: to lose none to a restart, use a [`Queue`](crate::Queue).
-///
-/// A frame that some queue of the account takes comes here once it is stored.
-///
-/// A slow subscriber holds up nothing. Past 8,192 unread events it gets [`Event::Lagged`].
-#[derive(Debug)]
-pub struct Events(broadcast::Receiver<Event>);
-
-impl Events {
-    /// The next event, or `None` once the client has stopped.
-    ///
-    /// # Cancel safety
-    /// Dropping the future loses no event.
-    pub async fn next(&mut self) -> Option<Event> {
-        match self.0.recv().await {
-            Ok(event) => Some(event),
-            Err(RecvError::Lagged(missed)) => Some(Event::Lagged { missed }),
-            Err(RecvError::Closed) => None,
-        }
-    }
-}
-
-/// The sending side of [`Events`]. It takes no memory until somebody subscribes.
-#[derive(Debug, Default)]
-pub(crate) struct Broadcast {
-    sender: Option<broadcast::Sender<Event>>,
-    is_closed: bool,
-}
-
-impl Broadcast {
-    pub(crate) fn subscribe(&mut self) -> Events {
-        if self.is_closed {
-            return Events(broadcast::channel(1).1);
-        }
-        Events(
-            self.sender
-                .get_or_insert_with(|| broadcast::Sender::new(CAPACITY))
-                .subscribe(),
-        )
-    }
-
-    pub(crate) fn has_subscribers(&self) -> bool {
-        self.sender
-            .as_ref()
-            .is_some_and(|sender| sender.receiver_count() > 0)
-    }
-
-    pub(crate) fn send(&self, event: Event) {
-        if let Some(sender) = &self.sender {
-            sender.send(event).ok();
-        }
-    }
-}
-
-/// Those who want everything that this client hears, and those who want only the state of the lanes.
-#[derive(Debug, Default)]
-pub(crate) struct Subscribers {
-    pub(crate) everything: Broadcast,
-    pub(crate) lanes: Broadcast,
-}
-
-impl Subscribers {
-    pub(crate) fn tell_all(&self, event: Event) {
-        self.lanes.send(event.clone());
-        self.everything.send(event);
-    }
-
-    pub(crate) fn has_any(&self) -> bool {
-        self.everything.has_subscribers() || self.lanes.has_subscribers()
-    }
-
-    pub(crate) fn close(&mut self) {
-        for broadcast in [&mut self.everything, &mut self.lanes] {
-            (broadcast.sender, broadcast.is_closed) = (None, true);
-        }
     }
 }

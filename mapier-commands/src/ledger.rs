@@ -40,6 +40,9 @@ pub use self::status::{AccountStatus, LedgerStatus, ListenerStatus};
 use crate::LedgerError;
 use crate::database::{Database, IfMissing, Statement};
 
+/// A query that loads many rows takes no further one once it has this many bytes.
+const LOAD_BYTES: usize = 16 << 20;
+
 /// The record of every command: what was asked, how far it came, and its verdict.
 ///
 /// Clones share their connections. The methods here never contact Mapier.

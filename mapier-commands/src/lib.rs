@@ -40,6 +40,7 @@ pub use database::hooks;
 pub use entry::{Entry, Outcome};
 pub use error::{Error, LedgerError, LedgerErrorKind};
 pub use events::{Activity, Event, Events, StoredEvent};
+pub use futures_util::Stream;
 pub use handle::Handle;
 pub use health::Health;
 pub use jiff::Timestamp;
@@ -48,7 +49,9 @@ pub use ledger::{
     AccountStatus, Backlog, BatchProgress, Cancellation, Cursor, Filter, Ledger, LedgerStatus,
     ListenerStatus, Opened, Overview, Page, ParkedItem, Schedule, UnknownCommand,
 };
-pub use mapier_stream::{Account, ConfigError, Connector, Gap, Policy};
+/// The crate below this one, whose types a [`Connector`] or a [`Policy`] is built from.
+pub use mapier_stream as stream;
+pub use mapier_stream::{Account, ConfigError, Connector, Gap, Policy, ResponseError};
 pub use mapier_types::{
     Command, DecodeError, ErrorCode, Frame, InboundMessage, InvalidCommand, RawFrame, RetryAdvice,
     Settlement, Status, Verdict,

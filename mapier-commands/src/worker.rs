@@ -42,10 +42,11 @@ use self::presence::Presence;
 use self::round::{Round, Schedule};
 use self::stream::{Lanes, Notice};
 use self::upkeep::Upkeep;
+use crate::error::describe;
 use crate::ledger::subscriptions::Topic;
 use crate::stamp::Stamp;
 use crate::tracker::{Limits, Phase};
-use crate::{Account, Event, Health, LedgerError};
+use crate::{Account, Error, Event, Health, LedgerError, Reason};
 
 /// How many frames are taken in before other inputs get their turn.
 const BATCH: usize = 1024;
@@ -228,7 +229,17 @@ impl Worker {
                 .link
                 .subscribers()
                 .tell_all(Event::Skipped { cause, event: None }),
-            Notice::Ended(reason) => {
+            Notice::Ended(error) => {
+                let reason = match &error {
+                    Error::Unauthenticated => Reason::Unauthenticated,
+                    Error::StreamEnded { cause, .. } => Reason::StreamEnded {
+                        cause: cause.clone(),
+                    },
+                    error => Reason::StreamEnded {
+                        cause: describe(error),
+                    },
+                };
+                self.link.stream_error.set(error).ok();
                 self.presence.handle_lanes_closed(now);
                 self.link.advance(Phase::Stopped(reason));
             }
@@ -265,10 +276,14 @@ impl Worker {
             .as_ref()
             .and_then(|outage| outage.cause.as_ref());
         let is_held = conditions.hold_until - now.moment >= NOTABLE_HOLD;
-        let paused = (self.link.database.trouble().map(|error| error.to_string()))
-            .or_else(|| no_lane.map(|cause| format!("no lane is up: {cause}")))
-            .or_else(|| is_held.then(|| "Mapier has asked for a pause".to_owned()))
-            .or_else(|| pacer.pause_cause().map(str::to_owned));
+        let paused = (self
+            .link
+            .database
+            .trouble()
+            .map(|error| format!("{error:#}")))
+        .or_else(|| no_lane.map(|cause| format!("no lane is up: {cause}")))
+        .or_else(|| is_held.then(|| "Mapier has asked for a pause".to_owned()))
+        .or_else(|| pacer.pause_cause().map(str::to_owned));
         let lanes_up = self.presence.lanes_up();
         let health = Health {
             lanes_up,

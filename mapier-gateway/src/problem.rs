@@ -102,7 +102,7 @@ impl From<LedgerError> for Problem {
             return Self::new(StatusCode::INTERNAL_SERVER_ERROR, "damaged_entry", error);
         }
         let detail =
-            format_args!("{error}. The request may have taken effect; it is safe to repeat");
+            format_args!("{error:#}. The request may have taken effect; it is safe to repeat");
         Self::unavailable("ledger_unavailable", detail)
     }
 }

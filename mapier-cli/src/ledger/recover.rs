@@ -43,7 +43,7 @@ async fn recover(client: &Client, output: &Output) -> anyhow::Result<Exit> {
             Ok(handles) => handles,
             Err(Error::ShutDown) => return Ok(Exit::Unknown),
             Err(error) => {
-                note::error(error);
+                note::error(format_args!("{:#}", anyhow::Error::from(error)));
                 return Ok(exit.max(Exit::Error));
             }
         };

@@ -150,7 +150,7 @@ impl Detached<'_> {
         if counts.open > 0 {
             match self.ledger.account_status(self.account).await {
                 Ok(status) => serve::warn_if_none_runs(&status),
-                Err(error) => note::warning(format_args!("cannot look for a worker: {error}")),
+                Err(error) => note::warning(format_args!("cannot look for a worker: {error:#}")),
             }
         }
     }

@@ -1,6 +1,11 @@
 use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
+use futures_util::{FutureExt, Stream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -20,6 +25,28 @@ const MAX_BATCH: usize = 1000;
 /// Each item goes to one subscriber at a time, and is offered again until it is acknowledged: after
 /// its lease, when its [`Delivery`] is dropped, or as soon as its worker is found dead. So an item
 /// can come twice, under the same [`id`](Delivery::id).
+///
+/// It is also a [`Stream`] of what [`next`](Self::next) gives. The stream goes on after an
+/// [`Error::Ledger`], ends without an error when the client is shut down, and ends after any other.
+///
+/// ```
+/// use futures_util::{StreamExt, TryStreamExt};
+/// # use mapier_commands::{Account, Client, Ledger};
+/// # use mapier_sandbox::{API_KEY, CONVERSATION, Sandbox};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let sandbox = Sandbox::start().await?;
+/// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
+/// let inbox = client.inbox().await?;
+/// # client.ready().await?;
+/// # for text in ["one", "two", "three"] { sandbox.inbound(CONVERSATION, text); }
+/// let handle_eight_at_once = inbox.take(3).try_for_each_concurrent(8, |message| async {
+///     println!("{}", message.json());
+///     message.ack().await?;
+///     Ok(())
+/// });
+/// handle_eight_at_once.await?;
+/// # Ok(()) }
+/// ```
 pub struct Queue<T> {
     client: Client,
     subscription: Subscription<T>,
@@ -28,8 +55,18 @@ pub struct Queue<T> {
     changes: watch::Receiver<()>,
     /// Items that are leased and not yet handed out, newest first.
     held: Vec<Held>,
+    state: State,
+    /// Whether the stream has given its last item.
+    has_ended: bool,
+}
+
+/// What the queue waits for. It is a field, so that a caller can drop its future at any time.
+enum State {
+    Idle,
     /// A task, so that a lease is given back even if the queue is dropped while it is granted.
-    request: Option<JoinHandle<Result<Vec<Held>, LedgerError>>>,
+    Leasing(JoinHandle<Result<Vec<Held>, LedgerError>>, Instant),
+    /// The last lease found nothing.
+    Pausing(Pin<Box<dyn Future<Output = ()> + Send + Sync>>),
 }
 
 impl<T> Queue<T> {
@@ -45,7 +82,8 @@ impl<T> Queue<T> {
             client,
             subscription,
             held: Vec::new(),
-            request: None,
+            state: State::Idle,
+            has_ended: false,
         }
     }
 
@@ -57,55 +95,76 @@ impl<T> Queue<T> {
     /// # Cancel safety
     /// Dropping the future loses no item.
     pub async fn next(&mut self) -> Result<Delivery<T>, Error> {
-        loop {
-            if let Some(delivery) = self.next_batch(1).await?.pop() {
-                return Ok(delivery);
-            }
-        }
+        poll_fn(|cx| self.poll_delivery(cx, 1)).await
     }
 
-    /// The same as [`next`](Self::next), for 1 to `max` items (and 1,000 at most) in one commit.
+    /// The same as [`next`](Self::next), for 1 to `max` items in one commit. A batch takes no
+    /// further item once it has 1,000, or 16 MiB.
     ///
     /// # Errors
     /// As for [`next`](Self::next).
     pub async fn next_batch(&mut self, max: usize) -> Result<Vec<Delivery<T>>, Error> {
-        let (link, max) = (Arc::clone(self.client.link()), max.clamp(1, MAX_BATCH));
-        while self.held.is_empty() {
-            let request = match self.request.take() {
-                Some(request) => request,
-                None => link.check_running().map(|()| self.request(max))?,
-            };
-            let began = Instant::now();
-            let granted = self.request.insert(request).await;
-            self.request = None;
-            self.held = granted.map_err(|_| LedgerError::stopped())??;
-            self.held.reverse();
-            if self.held.is_empty() {
-                tokio::select! {
-                    _ = self.changes.changed() => {}
-                    () = link.stopping() => {}
-                    () = tokio::time::sleep(idle_pause(began.elapsed())) => {}
-                }
-            }
-        }
-        let mut batch = Vec::new();
+        let max = max.clamp(1, MAX_BATCH);
+        let mut batch = vec![poll_fn(|cx| self.poll_delivery(cx, max)).await?];
         while batch.len() < max
             && let Some(held) = self.held.pop()
         {
-            match self.decode(&held.item) {
-                Ok(value) => batch.push(Delivery::new(value, held, self.client.clone())),
-                Err(damage) if batch.is_empty() => return Err(damage.into()),
+            let Ok(value) = self.decode(&held.item) else {
                 // A damaged item fails a call of its own.
-                Err(_) => {
-                    self.held.push(held);
-                    break;
-                }
-            }
+                self.held.push(held);
+                break;
+            };
+            batch.push(Delivery::new(value, held, self.client.clone()));
         }
         Ok(batch)
     }
 
-    fn request(&mut self, limit: usize) -> JoinHandle<Result<Vec<Held>, LedgerError>> {
+    /// Hands out one leased item. If there is none, it first leases up to `limit`.
+    fn poll_delivery(
+        &mut self,
+        cx: &mut Context<'_>,
+        limit: usize,
+    ) -> Poll<Result<Delivery<T>, Error>> {
+        loop {
+            if let Some(held) = self.held.pop() {
+                let value = self.decode(&held.item)?;
+                return Poll::Ready(Ok(Delivery::new(value, held, self.client.clone())));
+            }
+            match &mut self.state {
+                State::Idle => {
+                    self.client.check_running()?;
+                    self.state = State::Leasing(self.spawn_lease(limit), Instant::now());
+                }
+                State::Leasing(task, began) => {
+                    let (leased, took) = (ready!(task.poll_unpin(cx)), began.elapsed());
+                    self.state = State::Idle;
+                    self.held = leased.map_err(|_| LedgerError::stopped())??;
+                    self.held.reverse();
+                    if self.held.is_empty() {
+                        self.state = self.pause(idle_pause(took));
+                    }
+                }
+                State::Pausing(pause) => {
+                    ready!(pause.as_mut().poll(cx));
+                    self.state = State::Idle;
+                }
+            }
+        }
+    }
+
+    /// Ends early if this worker changes an item, or stops.
+    fn pause(&self, time: Duration) -> State {
+        let (mut changes, link) = (self.changes.clone(), Arc::clone(self.client.link()));
+        State::Pausing(Box::pin(async move {
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = link.stopping() => {}
+                () = tokio::time::sleep(time) => {}
+            }
+        }))
+    }
+
+    fn spawn_lease(&mut self, limit: usize) -> JoinHandle<Result<Vec<Held>, LedgerError>> {
         self.changes.mark_unchanged();
         let (link, ledger) = (Arc::clone(self.client.link()), self.client.0.ledger.clone());
         let Subscription {
@@ -162,7 +221,8 @@ impl<T> Queue<T> {
         })
     }
 
-    /// Up to `limit` parked items with their ids, oldest first.
+    /// Up to `limit` parked items with their ids, oldest first. The list takes no further item once
+    /// it has 16 MiB.
     ///
     /// # Errors
     /// Fails if the ledger cannot be read.
@@ -203,6 +263,19 @@ impl<T> Queue<T> {
         let link = self.client.link();
         (self.subscription.decode)(&item.content, &link.account)
             .ok_or_else(|| link.database.locate(unreadable("data")))
+    }
+}
+
+impl<T> Stream for Queue<T> {
+    type Item = Result<Delivery<T>, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.has_ended {
+            return Poll::Ready(None);
+        }
+        let next = ready!(self.poll_delivery(cx, 1));
+        self.has_ended = !matches!(next, Ok(_) | Err(Error::Ledger(_)));
+        Poll::Ready((!matches!(next, Err(Error::ShutDown))).then_some(next))
     }
 }
 

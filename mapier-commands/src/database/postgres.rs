@@ -179,7 +179,7 @@ impl Connection for Session {
                 })?;
             let mut results = Vec::new();
             for reply in replies {
-                match reply.map_err(|error| classify(&error))? {
+                match reply.map_err(classify)? {
                     Reply::Nothing => {}
                     Reply::Rows(rows) => results.push(rows),
                     Reply::Time(now) => {

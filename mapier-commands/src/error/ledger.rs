@@ -1,12 +1,18 @@
+use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
 /// The ledger cannot be read or written. Nothing is sent unless it was recorded first.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+///
+/// An error of the database's driver or of the file system is its [`source`](Error::source), and is
+/// not repeated in its message. Format it with `{:#}` to get the message and its causes on one line.
+#[derive(Clone, Debug)]
 pub struct LedgerError {
     kind: LedgerErrorKind,
     location: Option<Arc<str>>,
+    /// Empty if the source says it all.
     detail: Arc<str>,
+    source: Option<Arc<dyn Error + Send + Sync>>,
 }
 
 /// Why a ledger cannot be used.
@@ -42,7 +48,26 @@ impl LedgerError {
             kind,
             location: None,
             detail: detail.to_string().into(),
+            source: None,
         }
+    }
+
+    /// `source` must hold no secret and no message's text, in its `Debug` output either.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn caused_by(self, source: impl Error + Send + Sync + 'static) -> Self {
+        Self {
+            source: Some(Arc::new(source)),
+            ..self
+        }
+    }
+
+    /// The causes and then the detail, without the location or the general remedy.
+    pub(crate) fn explanation(&self) -> String {
+        let causes = std::iter::successors(self.source(), |&cause| cause.source());
+        let causes: Vec<_> = causes.map(ToString::to_string).collect();
+        let mut parts = vec![causes.join(": "), self.detail.to_string()];
+        parts.retain(|part| !part.is_empty());
+        parts.join("; ")
     }
 
     /// The kind of cause.
@@ -98,6 +123,31 @@ impl fmt::Display for LedgerError {
         if let Some(location) = &self.location {
             write!(f, "at {location} ")?;
         }
-        write!(f, "{problem} ({}){remedy}", self.detail)
+        let detail = if f.alternate() {
+            self.explanation()
+        } else {
+            self.detail.to_string()
+        };
+        if detail.is_empty() {
+            write!(f, "{problem}{remedy}")
+        } else {
+            write!(f, "{problem} ({detail}){remedy}")
+        }
     }
 }
+
+impl Error for LedgerError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}
+
+/// Causes are compared by their text.
+impl PartialEq for LedgerError {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, &self.location, self.explanation())
+            == (other.kind, &other.location, other.explanation())
+    }
+}
+
+impl Eq for LedgerError {}

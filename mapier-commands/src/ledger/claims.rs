@@ -1,6 +1,7 @@
 //! Gives commands without an owner to workers, and takes them from workers that are gone.
 
-use super::columns::ClaimGroup;
+use super::LOAD_BYTES;
+use super::columns::{ClaimGroup, record_size};
 use super::load::loaded_columns;
 use crate::database::{Statement, fields};
 use crate::key::{Key, unique_number};
@@ -40,12 +41,13 @@ impl Claim {
         }
     }
 
-    /// Takes the oldest commands. It passes over a conversation whose first command another worker
+    /// Takes the oldest commands, up to [`LOAD_BYTES`]. It passes over a conversation whose first command another worker
     /// has, since the rest could only wait for that.
     pub(crate) fn take(&self) -> Statement {
         Statement::new(
-            "UPDATE mapier_commands SET owner = :worker, version = :version WHERE id IN (
-                SELECT c.id FROM (
+            concat!("UPDATE mapier_commands SET owner = :worker, version = :version WHERE id IN (
+              SELECT id FROM (SELECT id, sum(size) OVER (ORDER BY due_at, id) - size AS bytes_before FROM (
+                SELECT c.id, oldest.due_at, ", record_size!(), " AS size FROM (
                     SELECT id, due_at FROM mapier_commands
                     WHERE owner IS NULL AND claim_group = :claim_group AND account = :account
                       AND due_at < :due_before
@@ -55,7 +57,8 @@ impl Claim {
                   AND (c.claim_group = 'recovery' OR :worker = coalesce((
                       SELECT first.owner FROM mapier_commands first WHERE first.order_group = c.order_group
                       ORDER BY first.due_at, first.id LIMIT 1), :worker))
-                {ORDER BY oldest.due_at, oldest.id} LIMIT :limit {FOR UPDATE OF c SKIP LOCKED})",
+                {ORDER BY oldest.due_at, oldest.id} LIMIT :limit {FOR UPDATE OF c SKIP LOCKED}
+              ) free) sized WHERE bytes_before < :bytes)"),
             fields! {
                 worker: self.worker,
                 version: self.version,
@@ -64,6 +67,7 @@ impl Claim {
                 due_before: self.due_before,
                 lookahead: LOOKAHEAD.max(self.limit),
                 limit: self.limit,
+                bytes: LOAD_BYTES,
             },
         )
     }

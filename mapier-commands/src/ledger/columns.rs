@@ -22,6 +22,15 @@ macro_rules! record_columns {
 }
 pub(super) use record_columns;
 
+/// The size of the columns that can be large, in the table under the name `c`.
+macro_rules! record_size {
+    () => {
+        "coalesce({octet_}length(c.body), 0) + coalesce({octet_}length(c.frame), 0)
+         + coalesce({octet_}length(c.other_tries), 0)"
+    };
+}
+pub(super) use record_size;
+
 /// Which workers take an open command that has no owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ClaimGroup {

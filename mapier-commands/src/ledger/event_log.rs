@@ -6,7 +6,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::items::{self, Content, NewItem, State};
+use super::LOAD_BYTES;
+use super::items::{self, Content, NewItem, State, content_size};
 use crate::database::{Row, Script, Statement, fields};
 use crate::key::unique_number;
 use crate::record::AccountId;
@@ -17,21 +18,19 @@ use crate::{Gap, LedgerError};
 pub(crate) const QUEUE: &str = "log";
 /// How many events one script appends or reads at most.
 const PAGE: usize = 2000;
-/// A script appends no further event once it has this many bytes.
-const APPEND_BYTES: usize = 16 << 20;
 /// How many events one script erases.
 const ERASED_AT_ONCE: usize = 50_000;
 
-const APPEND: &str = "
+const APPEND: &str = concat!("
     INSERT INTO mapier_events (account, number, item, stored_at, expires_at, kind, name, frame_id, data)
     SELECT :account,
         (SELECT last_number FROM mapier_event_logs WHERE account = :account) + row_number() OVER (ORDER BY i.id),
         i.id, i.stored_at, :expires_at, i.kind, i.name, i.frame_id, i.data
     FROM (
         SELECT id, sum(size) OVER (ORDER BY id) - size AS bytes_before FROM (
-            SELECT id, length(data) AS size FROM mapier_items
+            SELECT id, ", content_size!(), " AS size FROM mapier_items
             WHERE account = :account AND state = 'pending' AND queue = 'log' ORDER BY id LIMIT :limit) page
-    ) sized CROSS JOIN mapier_items i WHERE i.id = sized.id AND bytes_before < :bytes";
+    ) sized CROSS JOIN mapier_items i WHERE i.id = sized.id AND bytes_before < :bytes");
 
 /// The items stay, without their content, so that a slower listener's copy is not logged again.
 const FINISH_ITEMS: &str = "
@@ -109,7 +108,7 @@ pub(crate) fn append(script: &mut Script, account: AccountId, now: Stamp, retain
     ));
     script.write(Statement::new(
         APPEND,
-        fields! { account: account, expires_at: now + retain, limit: PAGE, bytes: APPEND_BYTES },
+        fields! { account: account, expires_at: now + retain, limit: PAGE, bytes: LOAD_BYTES },
     ));
     script.write(Statement::new(
         FINISH_ITEMS,
@@ -168,12 +167,12 @@ pub(crate) fn decode_head(mut row: Row) -> Result<Head, LedgerError> {
 pub(crate) fn select_page(account: AccountId, after: u64, bytes: usize) -> Statement {
     let after = i64::try_from(after).unwrap_or(i64::MAX);
     Statement::new(
-        "SELECT e.number, e.stored_at, e.kind, e.name, e.frame_id, e.data FROM (
+        concat!("SELECT e.number, e.stored_at, e.kind, e.name, e.frame_id, e.data FROM (
             SELECT number, sum(size) OVER (ORDER BY number) - size AS bytes_before FROM (
-                SELECT number, length(data) + length(name) AS size FROM mapier_events
+                SELECT number, ", content_size!(), " AS size FROM mapier_events
                 WHERE account = :account AND number > :after ORDER BY number LIMIT :limit) page
          ) sized CROSS JOIN mapier_events e
-         WHERE e.account = :account AND e.number = sized.number AND bytes_before < :bytes ORDER BY e.number",
+         WHERE e.account = :account AND e.number = sized.number AND bytes_before < :bytes ORDER BY e.number"),
         fields! { account: account, after: after, limit: PAGE, bytes: bytes },
     )
 }

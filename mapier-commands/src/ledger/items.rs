@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::LOAD_BYTES;
 use super::columns::json;
 use crate::database::{Output, Row, Script, Statement, fields};
 use crate::key::{digest, unique_number};
@@ -14,8 +15,14 @@ use crate::{Gap, LedgerError};
 const REMEMBERED: Duration = Duration::from_secs(3600);
 /// How many finished items one script deletes.
 pub(crate) const FORGOTTEN_AT_ONCE: usize = 10_000;
-/// A lease takes no further item once it has this many bytes.
-const LEASE_BYTES: usize = 16 << 20;
+
+/// The size of a row's [`Content`], in `mapier_items` or `mapier_events`.
+macro_rules! content_size {
+    () => {
+        "length(data) + {octet_}length(name) + coalesce({octet_}length(frame_id), 0)"
+    };
+}
+pub(super) use content_size;
 
 const INSERT: &str = "
     INSERT INTO mapier_items (account, queue, fingerprint, occurrence, event_id, order_key, state,
@@ -49,6 +56,11 @@ impl Content {
             data: json(&gap).into(),
             ..Self::default()
         }
+    }
+
+    /// The length of its texts in bytes.
+    pub(crate) fn size(&self) -> usize {
+        self.name.len() + self.frame_id.as_deref().map_or(0, str::len) + self.data.len()
     }
 
     pub(super) fn decode(row: &mut Row) -> Result<Self, LedgerError> {
@@ -236,13 +248,13 @@ impl Lease {
     pub(crate) fn take(&self, script: &mut Script, now: Stamp) -> (i64, Output) {
         let lease = unique_number();
         script.write(Statement::new(
-            "UPDATE mapier_items SET worker = :worker, lease = :lease, changed_at = :now, due_at = :until,
+            concat!("UPDATE mapier_items SET worker = :worker, lease = :lease, changed_at = :now, due_at = :until,
                 state = CASE WHEN tries >= :max_tries THEN 'parked' ELSE 'pending' END,
                 tries = CASE WHEN tries >= :max_tries THEN tries ELSE tries + 1 END
              WHERE NOT EXISTS (SELECT 1 FROM mapier_items WHERE lease = :lease) AND id IN (
                 SELECT id FROM (
                     SELECT id, sum(size) OVER (ORDER BY due_at, id) - size AS bytes_before FROM (
-                        SELECT id, due_at, length(data) AS size FROM mapier_items i
+                        SELECT id, due_at, ", content_size!(), " AS size FROM mapier_items i
                         WHERE account = :account AND queue = :queue AND state = 'pending' AND due_at <= :now
                           AND (order_key IS NULL OR (NOT EXISTS (
                               SELECT 1 FROM mapier_items same
@@ -254,7 +266,7 @@ impl Lease {
                                 AND order_key IS NOT NULL AND state || '' = 'pending' AND due_at > :now)))
                         ORDER BY due_at, id LIMIT :limit {FOR UPDATE SKIP LOCKED}
                     ) due
-                ) sized WHERE bytes_before < :bytes)",
+                ) sized WHERE bytes_before < :bytes)"),
             fields! {
                 account: self.queue.account,
                 queue: self.queue.queue,
@@ -264,7 +276,7 @@ impl Lease {
                 until: now + self.term,
                 max_tries: self.max_tries,
                 limit: self.limit,
-                bytes: LEASE_BYTES,
+                bytes: LOAD_BYTES,
             },
         ));
         let taken = script.read(Statement::new(
@@ -342,10 +354,15 @@ pub(crate) fn decide(
 
 pub(crate) fn select_parked(queue: &QueueName, limit: usize) -> Statement {
     Statement::new(
-        "SELECT id, event_id, stored_at, tries, state, kind, name, frame_id, data FROM mapier_items
-         WHERE state <> 'pending' AND state = 'parked' AND account = :account AND queue = :queue
-         ORDER BY changed_at LIMIT :limit",
-        fields! { account: queue.account, queue: queue.queue, limit: limit },
+        concat!(
+            "SELECT i.id, event_id, stored_at, tries, state, kind, name, frame_id, data FROM (
+                SELECT id, sum(size) OVER (ORDER BY changed_at, id) - size AS bytes_before FROM (
+                    SELECT id, changed_at, ", content_size!(), " AS size FROM mapier_items
+                    WHERE state <> 'pending' AND state = 'parked' AND account = :account AND queue = :queue
+                    ORDER BY changed_at LIMIT :limit) page
+             ) sized CROSS JOIN mapier_items i WHERE i.id = sized.id AND bytes_before < :bytes"
+        ),
+        fields! { account: queue.account, queue: queue.queue, limit: limit, bytes: LOAD_BYTES },
     )
 }
 

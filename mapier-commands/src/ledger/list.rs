@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::columns::record_size;
 use super::load::{self, Loaded, loaded_columns};
-use super::{Ledger, accounts};
+use super::{LOAD_BYTES, Ledger, accounts};
 use crate::database::{Script, Statement, fields};
 use crate::entry::AccountRecord;
 use crate::key::indexable;
@@ -64,7 +65,8 @@ impl fmt::Display for Cursor {
 }
 
 impl Ledger {
-    /// Up to `limit` entries of all accounts, from the start or after an earlier page.
+    /// Up to `limit` entries of all accounts, from the start or after an earlier page. A page also
+    /// ends once it has 16 MiB, so read on until [`Page::next`] is `None`.
     ///
     /// # Errors
     /// Fails if the ledger cannot be read. A damaged entry is left out, with a warning in the log.
@@ -113,18 +115,23 @@ impl Ledger {
         let mut results = self.database.run(&script).await?;
         let accounts = accounts::decode(results.take(accounts))?;
 
-        let mut found = Vec::new();
+        // A statement that ran out of bytes may have left out rows after its last.
+        let (mut found, mut cuts) = (Vec::new(), Vec::new());
         for mut row in outputs.into_iter().flat_map(|output| results.take(output)) {
             if let (Ok(id), Ok(recorded_at)) = (row.take("id"), row.take("recorded_at")) {
-                found.push((Cursor { recorded_at, id }, Loaded::decode(&mut row)));
+                let cursor = Cursor { recorded_at, id };
+                cuts.extend(row.take::<bool>("fills_page")?.then_some(cursor));
+                found.push((cursor, Loaded::decode(&mut row)));
             }
         }
         found.sort_by_key(|(cursor, _)| *cursor);
         found.dedup_by_key(|(cursor, _)| *cursor);
+        let cut = cuts.into_iter().min();
+        found.retain(|(cursor, _)| cut.is_none_or(|cut| *cursor <= cut));
         found.truncate(limit);
         let next = found
             .last()
-            .filter(|_| found.len() == limit)
+            .filter(|_| found.len() == limit || cut.is_some())
             .map(|(cursor, _)| *cursor);
         let entries = found.into_iter().filter_map(|(_, loaded)| {
             let loaded = loaded?;
@@ -218,7 +225,11 @@ fn select(
     let mut sql = concat!(
         "SELECT ",
         loaded_columns!(),
-        " FROM mapier_commands c WHERE (c.recorded_at, c.id) > (:after, :id)"
+        ", sized.bytes_before + sized.size >= :bytes AS fills_page FROM (
+            SELECT id, size, sum(size) OVER (ORDER BY recorded_at, id) - size AS bytes_before FROM (
+                SELECT c.id, c.recorded_at, ",
+        record_size!(),
+        " AS size FROM mapier_commands c WHERE (c.recorded_at, c.id) > (:after, :id)"
     )
     .to_owned();
     let is_rare =
@@ -263,7 +274,8 @@ fn select(
     }
     _ = write!(
         sql,
-        " ORDER BY {}c.recorded_at, c.id LIMIT :limit",
+        " ORDER BY {}c.recorded_at, c.id LIMIT :limit) page
+         ) sized CROSS JOIN mapier_commands c WHERE c.id = sized.id AND sized.bytes_before < :bytes",
         if by_verdict { "c.verdict, " } else { "" }
     );
     Statement::new(
@@ -275,6 +287,7 @@ fn select(
             conversation: filter.conversation.as_deref().map(indexable),
             batch: filter.batch,
             limit: limit,
+            bytes: LOAD_BYTES,
         },
     )
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use jiff::tz::Offset;
 use jiff::{Timestamp, civil};
 
+use super::LOAD_BYTES;
 use crate::Command;
 use crate::database::{Row, Statement, Value, fields};
 use crate::entry::AccountRecord;
@@ -16,8 +17,6 @@ use crate::stamp::Stamp;
 
 /// How many rows are read at once.
 pub(crate) const PAGE: usize = 500;
-/// No further row is read once a page has this many characters.
-const PAGE_SIZE: usize = 16 << 20;
 
 /// What [`OutboxRow::decode`] reads. A text is cut where it is certainly too large.
 macro_rules! outbox_columns {
@@ -138,14 +137,15 @@ pub(crate) fn select_page(account: &AccountRecord, after: i64, only_cancelled: b
     let sql = concat!(
         "SELECT * FROM (
             SELECT page.*, sum(size) OVER (ORDER BY id) - size AS size_before FROM (
-                SELECT ", outbox_columns!(), ", coalesce(length(o.text), length(o.body), 0) AS size
+                SELECT ", outbox_columns!(), ", 
+                    coalesce({octet_}length(o.text), 0) + coalesce({octet_}length(o.body), 0) AS size
                 FROM mapier_outbox o
                 WHERE o.problem IS NULL AND o.id > :after AND (o.cancelled OR NOT :only_cancelled) AND ", belongs!(), "
                 ORDER BY o.id LIMIT :limit) page
-         ) sized WHERE size_before < :page_size ORDER BY id"
+         ) sized WHERE size_before < :bytes ORDER BY id"
     );
     let page =
-        fields! { after: after, only_cancelled: only_cancelled, limit: PAGE, page_size: PAGE_SIZE };
+        fields! { after: after, only_cancelled: only_cancelled, limit: PAGE, bytes: LOAD_BYTES };
     Statement::new(sql, whose(account).into_iter().chain(page))
 }
 

@@ -148,7 +148,7 @@ impl Inbound {
         if let Some(live) = live.take_if(|_| !is_taken) {
             subscribers.everything.send(live);
         }
-        self.backlog += content.data.len() + FRAME_OVERHEAD;
+        self.backlog += content.size() + FRAME_OVERHEAD;
         self.heard.push_back(Heard {
             content,
             at: now.stamp,
@@ -166,7 +166,7 @@ impl Inbound {
     /// A gap goes the way of an event, so it too is stored once.
     pub(super) fn handle_gap(&mut self, now: Now, hole: Hole) {
         let content = Content::of_gap(hole.into());
-        self.backlog += content.data.len() + FRAME_OVERHEAD;
+        self.backlog += content.size() + FRAME_OVERHEAD;
         self.heard.push_back(Heard {
             content,
             at: now.stamp,
@@ -267,7 +267,7 @@ impl Inbound {
 
     fn release_looked_up(&mut self, link: &Link) {
         for heard in self.looked_up.drain(..) {
-            self.backlog -= heard.content.data.len() + FRAME_OVERHEAD;
+            self.backlog -= heard.content.size() + FRAME_OVERHEAD;
             if let Some(live) = heard.live {
                 link.subscribers().everything.send(live);
             }

@@ -1,6 +1,6 @@
 //! What a worker shares with its client's handles.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
@@ -48,6 +48,8 @@ pub(crate) struct Link {
     pub(super) phase: watch::Sender<Phase>,
     /// How many deliveries are in hand.
     pub(super) deliveries: watch::Sender<usize>,
+    /// What ended the response stream, if that has stopped the worker.
+    pub(super) stream_error: OnceLock<Error>,
     messages: mpsc::UnboundedSender<Message>,
     subscribers: Mutex<Subscribers>,
     /// Wakes its watchers only when the lanes change.
@@ -79,6 +81,7 @@ impl Link {
             items_changed: watch::Sender::default(),
             phase: watch::Sender::default(),
             deliveries: watch::Sender::default(),
+            stream_error: OnceLock::new(),
             messages,
             subscribers: Mutex::new(subscribers),
             status: watch::Sender::default(),
@@ -182,10 +185,9 @@ impl Link {
     pub(crate) fn check_running(&self) -> Result<(), Error> {
         match &*self.phase.borrow() {
             Phase::Running => Ok(()),
-            Phase::Stopped(Reason::Unauthenticated) => Err(Error::Unauthenticated),
-            Phase::Stopped(Reason::StreamEnded { cause }) => Err(Error::StreamEnded {
-                cause: cause.clone(),
-            }),
+            Phase::Stopped(reason) if *reason != Reason::ShutDown => {
+                Err(self.stream_error.get().cloned().unwrap_or(Error::ShutDown))
+            }
             _ => Err(Error::ShutDown),
         }
     }

@@ -3,14 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mapier_stream::{
-    Cause, Delivery, ResponseError, ResponseEvent, ResponseStream, ResponseStreamBuilder,
-};
+use mapier_stream::{Cause, Delivery, ResponseEvent, ResponseStream, ResponseStreamBuilder};
 
 use super::{Link, Settings, or_never};
-use crate::error::describe;
 use crate::ledger::items::{Content, Kind};
-use crate::{Event, Gap, Reason};
+use crate::{Error, Event, Gap};
 
 /// What the stream has to tell, with nothing borrowed from it.
 pub(super) enum Notice {
@@ -18,7 +15,7 @@ pub(super) enum Notice {
     Lane(LaneChange),
     Skipped(String),
     /// The stream has ended for good.
-    Ended(Reason),
+    Ended(Error),
 }
 
 pub(super) enum LaneChange {
@@ -59,7 +56,7 @@ pub(super) struct Lanes {
     builder: ResponseStreamBuilder,
     stream: Option<ResponseStream>,
     /// Why the stream could not be started, until that is told.
-    failure: Option<Reason>,
+    failure: Option<Error>,
     has_ended: bool,
 }
 
@@ -86,11 +83,7 @@ impl Lanes {
         if self.stream.is_none() && !self.has_ended {
             match self.builder.clone().known_good(is_known_good).start() {
                 Ok(stream) => self.stream = Some(stream),
-                Err(error) => {
-                    self.failure = Some(Reason::StreamEnded {
-                        cause: describe(&error),
-                    });
-                }
+                Err(error) => self.failure = Some(error.into()),
             }
         }
     }
@@ -101,9 +94,9 @@ impl Lanes {
 
     /// Dropping the future loses nothing.
     pub(super) async fn next(&mut self) -> Notice {
-        let reason = loop {
-            if let Some(reason) = self.failure.take() {
-                break reason;
+        let error = loop {
+            if let Some(error) = self.failure.take() {
+                break error;
             }
             match or_never(self.stream.as_mut().map(ResponseStream::next)).await {
                 Ok(event) => {
@@ -111,16 +104,11 @@ impl Lanes {
                         return notice;
                     }
                 }
-                Err(ResponseError::Unauthenticated) => break Reason::Unauthenticated,
-                Err(error) => {
-                    break Reason::StreamEnded {
-                        cause: describe(&error),
-                    };
-                }
+                Err(error) => break error.into(),
             }
         };
         (self.stream, self.has_ended) = (None, true);
-        Notice::Ended(reason)
+        Notice::Ended(error)
     }
 }
 

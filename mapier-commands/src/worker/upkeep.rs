@@ -135,7 +135,11 @@ impl Upkeep {
             && (occasion.is_heartbeat || is_promising(ClaimGroup::Recovery))
             && room >= MAX_HELD
         {
-            claims.push(claim(ClaimGroup::Recovery, Stamp(i64::MAX), MAX_HELD));
+            let held = commands.held_in(ClaimGroup::Recovery);
+            // With no room, it claims only what its own commands may be waiting for.
+            let due_before = held.earliest.filter(|_| held.bytes >= MAX_HELD_BYTES);
+            let due_before = due_before.unwrap_or(Stamp(i64::MAX));
+            claims.push(claim(ClaimGroup::Recovery, due_before, MAX_HELD));
         }
         for group in [ClaimGroup::Outbox, ClaimGroup::Detached] {
             if !self.serves_outbox || !(occasion.is_poll || is_promising(group)) {

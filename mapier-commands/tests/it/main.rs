@@ -29,9 +29,11 @@ macro_rules! on_every_store {
     };
 }
 
+mod errors;
 mod faults;
 mod floods;
 mod keys;
+mod large_rows;
 mod listeners;
 mod locations;
 mod opening;
@@ -45,6 +47,7 @@ mod postgres_urls;
 mod queues;
 mod recovery;
 mod sending;
+mod streams;
 mod support;
 mod upgrade;
 mod verdicts;

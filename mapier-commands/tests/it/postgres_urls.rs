@@ -36,7 +36,7 @@ async fn both_connect(url: &str) {
 
 async fn is_refused(url: &str, cause: &str) -> LedgerErrorKind {
     let error = log_in(url).await.expect_err(url);
-    assert!(error.to_string().contains(cause), "{url}: {error}");
+    assert!(format!("{error:#}").contains(cause), "{url}: {error:#}");
     assert!(!format!("{error:?}").contains("SECRET"), "{error:?}");
     error.kind()
 }

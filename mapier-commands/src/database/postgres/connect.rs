@@ -10,7 +10,7 @@ use tokio_postgres::tls::TlsStream;
 use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage, Socket};
 
 use super::address::{Address, Server, Target};
-use super::errors::describe;
+use super::errors::classify;
 use super::tls::Mode;
 use crate::{LedgerError, LedgerErrorKind};
 
@@ -32,21 +32,20 @@ impl Drop for AbortOnDrop {
 /// Why one try failed.
 enum Failure {
     /// The server refused or could not be reached. Only `Unreachable` lets the next one be tried.
-    Server(LedgerErrorKind, String),
+    Server(LedgerError),
     /// A file on this side cannot be used.
     Setup(LedgerError),
 }
 
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
-        let (kind, detail) = describe(&error);
-        Self::Server(kind, detail)
+        Self::Server(classify(error))
     }
 }
 
 impl Failure {
-    fn unreachable(detail: impl Into<String>) -> Self {
-        Self::Server(LedgerErrorKind::Unreachable, detail.into())
+    fn unreachable(detail: impl std::fmt::Display) -> Self {
+        Self::Server(LedgerError::new(LedgerErrorKind::Unreachable, detail))
     }
 }
 
@@ -65,7 +64,7 @@ impl Address {
             Target::PreferStandby => vec![Target::Standby, Target::Any],
             target => vec![target],
         };
-        let (mut kind, mut details) = (LedgerErrorKind::Unreachable, Vec::new());
+        let (mut kind, mut failures) = (LedgerErrorKind::Unreachable, Vec::new());
         'servers: for target in targets {
             for &index in &order {
                 let server = &self.servers[index];
@@ -75,12 +74,9 @@ impl Address {
                         return Ok(connection);
                     }
                     Err(Failure::Setup(error)) => return Err(error),
-                    Err(Failure::Server(cause, detail)) => {
-                        kind = cause;
-                        details.push(match order.len() {
-                            1 => detail,
-                            _ => format!("{server}: {detail}"),
-                        });
+                    Err(Failure::Server(error)) => {
+                        kind = error.kind();
+                        failures.push((server, error));
                     }
                 }
                 // As in libpq, a server that refuses the login ends the search.
@@ -89,6 +85,13 @@ impl Address {
                 }
             }
         }
+        if let [(_, error)] = &failures[..] {
+            return Err(error.clone());
+        }
+        // An error has one source, so the causes of several are kept as text.
+        let details: Vec<_> = (failures.iter())
+            .map(|(server, error)| format!("{server}: {}", error.explanation()))
+            .collect();
         Err(LedgerError::new(kind, details.join("; ")))
     }
 
@@ -113,8 +116,8 @@ impl Address {
                 .map_err(silent)
                 .flatten();
             if !matches!(
-                result,
-                Err(Failure::Server(LedgerErrorKind::Unreachable, _))
+                &result,
+                Err(Failure::Server(error)) if error.kind() == LedgerErrorKind::Unreachable
             ) {
                 break;
             }
@@ -131,17 +134,19 @@ impl Address {
             Mode::Require | Mode::VerifyCa | Mode::VerifyFull => (SslMode::Require, None),
         };
         match (self.log_in(config.clone(), first, mode).await, second) {
-            (Err(Failure::Server(LedgerErrorKind::Denied, refusal)), Some(second)) => {
+            (Err(Failure::Server(refusal)), Some(second))
+                if refusal.kind() == LedgerErrorKind::Denied =>
+            {
                 let retried = self.log_in(config, second, mode).await;
-                retried.map_err(|failure| match failure {
-                    Failure::Server(kind, detail)
-                        if detail != refusal && !detail.contains("does not support TLS") =>
-                    {
-                        Failure::Server(kind, format!("{refusal}; on a second try: {detail}"))
-                    }
-                    Failure::Server(..) => Failure::Server(LedgerErrorKind::Denied, refusal),
-                    Failure::Setup(error) => Failure::Setup(error),
-                })
+                let Err(Failure::Server(error)) = retried else {
+                    return retried;
+                };
+                let (first, second) = (refusal.explanation(), error.explanation());
+                if second == first || second.contains("does not support TLS") {
+                    return Err(Failure::Server(refusal));
+                }
+                let detail = format_args!("{first}; on a second try: {second}");
+                Err(Failure::Server(LedgerError::new(error.kind(), detail)))
             }
             (result, _) => result,
         }
@@ -161,7 +166,7 @@ impl Address {
         let tls = self.tls.clone();
         let connector = tokio::task::spawn_blocking(move || tls.connector(mode))
             .await
-            .map_err(|error| Failure::Server(LedgerErrorKind::Other, error.to_string()))?
+            .map_err(|error| Failure::Server(LedgerError::new(LedgerErrorKind::Other, error)))?
             .map_err(Failure::Setup)?;
         Connection::start(config.connect(connector).await?)
     }
@@ -179,7 +184,10 @@ impl Connection {
             && !["UTF8", "SQL_ASCII"].contains(&encoding)
         {
             let detail = format!("its encoding is {encoding}; use a database in UTF8");
-            return Err(Failure::Server(LedgerErrorKind::Other, detail));
+            return Err(Failure::Server(LedgerError::new(
+                LedgerErrorKind::Other,
+                detail,
+            )));
         }
         let task = tokio::spawn(io);
         Ok(Self {
@@ -196,7 +204,9 @@ async fn look_up(server: &Server) -> Result<Vec<Option<IpAddr>>, Failure> {
     }
     match tokio::net::lookup_host((server.host.as_str(), server.port)).await {
         Ok(found) => Ok(found.map(|address| Some(address.ip())).collect()),
-        Err(error) => Err(Failure::unreachable(error.to_string())),
+        Err(error) => Err(Failure::Server(
+            LedgerError::new(LedgerErrorKind::Unreachable, "").caused_by(error),
+        )),
     }
 }
 

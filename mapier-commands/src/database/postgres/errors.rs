@@ -9,40 +9,36 @@ use tokio_postgres::error::{DbError, SqlState};
 
 use crate::{LedgerError, LedgerErrorKind};
 
-pub(crate) fn classify(error: &Error) -> LedgerError {
-    let (kind, detail) = describe(error);
-    LedgerError::new(kind, detail)
-}
-
-pub(super) fn describe(error: &Error) -> (LedgerErrorKind, String) {
+pub(crate) fn classify(error: Error) -> LedgerError {
     if let Some(refusal) = error.as_db_error() {
-        return describe_refusal(refusal);
+        let (kind, detail) = describe_refusal(refusal);
+        return LedgerError::new(kind, detail);
     }
     let text = match error.source() {
         Some(cause) => format!("{error}: {cause}"),
         None => error.to_string(),
     };
     // tokio-postgres keeps the kind of its errors private, so some are known only by their text.
-    let (kind, remedy) = if let Some(error) = tls_error(error) {
+    let (kind, remedy) = if let Some(error) = tls_error(&error) {
         (LedgerErrorKind::Denied, tls_remedy(error))
     } else if text.contains("server does not support TLS") {
-        let remedy = "; turn TLS on there, or add sslmode=disable to the URL";
+        let remedy = "turn TLS on there, or add sslmode=disable to the URL";
         (LedgerErrorKind::Denied, remedy)
     } else if text.contains("password missing") {
-        let remedy = "; give one in PGPASSWORD, ~/.pgpass or the URL";
+        let remedy = "give one in PGPASSWORD, ~/.pgpass or the URL";
         (LedgerErrorKind::Denied, remedy)
     } else if text.starts_with("authentication error") {
         (LedgerErrorKind::Denied, "")
-    } else if error.is_closed() || io_error(error).is_some() {
+    } else if error.is_closed() || io_error(&error).is_some() {
         (LedgerErrorKind::Unreachable, "")
     } else {
         (LedgerErrorKind::Other, "")
     };
-    (kind, text + remedy)
+    LedgerError::new(kind, remedy).caused_by(error)
 }
 
 fn describe_refusal(refusal: &DbError) -> (LedgerErrorKind, String) {
-    // The server's DETAIL can quote a row, so only its message is kept.
+    // The server's DETAIL can quote a row, so only its message is kept, and no source.
     let (code, message) = (refusal.code(), refusal.message());
     // PgBouncer gives all its own errors this code.
     let pooler_says = |words| *code == SqlState::PROTOCOL_VIOLATION && message.contains(words);
@@ -83,14 +79,14 @@ fn tls_remedy(error: &rustls::Error) -> &'static str {
     match error {
         rustls::Error::InvalidCertificate(problem) => match problem {
             Problem::NotValidForName | Problem::NotValidForNameContext { .. } => {
-                "; connect by a name in the certificate, or use sslmode=verify-ca"
+                "connect by a name in the certificate, or use sslmode=verify-ca"
             }
             Problem::Expired | Problem::ExpiredContext { .. } | Problem::Revoked => {
-                "; renew the server's certificate"
+                "renew the server's certificate"
             }
-            _ => "; add sslrootcert=FILE to the URL, with the server's certificate or its CA's",
+            _ => "add sslrootcert=FILE to the URL, with the server's certificate or its CA's",
         },
-        rustls::Error::AlertReceived(_) => "; check sslcert, sslkey and the server's TLS settings",
+        rustls::Error::AlertReceived(_) => "check sslcert, sslkey and the server's TLS settings",
         _ => "",
     }
 }

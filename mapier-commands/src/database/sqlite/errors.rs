@@ -16,14 +16,12 @@ pub(crate) fn classify(error: rusqlite::Error) -> LedgerError {
         }
         // A quota, a limit on file size, or no room for the shared-memory file.
         Some(ErrorCode::SystemIoFailure) => {
-            return LedgerError::new(
-                LedgerErrorKind::Other,
-                format_args!("{error}: the disk may be full or failing"),
-            );
+            let detail = "the disk may be full or failing";
+            return LedgerError::new(LedgerErrorKind::Other, detail).caused_by(error);
         }
         _ => LedgerErrorKind::Other,
     };
-    LedgerError::new(kind, error)
+    LedgerError::new(kind, "").caused_by(error)
 }
 
 pub(super) fn classify_io(error: io::Error) -> LedgerError {
@@ -32,5 +30,5 @@ pub(super) fn classify_io(error: io::Error) -> LedgerError {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => LedgerErrorKind::Full,
         _ => LedgerErrorKind::Denied,
     };
-    LedgerError::new(kind, error)
+    LedgerError::new(kind, "").caused_by(error)
 }

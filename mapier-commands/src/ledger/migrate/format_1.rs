@@ -15,13 +15,11 @@ use crate::database::{Row, Script, Statement, fields};
 use crate::key::{self, indexable};
 use crate::ledger::settlements::{self, HeardFrame};
 use crate::ledger::store::{Store, Write, Writer};
-use crate::ledger::{accounts, items, listeners, subscriptions};
+use crate::ledger::{LOAD_BYTES, accounts, items, listeners, subscriptions};
 use crate::record::{AccountId, Record};
 use crate::{LedgerError, LedgerErrorKind};
 
 const PAGE: usize = 1000;
-/// No further row is read once a page has this many characters.
-const PAGE_SIZE: usize = 16 << 20;
 
 const SET_ASIDE: &str = "
     ALTER TABLE mapier_accounts RENAME TO mapier_old_accounts;
@@ -79,15 +77,15 @@ impl Pages {
         let sql = format!(
             "SELECT old.position, old.key, old.value FROM (
                 SELECT position, sum(size) OVER (ORDER BY position) - size AS size_before FROM (
-                    SELECT position, length(value) AS size FROM {table}
+                    SELECT position, {{octet_}}length(value) AS size FROM {table}
                     WHERE position > :after ORDER BY position LIMIT :limit) page
              ) sized CROSS JOIN {table} old
-             WHERE old.position = sized.position AND size_before < :page_size ORDER BY old.position",
+             WHERE old.position = sized.position AND size_before < :bytes ORDER BY old.position",
             table = self.table,
         );
         let select = Statement::new(
             sql,
-            fields! { after: self.after, limit: PAGE, page_size: PAGE_SIZE },
+            fields! { after: self.after, limit: PAGE, bytes: LOAD_BYTES },
         );
         let mut rows = transaction.query(select).await?;
         let Some(last) = rows.last_mut() else {
