@@ -22,11 +22,12 @@ mod sqlite;
 mod statement;
 mod value;
 
+use std::convert::Infallible;
 use std::ffi::OsStr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 
 use self::backend::Backend;
@@ -177,6 +178,11 @@ impl Database {
     /// A connection for a transaction of several round trips, which only a migration needs.
     pub(crate) async fn connect(&self) -> Result<Box<dyn Connection>, LedgerError> {
         self.backend.connect().await
+    }
+
+    /// Notifies `inserted` of new rows in the outbox, if the database can tell. The caller must also poll.
+    pub(crate) async fn watch_outbox(&self, inserted: &Notify) -> Infallible {
+        self.backend.watch_outbox(inserted).await
     }
 
     pub(crate) fn dialect(&self) -> &'static Dialect {

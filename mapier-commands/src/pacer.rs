@@ -354,6 +354,11 @@ impl Pacer {
         self.breaker.pause().map(|pause| &*pause.cause)
     }
 
+    /// The shortest time from an attempt to its settlement that the line has shown.
+    pub(crate) fn quickest(&self) -> Option<Duration> {
+        self.window.quickest
+    }
+
     pub(crate) fn line_sent_at(&self) -> Stamp {
         self.window.measured_at
     }

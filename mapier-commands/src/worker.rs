@@ -37,7 +37,7 @@ pub(crate) use self::commands::{Call, Scope};
 use self::inbound::Inbound;
 use self::leave::Leaving;
 pub(crate) use self::link::{DeliveryGuard, Link, MAX_OPEN, Message};
-use self::post::{Posted, Poster};
+use self::post::{Post, Posted, Poster};
 use self::presence::Presence;
 use self::round::{Round, Schedule};
 use self::stream::{Lanes, Notice};
@@ -95,6 +95,8 @@ pub(crate) struct Worker {
     lanes: Lanes,
     is_stream_drained: bool,
     poster: Arc<Poster>,
+    /// The attempts that the last round has committed, until their tasks are spawned.
+    committed_posts: Vec<Post>,
     posts: JoinSet<Posted>,
     schedule: Schedule,
     round: Option<Round>,
@@ -123,6 +125,7 @@ impl Worker {
             lanes: Lanes::new(&settings),
             is_stream_drained: true,
             poster: Arc::new(Poster::new(&settings.account, link.phase.subscribe())),
+            committed_posts: Vec::new(),
             posts: JoinSet::new(),
             schedule: Schedule::default(),
             round: None,
@@ -150,6 +153,15 @@ impl Worker {
                     break left;
                 }
                 self.round = self.start_round(now);
+            }
+            // The new round is sent first, so that the database works while the POSTs are made.
+            let results = Round::results(&mut self.round).now_or_never();
+            for post in self.committed_posts.drain(..) {
+                self.posts.spawn(Arc::clone(&self.poster).send(post));
+            }
+            if let Some(results) = results {
+                self.finish_round(results);
+                continue;
             }
             let deadline = self.deadline(now);
             let is_draining = self.commands.conditions().phase != Phase::Running;
@@ -198,7 +210,10 @@ impl Worker {
                 self.upkeep.hold(topic);
             }
             Message::Unsubscribed(topic, answer) => self.upkeep.let_go(&topic, answer),
-            Message::NewCommands => self.upkeep.expect_commands(),
+            Message::NewCommands => {
+                self.upkeep.expect_commands();
+                self.commands.expect_command();
+            }
             Message::NewSubscriber => {}
         }
     }
@@ -208,7 +223,8 @@ impl Worker {
         if posted.is_unauthenticated() {
             self.presence.doubt_api_key(now);
         }
-        self.commands.handle_posted(now, posted);
+        let has_own_lane = self.presence.lanes_up() > 0;
+        self.commands.handle_posted(now, posted, has_own_lane);
     }
 
     fn handle_notice(&mut self, notice: Notice) {

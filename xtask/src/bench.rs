@@ -6,6 +6,7 @@ use std::fs;
 
 use anyhow::{Result, bail, ensure};
 
+use crate::pgbouncer::{self, PgBouncer};
 use crate::postgres::{Postgres, URL_VARIABLE};
 use crate::process::{self, cargo, root};
 use crate::workspace::{self, Target};
@@ -15,7 +16,7 @@ const CHARTED: &str = "framer";
 const CELLS_VARIABLE: &str = "SSE_BENCH_CELLS";
 const CHART: &str = "docs/framer.svg";
 /// The benchmarks that get a throwaway PostgreSQL.
-const WITH_POSTGRES: [&str; 2] = ["ledger", "round_trips"];
+const WITH_POSTGRES: [&str; 3] = ["ledger", "round_trips", "sending"];
 
 /// Runs the benchmark or the crate's benchmarks of that name, or else all of them.
 pub(crate) fn run(args: &[String]) -> Result<()> {
@@ -60,6 +61,11 @@ fn measure(package: &str, bench: &Target) -> Result<()> {
     command.args(["--features", &bench.features.join(",")]);
     if WITH_POSTGRES.contains(&&*bench.name) {
         let postgres = Postgres::start()?;
+        let pooler = PgBouncer::start_if_installed(&postgres)?;
+        match &pooler {
+            Some(pooler) => _ = command.env(pgbouncer::URL_VARIABLE, pooler.url()),
+            None => println!("PgBouncer is left out: install the `pgbouncer` package."),
+        }
         return process::run(command.env(URL_VARIABLE, postgres.url()));
     }
     if bench.name != CHARTED {

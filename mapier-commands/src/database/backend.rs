@@ -1,8 +1,10 @@
 //! What differs between the two databases.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use tokio::sync::Notify;
 
 use super::statement::Statement;
 use super::value::Row;
@@ -19,6 +21,11 @@ pub(super) trait Backend: Send + Sync {
     fn dialect(&self) -> &'static Dialect;
 
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Connection>, LedgerError>>;
+
+    /// Notifies `inserted` of new rows in the outbox, if the database can tell. It may miss some.
+    fn watch_outbox<'a>(&'a self, _inserted: &'a Notify) -> BoxFuture<'a, Infallible> {
+        Box::pin(std::future::pending())
+    }
 }
 
 /// Dropping it abandons an open transaction.
@@ -58,4 +65,12 @@ pub(crate) struct Dialect {
     pub(crate) find_ledger: &'static str,
     /// Makes the relations of format 2.
     pub(crate) schema: &'static str,
+    /// The trigger that [`Backend::watch_outbox`] hears.
+    pub(crate) outbox_trigger: Option<Trigger>,
+}
+
+pub(crate) struct Trigger {
+    /// Gives one row if the ledger lacks it, and this connection may add it.
+    pub(crate) find_missing: &'static str,
+    pub(crate) create: &'static str,
 }

@@ -21,6 +21,7 @@ use crate::LedgerError;
 const DIALECT: Dialect = Dialect {
     find_ledger: "SELECT 1 FROM sqlite_master WHERE name = 'mapier_meta'",
     schema: include_str!("../../migrations/sqlite/0002_relational.sql"),
+    outbox_trigger: None,
 };
 /// 1 GiB of the default pages.
 const MEMORY_LIMIT: &str = "PRAGMA max_page_count = 262144";
@@ -97,6 +98,9 @@ impl Storage {
         };
         let connection = storage.connection();
         connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        // Otherwise SQLite compiles a statement anew whenever a parameter of its `LIMIT` is bound.
+        let stable_plans = rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG;
+        (connection.set_db_config(stable_plans, true)).map_err(classify)?;
         // Otherwise SQLite spills the undo log of a statement, texts included, to a temporary file.
         (connection.execute_batch("PRAGMA temp_store = MEMORY")).map_err(classify)?;
         Ok(storage)

@@ -36,6 +36,13 @@ pub(super) struct Input {
     pub(super) values: Vec<Value>,
 }
 
+impl Input {
+    /// How many rows it has.
+    pub(super) fn len(&self) -> usize {
+        self.values.len() / self.names.len().max(1)
+    }
+}
+
 impl Statement {
     pub(crate) fn new(
         sql: impl Into<Cow<'static, str>>,
@@ -71,6 +78,6 @@ impl Statement {
     }
 
     pub(super) fn has_work(&self) -> bool {
-        (self.input.as_ref()).is_none_or(|input| !input.values.is_empty())
+        (self.input.as_ref()).is_none_or(|input| input.len() > 0)
     }
 }

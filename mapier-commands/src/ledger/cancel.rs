@@ -133,7 +133,7 @@ impl Ledger {
                 let page = database
                     .read(outbox::select_page(&account, id, true))
                     .await?;
-                let taken = intake::take_rows(database, &account, page).await?;
+                let taken = intake::take_rows(database, &account, page, || ()).await?;
                 (after, counts.taken) = (taken.last_id, counts.taken + taken.cancelled);
             }
         }

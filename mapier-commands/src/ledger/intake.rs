@@ -10,11 +10,13 @@ use crate::entry::AccountRecord;
 
 /// Makes a command of each row and deletes it, or notes in the row why it cannot be taken.
 ///
-/// Several workers may take one row at once: its key makes them store one command.
+/// Several workers may take one row at once: its key makes them store one command. `on_stored` is called
+/// as soon as the commands can be claimed, which is before the rows are deleted.
 pub(crate) async fn take_rows(
     database: &Database,
     account: &AccountRecord,
     rows: Vec<Row>,
+    on_stored: impl FnOnce(),
 ) -> Result<Taken, LedgerError> {
     let (mut offers, mut problems, mut taken) = (Vec::new(), Vec::new(), Taken::default());
     for row in rows.into_iter().filter_map(OutboxRow::decode) {
@@ -37,6 +39,9 @@ pub(crate) async fn take_rows(
         Ok(record)
     })
     .await?;
+    if !offers.is_empty() {
+        on_stored();
+    }
 
     let mut moved = Vec::new();
     for ((id, _, is_cancelled), outcome) in offers.iter().zip(outcomes) {

@@ -8,7 +8,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use self::transaction::Transaction;
-use crate::database::{Access, Database, FORMAT, IfMissing, RETRY_PAUSE, Statement, newer_format};
+use crate::database::{
+    Access, Database, FORMAT, IfMissing, RETRY_PAUSE, Script, Statement, newer_format,
+};
 use crate::{LedgerError, LedgerErrorKind};
 
 /// How long to wait for another process that is upgrading a ledger. A million entries take a minute.
@@ -49,10 +51,15 @@ async fn try_once(
     patience: &mut Duration,
 ) -> Result<Opened, LedgerError> {
     let mut inspection = Transaction::begin(database, Access::Inspect).await?;
-    let format = read_format(&mut inspection).await?;
+    let found = inspect(&mut inspection).await?;
     inspection.commit().await?;
-    match format.as_deref() {
-        Some(FORMAT) => return Ok(Opened::Unchanged),
+    match found.format.as_deref() {
+        Some(FORMAT) => {
+            if found.lacks_trigger {
+                add_trigger(database).await;
+            }
+            return Ok(Opened::Unchanged);
+        }
         Some("1") => *patience = UPGRADE_PATIENCE,
         Some(newer) => return Err(newer_format(newer)),
         None if if_missing == IfMissing::Fail => {
@@ -66,7 +73,7 @@ async fn try_once(
 
     // One transaction, so that a kill leaves the old format whole. Another process may have been first.
     let mut migration = Transaction::begin(database, Access::Migrate).await?;
-    let opened = match read_format(&mut migration).await?.as_deref() {
+    let opened = match inspect(&mut migration).await?.format.as_deref() {
         Some(FORMAT) => Opened::Unchanged,
         Some("1") => {
             format_1::upgrade(&mut migration).await?;
@@ -78,19 +85,60 @@ async fn try_once(
             Opened::Created
         }
     };
+    if let Some(trigger) = &database.dialect().outbox_trigger
+        && opened != Opened::Unchanged
+    {
+        migration.batch(trigger.create).await?;
+    }
     migration.commit().await?;
     Ok(opened)
 }
 
-/// `None` if there is no ledger.
-async fn read_format(transaction: &mut Transaction<'_>) -> Result<Option<String>, LedgerError> {
-    let find_ledger = Statement::new(transaction.database().dialect().find_ledger, []);
-    if transaction.query(find_ledger).await?.is_empty() {
-        return Ok(None);
+/// Gives the outbox's trigger to a ledger that was made without it. The ledger works all the same, so a
+/// failure is only logged, and the next process to open it tries again.
+async fn add_trigger(database: &Database) {
+    let added = async {
+        let mut migration = Transaction::begin(database, Access::Migrate).await?;
+        if let Some(trigger) = &database.dialect().outbox_trigger
+            && inspect(&mut migration).await?.lacks_trigger
+        {
+            migration.batch(trigger.create).await?;
+        }
+        migration.commit().await
+    };
+    if let Err(error) = added.await {
+        tracing::warn!(
+            "the outbox's trigger was not added, so its rows are found by polling until `mapier ledger migrate` adds it: {error:#}"
+        );
     }
-    let select = Statement::new("SELECT value FROM mapier_meta WHERE key = 'format'", []);
+}
+
+#[derive(Default)]
+struct Inspection {
+    /// `None` if there is no ledger.
+    format: Option<String>,
+    lacks_trigger: bool,
+}
+
+async fn inspect(transaction: &mut Transaction<'_>) -> Result<Inspection, LedgerError> {
+    let dialect = transaction.database().dialect();
+    let find_ledger = Statement::new(dialect.find_ledger, []);
+    if transaction.query(find_ledger).await?.is_empty() {
+        return Ok(Inspection::default());
+    }
+    let mut script = Script::default();
+    let select = "SELECT value FROM mapier_meta WHERE key = 'format'";
+    let format = script.read(Statement::new(select, []));
+    let missing = (dialect.outbox_trigger.as_ref())
+        .map(|trigger| script.read(Statement::new(trigger.find_missing, [])));
+    let mut results = transaction.run(&script).await?;
     // Format 1 made its tables first, and wrote this row with its first entry.
-    let row = transaction.query(select).await?.pop();
-    row.map_or(Ok("1".to_owned()), |mut row| row.take("value"))
-        .map(Some)
+    let format = match results.take(format).pop() {
+        Some(mut row) => row.take("value")?,
+        None => "1".to_owned(),
+    };
+    Ok(Inspection {
+        format: Some(format),
+        lacks_trigger: missing.is_some_and(|missing| !results.take(missing).is_empty()),
+    })
 }

@@ -28,7 +28,7 @@ const INSERT: &str = "
     WHERE CASE WHEN :was_read THEN true ELSE
         (SELECT id FROM mapier_commands WHERE key = :key LIMIT 1) IS NULL
         AND (SELECT id FROM mapier_outbox WHERE key = :key LIMIT 1) IS NULL END
-    ON CONFLICT DO NOTHING
+    ON CONFLICT (key, account) DO NOTHING
     RETURNING id, account, key";
 
 /// The last two conditions hold a first attempt back: if its batch has been cancelled, and while another

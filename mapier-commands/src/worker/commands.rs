@@ -14,7 +14,7 @@ mod exchange;
 mod settle;
 mod wait;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -52,6 +52,8 @@ pub(super) struct Commands {
     tracked: HashMap<Key, Tracked>,
     /// The keys that the next round must read or write.
     dirty: Vec<Key>,
+    /// The keys whose `202` waits for its settlement, and when each is written without it.
+    delayed: VecDeque<(Moment, Key)>,
     timers: BTreeSet<(Moment, Key)>,
     lines: Lines,
     /// The single messages and the batch rows that have been offered since the last round began.
@@ -144,6 +146,7 @@ impl Commands {
             holes: Vec::new(),
             tracked: HashMap::default(),
             dirty: Vec::new(),
+            delayed: VecDeque::new(),
             timers: BTreeSet::new(),
             lines: Lines::default(),
             offered: [0; 2],
@@ -217,6 +220,7 @@ impl Commands {
             },
         );
         self.pacer.handle_timeout(now.stamp);
+        self.write_delayed_replies(now);
         let later = self
             .timers
             .split_off(&(now.moment + Stamp::TICK, Key::default()));
@@ -233,6 +237,7 @@ impl Commands {
         let hold = Some(self.conditions.hold_until).filter(|until| *until > now.moment);
         (self.timers.first().map(|(at, _)| *at))
             .into_iter()
+            .chain(self.delayed.front().map(|(at, _)| *at))
             .chain(of_pacer)
             .chain(hold)
             .min()

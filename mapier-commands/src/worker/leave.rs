@@ -50,7 +50,8 @@ impl Worker {
         let is_handed_over =
             !leaving.was_listener || self.presence.may_close_lanes() || waited >= HANDOVER;
         // The lanes stay open for the replies that are still to come, whose settlements may be quick.
-        if self.lanes.is_open() && is_handed_over && self.posts.is_empty() {
+        let has_posts = !self.posts.is_empty() || !self.committed_posts.is_empty();
+        if self.lanes.is_open() && is_handed_over && !has_posts {
             self.close_lanes(now);
         }
         let is_written_out =

@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use tokio::time::Instant;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
 
 use super::{Link, Message};
 use crate::LedgerError;
@@ -18,9 +19,11 @@ pub(super) async fn serve(link: Arc<Link>) {
         wants_binding: true,
         problem: None,
     };
+    let inserted = Notify::new();
     tokio::select! {
         () = link.stopping() => {}
-        never = server.run() => match never {},
+        never = server.run(&inserted) => match never {},
+        never = link.database.watch_outbox(&inserted) => match never {},
     }
 }
 
@@ -33,14 +36,12 @@ struct Server<'a> {
 }
 
 impl Server<'_> {
-    async fn run(&mut self) -> Infallible {
+    async fn run(&mut self, inserted: &Notify) -> Infallible {
         loop {
             let began = Instant::now();
             // The worker's own rounds report a ledger that fails.
-            if let Ok(true) = self.take_page().await {
-                self.link.send(Message::NewCommands);
-            } else {
-                tokio::time::sleep(idle_pause(began.elapsed())).await;
+            if self.take_page().await != Ok(true) {
+                _ = timeout(idle_pause(began.elapsed()), inserted.notified()).await;
             }
         }
     }
@@ -63,10 +64,9 @@ impl Server<'_> {
             .decode(stranded, |mut row| row.take::<String>("label"))
             .pop();
         self.report(of_binding.or(stranded.as_deref().map(unserved)));
-        Ok(intake::take_rows(database, account, results.take(page))
-            .await?
-            .last_id
-            .is_some())
+        let wake_worker = || self.link.send(Message::NewCommands);
+        let taken = intake::take_rows(database, account, results.take(page), wake_worker).await?;
+        Ok(taken.last_id.is_some())
     }
 
     /// Returns what is wrong with the binding, if anything.

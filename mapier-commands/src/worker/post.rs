@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mapier_stream::http::{Method, StatusCode};
-use mapier_stream::{ConfigError, Refusal, Request};
+use mapier_stream::{ConfigError, Refusal, Request, RetryRules};
 use serde::Deserialize;
 use tokio::sync::watch;
 
@@ -15,7 +15,11 @@ use crate::{Account, Reason};
 
 /// The pause after a 429 that names none.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
+/// Only the bound on `Retry-After` is used. [`classify`] says what each status proves.
+const RETRY_RULES: RetryRules = RetryRules {
+    longest_retry_after: Duration::from_secs(15 * 60),
+    ..RetryRules::DEFAULT
+};
 /// How long a POST under way may still take once the worker has stopped.
 const GRACE: Duration = Duration::from_secs(1);
 const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -139,7 +143,7 @@ impl Poster {
         };
         (
             classify(&refusal),
-            pause.map(|pause| pause.min(LONGEST_PAUSE)),
+            pause.map(|pause| RETRY_RULES.bound_retry_after(pause)),
         )
     }
 

@@ -201,9 +201,7 @@ impl Worker {
         let outcome = self
             .commands
             .finish(round.commands, &mut results, now, round.asked);
-        for post in outcome.posts {
-            self.posts.spawn(Arc::clone(&self.poster).send(post));
-        }
+        self.committed_posts.extend(outcome.posts);
         if outcome.has_progressed {
             self.schedule.poll_soon(now);
         }

@@ -37,10 +37,10 @@ async fn a_refused_connection_gives_the_io_error_among_its_causes() {
 #[tokio::test]
 async fn a_stream_that_has_ended_gives_the_streams_error_as_its_source() {
     let sandbox = Sandbox::start().await.unwrap();
-    sandbox.refuse_next_streams((0..100).map(|_| Refusal::new(404)));
+    sandbox.refuse_next_streams((0..100).map(|_| Refusal::new(400)));
     let account = Account::new(&sandbox.url(), API_KEY).unwrap();
     let client = Client::connect(account, Ledger::memory()).await.unwrap();
     let error = client.ready().await.unwrap_err();
-    assert_cause_is_kept_and_not_repeated(&error, "404");
+    assert_cause_is_kept_and_not_repeated(&error, "400");
     assert!(error.source().unwrap().is::<ResponseError>());
 }

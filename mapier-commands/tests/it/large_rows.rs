@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mapier_commands::{Client, Command, Event, Filter, Schedule, Subscription, Verdict};
+use mapier_commands::{Client, Command, Entry, Event, Filter, Schedule, Subscription, Verdict};
 
 use crate::support::{Backend, DAY, World, in_time, ready, settle};
 
@@ -65,7 +65,7 @@ async fn lists_and_claims_load_large_commands_a_few_at_a_time(world: World) {
     let second = ledger.list_where(&filter, first.next, 1000).await.unwrap();
     assert_eq!((first.entries.len(), second.next), (16, None));
     let listed = first.entries.iter().chain(&second.entries);
-    assert!(listed.map(|it| it.key()).eq(rows.iter().map(|it| &it.0)));
+    assert!(listed.map(Entry::key).eq(rows.iter().map(|it| &it.0)));
 
     let as_if_left_by_a_send = "UPDATE mapier_commands SET origin = 'send', claim_group = 'recovery' WHERE verdict IS NULL";
     world.sql(as_if_left_by_a_send).await;

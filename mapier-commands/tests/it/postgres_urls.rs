@@ -1,6 +1,7 @@
 //! A `postgres://` URL means to a ledger what it means to `psql`.
 
 mod server;
+mod sessions;
 mod tls;
 
 use std::time::{Duration, Instant};

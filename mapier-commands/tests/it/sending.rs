@@ -9,6 +9,7 @@ use mapier_sandbox::{API_KEY, Listen, Plan, Refusal, Sandbox, Settings};
 use crate::support::{LONG, SHORT, World, closed, ready, settle, text};
 
 on_every_store!(
+    on_a_fast_line_a_202_is_written_even_if_its_settlement_is_late,
     a_first_attempt_waits_for_a_slow_stream,
     commands_to_one_conversation_are_posted_in_order_through_faults,
     posts_are_bounded_and_a_429_holds_them_all,
@@ -153,4 +154,19 @@ async fn sending_works_over_tls(world: World) {
         .await
         .unwrap();
     assert_eq!(settle(&client, "k").await.verdict(), Verdict::Done);
+}
+
+async fn on_a_fast_line_a_202_is_written_even_if_its_settlement_is_late(world: World) {
+    let client = world.client().await;
+    let row = |key: String| (key.clone(), Command::text(key, "hello"));
+    let quick = client.send_all((0..50).map(|number| row(format!("quick-{number}"))));
+    assert_eq!(quick.count().await, 50);
+
+    world.sandbox.script([Plan::succeed().hold()]);
+    let late = tokio::spawn(client.send_all([row("late".to_owned())]).into_future());
+    crate::support::entry_once(&client, "late", |entry| entry.command_id().is_some()).await;
+    world.sandbox.settle("late", &Plan::succeed());
+    let (_, outcome) = late.await.unwrap().0.unwrap();
+    assert_eq!(outcome.unwrap().verdict(), Verdict::Done);
+    assert_eq!(world.sandbox.stats().posts, 51);
 }

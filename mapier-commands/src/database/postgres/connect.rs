@@ -1,22 +1,26 @@
 //! Tries an address's servers in turn, with or without TLS, until one accepts.
 
+use std::future::poll_fn;
 use std::net::IpAddr;
 use std::sync::atomic::Ordering;
 
+use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 use tokio_postgres::config::{SslMode, SslNegotiation};
 use tokio_postgres::tls::TlsStream;
-use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage, Socket};
+use tokio_postgres::{AsyncMessage, Client, Config, NoTls, SimpleQueryMessage, Socket};
 
 use super::address::{Address, Server, Target};
 use super::errors::classify;
 use super::tls::Mode;
 use crate::{LedgerError, LedgerErrorKind};
 
-/// One open connection, with no session state. Dropping it closes the socket.
+/// One open connection. Dropping it closes the socket.
 pub(crate) struct Connection {
     pub(crate) client: Client,
+    /// Holds one message for any number of notifications.
+    pub(crate) notifications: mpsc::Receiver<()>,
     _task: AbortOnDrop,
 }
 
@@ -174,7 +178,7 @@ impl Address {
 
 impl Connection {
     fn start<T>(
-        (client, io): (Client, tokio_postgres::Connection<Socket, T>),
+        (client, mut io): (Client, tokio_postgres::Connection<Socket, T>),
     ) -> Result<Self, Failure>
     where
         T: TlsStream + Unpin + Send + 'static,
@@ -189,9 +193,17 @@ impl Connection {
                 detail,
             )));
         }
-        let task = tokio::spawn(io);
+        let (notify, notifications) = mpsc::channel(1);
+        let task = tokio::spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|cx| io.poll_message(cx)).await {
+                if let AsyncMessage::Notification(_) = message {
+                    notify.try_send(()).ok();
+                }
+            }
+        });
         Ok(Self {
             client,
+            notifications,
             _task: AbortOnDrop(task.abort_handle()),
         })
     }

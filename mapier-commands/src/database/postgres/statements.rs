@@ -2,14 +2,17 @@
 
 use std::error::Error;
 use std::fmt::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytes::BytesMut;
+use foldhash::HashMap;
+use futures_util::future::join;
 use tokio_postgres::Client;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type as Sql, to_sql_checked};
 
-use crate::database::statement::Statement;
+use crate::database::statement::{Input, Statement};
 use crate::database::value::{Row, Type, Value};
+use crate::lock;
 use crate::stamp::Stamp;
 
 type BoxError = Box<dyn Error + Send + Sync>;
@@ -19,24 +22,30 @@ const EPOCH: i64 = 946_684_800_000_000;
 /// The end of the year 9999.
 const LATEST: i64 = 253_402_300_799_000_000;
 
+/// A direct connection's prepared statements, by their SQL. The program has a fixed set of them.
+pub(super) type Prepared = Mutex<HashMap<String, tokio_postgres::Statement>>;
+
 pub(super) async fn run(
     client: &Client,
+    prepared: Option<&Prepared>,
     statement: &Statement,
 ) -> Result<Vec<Row>, tokio_postgres::Error> {
-    let columns: Vec<Vec<&Value>> = statement
-        .input
-        .iter()
-        .flat_map(|input| {
-            let width = input.names.len();
-            (0..width).map(move |column| input.values.iter().skip(column).step_by(width).collect())
-        })
+    let arrays = statement.input.as_ref().map(arrays).unwrap_or_default();
+    let positions: Vec<i64> = (0..)
+        .take(statement.input.as_ref().map_or(0, Input::len))
         .collect();
-    let scalars = (statement.parameters.iter())
-        .map(|(_, value)| (value as &(dyn ToSql + Sync), types(value).0));
-    let arrays = (columns.iter()).map(|column| (column as &(dyn ToSql + Sync), types(column[0]).1));
-    let parameters: Vec<_> = scalars.chain(arrays).collect();
+    let mut parameters: Vec<(&(dyn ToSql + Sync), Sql)> = Vec::new();
+    for (_, value) in &statement.parameters {
+        parameters.push((value, types(value).0));
+    }
+    for (array, sql_type) in &arrays {
+        parameters.push((array, sql_type.clone()));
+    }
+    if statement.input.is_some() {
+        parameters.push((&positions, Sql::INT8_ARRAY));
+    }
 
-    let rows = client.query_typed(&render(statement), &parameters).await?;
+    let rows = query(client, prepared, render(statement), &parameters).await?;
     let columns = rows
         .first()
         .map(tokio_postgres::Row::columns)
@@ -53,28 +62,59 @@ pub(super) async fn run(
         .collect()
 }
 
-/// The parameters come first, then the input's columns.
+/// Each column of the input, with its type. The nulls at a column's end are left out: the server fills
+/// a short array with nulls, which is quicker than reading them.
+fn arrays(input: &Input) -> Vec<(Vec<&Value>, Sql)> {
+    let width = input.names.len();
+    let array = |column| {
+        let mut values: Vec<_> = input.values.iter().skip(column).step_by(width).collect();
+        while values.pop_if(|it| matches!(it, Value::Null(_))).is_some() {}
+        (values, types(&input.values[column]).1)
+    };
+    (0..width).map(array).collect()
+}
+
+async fn query(
+    client: &Client,
+    prepared: Option<&Prepared>,
+    sql: String,
+    parameters: &[(&(dyn ToSql + Sync), Sql)],
+) -> Result<Vec<tokio_postgres::Row>, tokio_postgres::Error> {
+    let Some(prepared) = prepared else {
+        return client.query_typed(&sql, parameters).await;
+    };
+    let (values, types): (Vec<_>, Vec<_>) = parameters.iter().cloned().unzip();
+    let known = lock(prepared).get(&sql).cloned();
+    if let Some(statement) = known {
+        return client.query(&statement, &values).await;
+    }
+    // It is prepared for its next use in the same round trip as this one.
+    let (rows, statement) = join(
+        client.query_typed(&sql, parameters),
+        client.prepare_typed(&sql, &types),
+    )
+    .await;
+    let rows = rows?;
+    lock(prepared).insert(sql, statement?);
+    Ok(rows)
+}
+
+/// The parameters come first, then the input's columns, then its rows' positions.
 fn render(statement: &Statement) -> String {
     let mut sql = String::new();
-    let names = statement
-        .input
-        .as_ref()
-        .map_or(&[][..], |input| &input.names);
-    if !names.is_empty() {
-        let first = statement.parameters.len() + 1;
-        let arrays: Vec<_> = (first..first + names.len())
-            .map(|number| format!("${number}"))
-            .collect();
-        _ = write!(
-            sql,
-            "WITH input AS (SELECT * FROM unnest({}) WITH ORDINALITY AS input(in_{}, in_ordinal)) ",
-            arrays.join(", "),
-            names.join(", in_"),
-        );
+    if let Some(input) = &statement.input {
+        // In the select list, `unnest` does not store each array in a table first, as it does in FROM.
+        sql.push_str("WITH input AS (SELECT ");
+        let mut number = statement.parameters.len() + 1;
+        for name in &input.names {
+            _ = write!(sql, "unnest(${number}) AS in_{name}, ");
+            number += 1;
+        }
+        _ = write!(sql, "unnest(${number}) AS in_position) ");
     }
     // Both forms leave the planner one way, an index probe for each input row, whatever its statistics.
     let mut text = (statement.sql.replace(['{', '}'], "")).replace("IN (:id)", "= ANY(ARRAY[:id])");
-    if !names.is_empty() && text.starts_with("SELECT") {
+    if statement.input.is_some() && text.starts_with("SELECT") {
         text = format!("SELECT found.* FROM input, LATERAL ({text} OFFSET 0) found");
     }
     let mut parts = text.split(':');
@@ -92,7 +132,7 @@ fn render(statement: &Statement) -> String {
         };
     }
     if statement.reports_changes {
-        sql.push_str(" RETURNING input.in_ordinal - 1 AS position");
+        sql.push_str(" RETURNING input.in_position AS position");
     }
     sql
 }

@@ -154,7 +154,8 @@ async fn copy_entries(
             let Some((account, key)) = row.split_key(accounts) else {
                 continue;
             };
-            let old = row.parse().unwrap_or_else(|| OldEntry::damaged(key));
+            let old = row.parse().filter(|old: &OldEntry| &*old.key == key);
+            let old = old.unwrap_or_else(|| OldEntry::damaged(key));
             if old.may_have_been_retried() {
                 last_tries.push((records.len(), Arc::clone(&row.key)));
             }

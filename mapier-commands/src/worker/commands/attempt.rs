@@ -1,21 +1,32 @@
 //! Third, a command is attempted: that is written to the ledger, and only then does its POST leave.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Change, Class, Commands};
 use crate::key::{Key, unique_number};
 use crate::pacer::{Demand, Ready};
-use crate::record::{AttemptId, Record, Reply, Stage};
+use crate::record::{AttemptId, Origin, Record, Reply, Stage};
 use crate::stamp::{Reading, Stamp};
 use crate::tracker::{Conditions, Phase};
 use crate::worker::Now;
 use crate::worker::post::{Post, Posted};
+
+/// On a line that settles in less than this, the ledger limits a batch's rate before the default window
+/// does. So there a row's `202` waits up to this long, to be written together with its settlement. If
+/// the worker dies meanwhile, the row is resent under the same key, as after a lost reply.
+const FAST_LINE: Duration = Duration::from_millis(100);
 
 impl Commands {
     /// What this worker uses and wants of the window. Offers count ahead, which saves them a round.
     pub(in crate::worker) fn demand(&mut self, now: Now) -> Demand {
         let ready = self.ready(now, self.offered);
         self.pacer.demand(now.stamp, ready)
+    }
+
+    /// Asks for room in the same round that claims a command, so that the next round can attempt it.
+    pub(in crate::worker) fn expect_command(&mut self) {
+        self.offered[0] = self.offered[0].max(1);
     }
 
     /// Queues an attempt for as many ready commands as the pacer allows.
@@ -132,11 +143,22 @@ impl Commands {
             cause: "the POST was held back".to_owned(),
         };
         self.end_attempt(key, generation, attempt, reply);
+        self.mark_dirty(key);
     }
 
-    pub(in crate::worker) fn handle_posted(&mut self, now: Now, posted: Posted) {
+    pub(in crate::worker) fn handle_posted(
+        &mut self,
+        now: Now,
+        posted: Posted,
+        has_own_lane: bool,
+    ) {
         let Posted { post, reply, pause } = posted;
-        let Record { key, latest, .. } = &*post.record;
+        let Record {
+            key,
+            latest,
+            request,
+            ..
+        } = &*post.record;
         if let Some(run) = self
             .tracked
             .get_mut(key)
@@ -146,10 +168,19 @@ impl Commands {
                 .handle_reply(now.moment, &reply, fastrand::f64());
             self.pacer.handle_reply(now.stamp, &mut run.slot, &reply);
         }
+        let mut awaits_settlement = false;
         if let Reply::Queued { command_id, .. } = &reply {
             self.frames.expect(command_id, key);
+            let is_fast_line = self.pacer.quickest().is_some_and(|it| it < FAST_LINE);
+            awaits_settlement = is_fast_line && has_own_lane && request.origin == Origin::Batch;
         }
         self.end_attempt(key, latest.generation, post.attempt, reply);
+        if awaits_settlement {
+            self.delayed
+                .push_back((now.moment + FAST_LINE, Arc::clone(key)));
+        } else {
+            self.mark_dirty(key);
+        }
         self.step(now, key);
         if let Some(pause) = pause {
             let hold_until = self.conditions.hold_until.max(now.moment + pause);
@@ -163,18 +194,28 @@ impl Commands {
         }
     }
 
+    /// Queues the reply as a change. The caller decides when that is written.
     fn end_attempt(&mut self, key: &Key, generation: u32, attempt: AttemptId, reply: Reply) {
         self.attempts -= 1;
-        if let Some(tracked) = self.tracked.get_mut(key) {
-            tracked.attempt = None;
+        let tracked = self.tracked.entry(Arc::clone(key)).or_default();
+        tracked.attempt = None;
+        tracked.changes.push(Change::Reply {
+            generation,
+            attempt,
+            reply,
+        });
+    }
+
+    /// Has the next round write the replies whose settlements have not come in time.
+    pub(super) fn write_delayed_replies(&mut self, now: Now) {
+        while let Some((due, key)) = self.delayed.front() {
+            let is_unwritten = (self.tracked.get(key)).is_some_and(|it| !it.changes.is_empty());
+            if is_unwritten && now.moment < *due {
+                break;
+            }
+            if let Some((_, key)) = self.delayed.pop_front().filter(|_| is_unwritten) {
+                self.mark_dirty(&key);
+            }
         }
-        self.change(
-            key,
-            Change::Reply {
-                generation,
-                attempt,
-                reply,
-            },
-        );
     }
 }

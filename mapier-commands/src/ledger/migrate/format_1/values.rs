@@ -49,7 +49,7 @@ impl OldAccount {
 
 #[derive(Default, Deserialize)]
 pub(super) struct OldEntry {
-    key: Arc<str>,
+    pub(super) key: Arc<str>,
     kind: Arc<str>,
     digest: Arc<str>,
     recorded_at: Millis,
