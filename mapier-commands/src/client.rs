@@ -1,9 +1,11 @@
+//! [`Client`], through which an application sends commands and reads its queues.
+
 mod batch;
 mod builder;
-mod decisions;
 mod delivery;
 mod entries;
 mod event_log;
+mod lease_writer;
 mod overview;
 mod queue;
 mod subscription;
@@ -25,9 +27,9 @@ pub use self::subscription::Subscription;
 use crate::database::Script;
 use crate::key::Key;
 use crate::ledger::{load, subscriptions, workers};
-use crate::record::{Intent, Offer, Terms};
+use crate::record::{Intent, SendOptions, Submission};
 use crate::tracker::{Limits, Phase};
-use crate::worker::{Call, Link, Message, Scope};
+use crate::worker::{BatchRun, Call, Message, Shared};
 use crate::{
     Account, Command, Entry, Error, Events, Handle, Health, InboundMessage, Ledger, LedgerError,
     fresh_key, key, validate_key,
@@ -35,7 +37,7 @@ use crate::{
 
 /// How long [`Client::ready`] waits by default.
 const READY_WAIT: Duration = Duration::from_secs(30);
-/// How often [`Client::recover`] looks whether a worker has shown that it lives.
+/// How often [`Client::recover`] checks whether the other workers have renewed their leases.
 const RECOVERY_POLL: Duration = Duration::from_millis(100);
 
 /// Sends commands and follows each to its verdict. Clones share one worker.
@@ -59,18 +61,18 @@ const RECOVERY_POLL: Duration = Duration::from_millis(100);
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Client(Arc<Attachment>);
+pub struct Client(Arc<ClientInner>);
 
-struct Attachment {
-    link: Arc<Link>,
+struct ClientInner {
+    shared: Arc<Shared>,
     ledger: Ledger,
     limits: Limits,
     max_window: usize,
 }
 
-impl Drop for Attachment {
+impl Drop for ClientInner {
     fn drop(&mut self) {
-        self.link.advance(Phase::Draining);
+        self.shared.advance(Phase::Draining);
     }
 }
 
@@ -88,7 +90,8 @@ impl Client {
         ClientBuilder::new(account, ledger)
     }
 
-    /// Waits for up to 30 s until a lane is up, this client's or a listener's. Sending does not need this: a first attempt waits by itself.
+    /// Waits for up to 30 s until a lane is up, whether this client's or a listener's. Sending does
+    /// not need this, because a first attempt waits for a lane by itself.
     ///
     /// # Errors
     /// [`Error::Unauthenticated`] for a bad API key; [`Error::StreamDown`] if no lane came up in time.
@@ -98,7 +101,7 @@ impl Client {
             timeout,
             ..
         } = self.0.limits;
-        self.link()
+        self.shared()
             .ready(
                 stream_wait.unwrap_or(READY_WAIT),
                 timeout.unwrap_or(Duration::MAX),
@@ -112,6 +115,18 @@ impl Client {
     /// restart or a second worker sends nothing twice. This returns once the record is durable.
     /// The command then waits in the ledger until the line has room, through any outage. Commands to
     /// one conversation are posted in the order of the calls.
+    ///
+    /// ```
+    #[doc = example_setup!()]
+    /// let hello = Command::text(CONVERSATION, "Your order is on its way.");
+    /// let handle = client.send("order-2481", hello).await?;
+    /// assert_eq!(handle.settled().await?.verdict(), Verdict::Done);
+    ///
+    /// // The key now belongs to that text.
+    /// let other = client.send("order-2481", Command::text(CONVERSATION, "Sorry!")).await;
+    /// assert!(matches!(other, Err(Error::BodyDiffers { .. })));
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// [`Error::BodyDiffers`] if the key belongs to another command. After [`Error::Ledger`] the
@@ -159,6 +174,18 @@ impl Client {
     /// latest. So each call adds a try only while that answer is not done. If a try is open, or an
     /// earlier retry has or may have happened, the call follows that one.
     ///
+    /// ```
+    #[doc = example_setup!()]
+    /// # sandbox.script([Plan::settle("expired")]);
+    /// let hello = Command::text(CONVERSATION, "Your order is on its way.");
+    /// let mut outcome = client.send("order-2481", hello.clone()).await?.settled().await?;
+    /// if outcome.retry_advice() == RetryAdvice::Worthwhile {
+    ///     outcome = client.retry("order-2481", hello).await?.settled().await?;
+    /// }
+    /// assert_eq!((outcome.verdict(), outcome.tries()), (Verdict::Done, 2));
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// [`Error::RetryRefused`] if the command has or may have happened, or would fail the same way.
     pub async fn retry(&self, key: &str, command: Command) -> Result<Handle, Error> {
@@ -173,13 +200,23 @@ impl Client {
         Ok(self
             .0
             .ledger
-            .find_in(Some(self.link().account.id), key)
+            .find_in(Some(self.shared().account.id), key)
             .await?
             .pop())
     }
 
     /// A handle for a key that the ledger holds, whichever client sent it. If that client is gone,
     /// this one finishes the command.
+    ///
+    /// ```
+    #[doc = example_setup!()]
+    /// client.send("order-2481", Command::text(CONVERSATION, "It has shipped.")).await?;
+    ///
+    /// let other = Client::connect(account, ledger).await?;
+    /// let handle = other.follow("order-2481").await?.expect("the ledger has the key");
+    /// assert_eq!(handle.settled().await?.verdict(), Verdict::Done);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// Fails if the ledger cannot be written, or the client has stopped.
@@ -188,7 +225,7 @@ impl Client {
             return Ok(None);
         }
         match self
-            .call(self.first_key(key).await?, None, Scope::default())
+            .call(self.original_key(key).await?, None, BatchRun::default())
             .await?
             .await
         {
@@ -207,36 +244,36 @@ impl Client {
     /// # Errors
     /// Fails if the ledger cannot be written, or the client has stopped.
     pub async fn recover(&self) -> Result<Vec<Handle>, Error> {
-        let link = self.link();
-        let began = link.database.now();
+        let shared = self.shared();
+        let began = shared.database.now();
         loop {
-            link.check_running()?;
-            let select =
-                workers::select_unconfirmed(link.account.id, link.id, began, link.database.now());
-            if link.database.read(select).await?.is_empty() {
+            shared.check_running()?;
+            let select = workers::select_unconfirmed(
+                shared.account.id,
+                shared.id,
+                began,
+                shared.database.now(),
+            );
+            if shared.database.read(select).await?.is_empty() {
                 break;
             }
             tokio::time::sleep(RECOVERY_POLL).await;
         }
         let (answer, handles) = oneshot::channel();
-        link.send(Message::Recover(answer));
-        Ok(handles.await.map_err(|_| link.why_stopped())??)
+        shared.send(Message::Recover(answer));
+        Ok(handles.await.map_err(|_| shared.stop_error())??)
     }
 
     /// How the client is doing: its lanes, its window, and why it is not sending. It does not wait.
     ///
     /// ```
-    /// # use mapier_commands::{Account, Client, Ledger};
-    /// # use mapier_sandbox::{API_KEY, Sandbox};
-    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// # let sandbox = Sandbox::start().await?;
-    /// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
+    #[doc = example_setup!()]
     /// client.ready().await?;
     /// assert_eq!(client.health().paused, None);
     /// # Ok(()) }
     /// ```
     pub fn health(&self) -> Health {
-        self.link().health()
+        self.shared().health()
     }
 
     /// Fails, with the cause, once the client has begun to stop.
@@ -244,7 +281,7 @@ impl Client {
     /// # Errors
     /// [`Error::ShutDown`], or what ended its stream.
     pub fn check_running(&self) -> Result<(), Error> {
-        self.link().check_running()
+        self.shared().check_running()
     }
 
     /// The ledger that it works on.
@@ -254,7 +291,7 @@ impl Client {
 
     /// Its account, as `MAPIER_ACCOUNT` would name it.
     pub fn account(&self) -> &str {
-        self.link().account.label()
+        self.shared().account.label()
     }
 
     /// The durable queue of inbound messages. See [`Subscription::inbox`].
@@ -267,6 +304,17 @@ impl Client {
 
     /// The durable feed of verdicts, which also brings those that were reached after a deploy.
     ///
+    /// ```
+    #[doc = example_setup!()]
+    /// let mut verdicts = client.verdicts().await?;
+    /// client.send("order-2481", Command::text(CONVERSATION, "It has shipped.")).await?;
+    ///
+    /// let entry = verdicts.next().await?;
+    /// assert_eq!((entry.key(), entry.verdict()), ("order-2481", Some(Verdict::Done)));
+    /// entry.ack().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// Fails if the ledger cannot be written.
     pub async fn verdicts(&self) -> Result<Queue<Entry>, Error> {
@@ -278,18 +326,18 @@ impl Client {
     /// # Errors
     /// Fails if the ledger cannot be written.
     pub async fn subscribe<T>(&self, subscription: &Subscription<T>) -> Result<Queue<T>, Error> {
-        let (link, topic) = (self.link(), subscription.checked_topic()?);
+        let (shared, spec) = (self.shared(), subscription.checked_spec()?);
         let mut script = Script::default();
-        let topics = std::slice::from_ref(topic);
-        subscriptions::hold(
+        let specs = std::slice::from_ref(spec);
+        subscriptions::renew(
             &mut script,
-            link.account.id,
-            link.id,
-            topics,
-            link.database.now(),
+            shared.account.id,
+            shared.id,
+            specs,
+            shared.database.now(),
         );
-        link.database.run(&script).await?;
-        link.send(Message::Subscribed(topic.clone()));
+        shared.database.run(&script).await?;
+        shared.send(Message::Subscribed(spec.clone()));
         Ok(Queue::new(self.clone(), subscription.clone()))
     }
 
@@ -298,25 +346,33 @@ impl Client {
     /// While there is a subscriber, the client keeps lanes of its own, even beside a listener. If it
     /// had none, [`ready`](Self::ready) waits for the first.
     pub fn events(&self) -> Events {
-        let events = self.link().subscribers().everything.subscribe();
-        self.link().send(Message::NewSubscriber);
+        let events = self.shared().subscribers().everything.subscribe();
+        self.shared().send(Message::NewSubscriber);
         events
     }
 
     /// This client's lanes' ups and downs, its pauses, and the gaps when no worker on the ledger had
     /// a lane.
     pub fn lane_events(&self) -> Events {
-        self.link().subscribers().lanes.subscribe()
+        self.shared().subscribers().lanes.subscribe()
     }
 
     /// Takes no more commands, finishes the open ones and the deliveries in hand for up to `grace`,
     /// and stops. What is still open then stays in the ledger for the next client. A listener also
     /// keeps its lanes for up to 5 s, until the workers that rely on it have others.
     ///
+    /// ```
+    #[doc = example_setup!()]
+    /// client.send("order-2481", Command::text(CONVERSATION, "It has shipped.")).await?;
+    /// client.shutdown(Duration::from_secs(35)).await?;
+    /// assert_eq!(ledger.status().await?.done, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// Fails if the last steps could not be written. The ledger still holds nothing false.
     pub async fn shutdown(&self, grace: Duration) -> Result<(), LedgerError> {
-        self.link().stop(Phase::Draining, grace).await
+        self.shared().stop(Phase::Draining, grace).await
     }
 
     /// The same as [`shutdown`](Self::shutdown), but sends nothing that has not begun: for Ctrl-C.
@@ -324,7 +380,7 @@ impl Client {
     /// # Errors
     /// As for [`shutdown`](Self::shutdown).
     pub async fn interrupt(&self, grace: Duration) -> Result<(), LedgerError> {
-        self.link().stop(Phase::Interrupted, grace).await
+        self.shared().stop(Phase::Interrupted, grace).await
     }
 
     async fn send_single(
@@ -333,84 +389,102 @@ impl Client {
         command: &Command,
         intent: Intent,
     ) -> Result<Handle, Error> {
-        let offer = self.offer(key, command, intent, Terms::default()).await?;
-        self.submit(offer, Scope::default()).await?.await
+        let submission = self
+            .submission(key, command, intent, SendOptions::default())
+            .await?;
+        self.submit(submission, BatchRun::default()).await?.await
     }
 
-    async fn offer(
+    async fn submission(
         &self,
         key: &str,
         command: &Command,
         intent: Intent,
-        terms: Terms,
-    ) -> Result<Offer, Error> {
+        options: SendOptions,
+    ) -> Result<Submission, Error> {
         validate_key(key)?;
-        let key = self.first_key(key).await?;
-        Offer::new(&key, command, intent, terms, self.link().database.now())
+        let key = self.original_key(key).await?;
+        Submission::new(&key, command, intent, options, self.shared().database.now())
     }
 
-    /// Waits only for a key under which a retry may have gone.
-    async fn first_key(&self, key: &str) -> Result<Key, LedgerError> {
-        let Link {
+    /// Maps the key under which a retry went to Mapier back to the caller's original key. Any other
+    /// key is returned as it is, without a read of the ledger.
+    async fn original_key(&self, key: &str) -> Result<Key, LedgerError> {
+        let Shared {
             database, account, ..
-        } = &**self.link();
+        } = &**self.shared();
         let mut keys = vec![key.into()];
         if key::may_be_of_retry(key) {
-            keys = load::first_keys(database, Some(account.id), keys).await?;
+            keys = load::original_keys(database, Some(account.id), keys).await?;
         }
         Ok(keys.swap_remove(0))
     }
 
-    async fn submit(&self, offer: Offer, scope: Scope) -> Result<Answer, Error> {
-        self.call(Arc::clone(&offer.key), Some(offer), scope).await
+    async fn submit(
+        &self,
+        submission: Submission,
+        batch_run: BatchRun,
+    ) -> Result<PendingHandle, Error> {
+        self.call(Arc::clone(&submission.key), Some(submission), batch_run)
+            .await
     }
 
-    /// Waits for room, and hands the call to the worker. From then on nothing depends on the caller.
-    async fn call(&self, key: Key, offer: Option<Offer>, scope: Scope) -> Result<Answer, Error> {
-        let link = self.link();
-        let room = link
-            .find_room(offer.as_ref().map_or(0, |offer| offer.body.len()))
+    /// Waits until the worker has capacity, and hands it the call. The worker then finishes the
+    /// call even if the caller goes away.
+    async fn call(
+        &self,
+        key: Key,
+        submission: Option<Submission>,
+        batch_run: BatchRun,
+    ) -> Result<PendingHandle, Error> {
+        let shared = self.shared();
+        let room = shared
+            .reserve_capacity(
+                submission
+                    .as_ref()
+                    .map_or(0, |submission| submission.body.len()),
+            )
             .await?;
         // A handler that holds a delivery may still reply while the worker drains.
-        if !(offer
+        if !(submission
             .as_ref()
-            .is_some_and(|offer| offer.intent == Intent::Reply)
-            && link.is_draining())
+            .is_some_and(|submission| submission.intent == Intent::Reply)
+            && shared.is_draining())
         {
-            link.check_running()?;
+            shared.check_running()?;
         }
         let (answer, answered) = oneshot::channel();
-        link.send(Message::Call(Call {
+        shared.send(Message::Call(Call {
             key,
-            offer,
-            scope,
+            submission,
+            batch_run,
             room,
             answer,
         }));
-        Ok(Answer(answered, Arc::clone(link)))
+        Ok(PendingHandle(answered, Arc::clone(shared)))
     }
 
-    fn link(&self) -> &Arc<Link> {
-        &self.0.link
+    fn shared(&self) -> &Arc<Shared> {
+        &self.0.shared
     }
 }
 
-/// The handle for a call that the worker has been given.
-struct Answer(oneshot::Receiver<Result<Handle, Error>>, Arc<Link>);
+/// Resolves to the [`Handle`] once the worker has recorded the call.
+struct PendingHandle(oneshot::Receiver<Result<Handle, Error>>, Arc<Shared>);
 
-impl Future for Answer {
+impl Future for PendingHandle {
     type Output = Result<Handle, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let answer = Pin::new(&mut self.0).poll(cx);
-        answer.map(|answer| answer.unwrap_or_else(|_| Err(self.1.why_stopped())))
+        answer.map(|answer| answer.unwrap_or_else(|_| Err(self.1.stop_error())))
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client")
-            .field("base_url", &self.link().account.base_url)
+            .field("base_url", &self.shared().account.base_url)
             .field("ledger", &self.0.ledger)
             .finish_non_exhaustive()
     }

@@ -1,4 +1,5 @@
-//! When some lane of some worker was up, and so when none was. No I/O and no clock.
+//! Finds the gaps, in which no worker had a lane up, from the spans in which one had. It does no
+//! I/O and reads no clock.
 
 use std::time::Duration;
 
@@ -8,8 +9,8 @@ use crate::stamp::Stamp;
 
 /// How many spans of each kind of worker are looked at, and so how many gaps can be named.
 pub(crate) const RECENT_SPANS: usize = 32;
-/// How late a gap can come to light: a lane that died in silence is found out by a timeout.
-const LATEST_DISCOVERY: Duration = Duration::from_secs(15 * 60);
+/// The longest that a gap can go unnoticed: a lane that dies silently is found only by a timeout.
+const LONGEST_UNNOTICED: Duration = Duration::from_secs(15 * 60);
 
 /// A time in which one worker had a lane up.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,40 +27,41 @@ pub(crate) struct Span {
 
 /// A time that no span covers.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Hole {
+pub(crate) struct LedgerGap {
     pub(crate) from: Stamp,
     pub(crate) to: Stamp,
 }
 
-impl From<Hole> for Gap {
-    fn from(hole: Hole) -> Self {
+impl From<LedgerGap> for Gap {
+    fn from(gap: LedgerGap) -> Self {
         Self {
-            from: hole.from.into(),
-            to: hole.to.into(),
+            from: gap.from.into(),
+            to: gap.to.into(),
         }
     }
 }
 
-/// The holes between the most recent spans, oldest first, with one that ends `now` if it goes on.
-pub(crate) fn holes(spans: &[Span], now: Stamp) -> Vec<Hole> {
+/// The gaps between these spans, oldest first. A gap that is still going on ends at `now`.
+pub(crate) fn find_gaps(spans: &[Span], now: Stamp) -> Vec<LedgerGap> {
     let mut spans = spans.to_vec();
     spans.sort_unstable_by_key(|span| span.started_at);
     let known_from = known_from(&spans);
-    let (mut holes, mut covered_until) = (Vec::new(), None);
+    let (mut gaps, mut covered_until) = (Vec::new(), None);
     for span in &spans {
-        holes.extend(covered_until.map(|from| Hole {
+        gaps.extend(covered_until.map(|from| LedgerGap {
             from,
             to: span.started_at,
         }));
         let is_live = span.is_open && span.ended_at.age(now) < LEASE;
         covered_until = covered_until.max(Some(if is_live { now } else { span.ended_at }));
     }
-    holes.extend(covered_until.map(|from| Hole { from, to: now }));
-    holes.retain(|hole| hole.from < hole.to && hole.to <= now && Some(hole.to) > known_from);
-    holes
+    gaps.extend(covered_until.map(|from| LedgerGap { from, to: now }));
+    gaps.retain(|gap| gap.from < gap.to && gap.to <= now && Some(gap.to) > known_from);
+    gaps
 }
 
-/// Set if there may be older spans than these, which could cover what looks like a hole before it.
+/// The time before which gaps cannot be known, because older spans may not have been loaded. `None`
+/// if all spans were loaded.
 pub(crate) fn known_from(spans: &[Span]) -> Option<Stamp> {
     let long = spans.iter().filter(|span| span.may_listen);
     (long.clone().count() >= RECENT_SPANS)
@@ -67,46 +69,47 @@ pub(crate) fn known_from(spans: &[Span]) -> Option<Stamp> {
         .flatten()
 }
 
-/// Tells each gap once, when it is over, and again if it turns out to have been longer.
+/// Reports each gap once it is over, and again if it turns out to have been longer.
 #[derive(Default)]
 pub(crate) struct GapReporter {
-    /// Gaps that ended before this are not news. `None` before the first look.
+    /// Gaps that ended before this time are not reported. It is `None` before the first check.
     since: Option<Stamp>,
-    told: Vec<Hole>,
+    reported: Vec<LedgerGap>,
 }
 
 impl GapReporter {
-    pub(crate) fn has_looked(&self) -> bool {
+    pub(crate) fn has_checked(&self) -> bool {
         self.since.is_some()
     }
 
-    /// The first look must come before this worker has a span of its own.
-    pub(crate) fn news(&mut self, spans: &[Span], now: Stamp) -> Vec<Hole> {
+    /// Returns the gaps to report. The first call must come before this worker has a span of its
+    /// own.
+    pub(crate) fn new_gaps(&mut self, spans: &[Span], now: Stamp) -> Vec<LedgerGap> {
         // A worker that starts reports the time since the last long-running one stopped hearing.
         let last_heard = spans
             .iter()
             .filter(|span| span.may_listen)
             .map(|span| span.ended_at)
             .max();
-        let is_first_look = self.since.is_none();
+        let is_first_check = self.since.is_none();
         let since = *self.since.get_or_insert(last_heard.unwrap_or(now));
-        let mut news = holes(spans, now);
-        news.retain(|hole| {
-            let is_told = |told: &Hole| {
-                told.from < hole.to
-                    && hole.from < told.to
-                    && told.from - LEASE <= hole.from
-                    && hole.to <= told.to + LEASE
+        let mut new_gaps = find_gaps(spans, now);
+        new_gaps.retain(|gap| {
+            let is_reported = |reported: &LedgerGap| {
+                reported.from < gap.to
+                    && gap.from < reported.to
+                    && reported.from - LEASE <= gap.from
+                    && gap.to <= reported.to + LEASE
             };
-            hole.to > since && hole.to < now && !self.told.iter().any(is_told)
+            gap.to > since && gap.to < now && !self.reported.iter().any(is_reported)
         });
-        self.told.extend(&news);
-        if !is_first_look && news.is_empty() {
-            let since = since.max(now - LATEST_DISCOVERY);
-            self.told.retain(|told| told.to > since);
+        self.reported.extend(&new_gaps);
+        if !is_first_check && new_gaps.is_empty() {
+            let since = since.max(now - LONGEST_UNNOTICED);
+            self.reported.retain(|reported| reported.to > since);
             self.since = Some(since);
         }
-        news
+        new_gaps
     }
 }
 

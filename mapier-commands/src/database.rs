@@ -100,10 +100,11 @@ impl Database {
         }
     }
 
-    /// Runs a script until it works or the patience ends. A commit that fails may still have taken
-    /// effect, so running the script twice must come to the same as running it once.
+    /// Retries a script until it works or the patience runs out. A commit that reports an error may
+    /// still have taken effect, so the script must be idempotent.
     pub(crate) async fn run(&self, script: &Script) -> Result<Results, LedgerError> {
-        // Counted from the first failure, which may be only that this process was paused.
+        // The patience runs from the first failure, not from the start, since this process may have
+        // been suspended during the first try.
         let mut failed_at = None;
         loop {
             match self.run_once(script).await {
@@ -144,10 +145,10 @@ impl Database {
         }
         let (rows, now) = result?;
         lock(&self.clock).set(now);
-        Ok(script.results(rows, self.as_tested(now)))
+        Ok(script.results(rows, self.with_test_clock(now)))
     }
 
-    async fn execute(&self, script: &Script) -> Result<backend::Answer, LedgerError> {
+    async fn execute(&self, script: &Script) -> Result<backend::RunResult, LedgerError> {
         let running = async { self.backend.connect().await?.run(script.steps()).await };
         #[cfg(feature = "test-hooks")]
         if let Some(hooks) = &self.hooks {
@@ -192,7 +193,7 @@ impl Database {
     /// The time on the database's clock, as last read and advanced since. No two calls give the same.
     pub(crate) fn now(&self) -> Stamp {
         let mut clock = lock(&self.clock);
-        let estimate = self.as_tested(clock.estimate());
+        let estimate = self.with_test_clock(clock.estimate());
         clock.rising(estimate)
     }
 
@@ -200,7 +201,7 @@ impl Database {
         not(feature = "test-hooks"),
         expect(clippy::unused_self, reason = "only a test moves the clock")
     )]
-    fn as_tested(&self, time: Stamp) -> Stamp {
+    fn with_test_clock(&self, time: Stamp) -> Stamp {
         #[cfg(feature = "test-hooks")]
         if let Some(hooks) = &self.hooks {
             return hooks.clock(time.into()).into();
@@ -208,7 +209,7 @@ impl Database {
         time
     }
 
-    /// Takes the time that a connection has told.
+    /// Sets the clock to a time that the database has reported.
     pub(crate) fn set_clock(&self, now: Stamp) {
         lock(&self.clock).set(now);
     }
@@ -226,8 +227,8 @@ impl Database {
         self.trouble.borrow().clone()
     }
 
-    /// Bounds a wait that depends on the ledger: it fails once there is [trouble](Self::trouble).
-    pub(crate) async fn unless_in_trouble<T>(
+    /// Runs `wait`, but fails once writes have been failing for longer than the patience.
+    pub(crate) async fn unless_failing<T>(
         &self,
         wait: impl Future<Output = T>,
     ) -> Result<T, LedgerError> {

@@ -1,3 +1,5 @@
+//! The public view of one key's row: [`Entry`] and [`Outcome`].
+
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -11,6 +13,16 @@ use crate::{Reason, RetryAdvice, Settlement, Stage, Verdict};
 ///
 /// A key that was retried answers for all its tries: it is done if any is done, else unknown if any
 /// is, else as the latest. What is said here of the command is said of the try that answers.
+///
+/// ```
+#[doc = example_setup!()]
+/// # let hello = Command::text(CONVERSATION, "Your order is on its way.");
+/// # let outcome = client.send("order-2481", hello).await?.settled().await?;
+/// let entry = client.entry("order-2481").await?.expect("it was sent");
+/// assert_eq!((entry.stage(), entry.verdict()), (Stage::Closed, Some(Verdict::Done)));
+/// assert_eq!(entry.conversation_id(), Some(CONVERSATION));
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Entry {
     record: Arc<Record>,
@@ -185,11 +197,24 @@ impl fmt::Debug for Entry {
 }
 
 /// A command's verdict, with the [`Entry`] that it rests on.
+///
+/// ```
+#[doc = example_setup!()]
+/// # let hello = Command::text(CONVERSATION, "Your order is on its way.");
+/// # let outcome = client.send("order-2481", hello).await?.settled().await?;
+/// match outcome.verdict() {
+///     Verdict::Done => println!("sent"),
+///     Verdict::NotDone => println!("not sent, and a retry is {:?}", outcome.retry_advice()),
+///     Verdict::Unknown => println!("it may have been sent: {outcome}"),
+/// }
+/// # assert_eq!(outcome.verdict(), Verdict::Done);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "the command may have failed, or its outcome may be unknown"]
 pub struct Outcome {
     entry: Entry,
-    /// Set when the wait ended and the entry did not.
+    /// Why the wait ended, if the command is still open in the ledger.
     left_open: Option<Reason>,
 }
 

@@ -1,3 +1,5 @@
+//! The errors of a client.
+
 mod ledger;
 
 use std::time::Duration;

@@ -1,3 +1,5 @@
+//! Waiting for one command's progress.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,6 +10,15 @@ use crate::key::Key;
 use crate::{Entry, LedgerError, Outcome};
 
 /// A command that is in the ledger. The client works on it whether or not the handle is kept.
+///
+/// ```
+#[doc = example_setup!()]
+/// let handle = client.send("order-2481", Command::text(CONVERSATION, "It has shipped.")).await?;
+/// let queued = handle.accepted().await?;
+/// assert!(queued.command_id().is_some());
+/// assert_eq!(handle.settled().await?.verdict(), Verdict::Done);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Handle {
     key: Key,
@@ -84,7 +95,7 @@ impl Handle {
                 return result;
             }
             self.database
-                .unless_in_trouble(progress.changed())
+                .unless_failing(progress.changed())
                 .await?
                 .map_err(|_| LedgerError::stopped())?;
         }

@@ -1,4 +1,6 @@
-/// How a client is doing, as of its last look.
+//! A client's current state.
+
+/// The state of a client: its lanes, its window, and whether it is sending.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Health {

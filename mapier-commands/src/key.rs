@@ -66,7 +66,8 @@ pub(crate) fn may_be_of_retry(key: &str) -> bool {
     key.contains(".retry-")
 }
 
-/// Another party's text as an indexed column holds it: as it is, or else as its hash.
+/// Makes text from outside fit for an indexed column: a long text, or one with control characters,
+/// is replaced by its hash.
 pub(crate) fn indexable(text: &str) -> Arc<str> {
     if text.len() <= MAX_KEY_BYTES && !text.contains(char::is_control) {
         text.into()
@@ -75,7 +76,8 @@ pub(crate) fn indexable(text: &str) -> Arc<str> {
     }
 }
 
-/// A number that no other process draws. It is not from a seeded generator, which a fork copies.
+/// A random positive number. It comes from the operating system, because a forked process would
+/// repeat a seeded generator.
 pub(crate) fn unique_number() -> i64 {
     uuid::Uuid::new_v4().as_u64_pair().1.cast_signed() & i64::MAX
 }

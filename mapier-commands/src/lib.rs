@@ -1,5 +1,16 @@
 #![doc = include_str!("../README.md")]
 
+/// The hidden start of an example: a `sandbox`, and a `client` with its `account` and its `ledger`.
+macro_rules! example_setup {
+    () => {
+        "# use {mapier_commands::*, mapier_sandbox::{CONVERSATION, Plan, Sandbox}, std::time::Duration};
+# #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+# let sandbox = Sandbox::start().await?;
+# let (account, ledger) = (Account::new(&sandbox.url(), mapier_sandbox::API_KEY)?, Ledger::memory());
+# let client = Client::connect(account.clone(), ledger.clone()).await?;"
+    };
+}
+
 // Each group of modules uses only those above it.
 
 // Values.
@@ -59,7 +70,8 @@ pub use mapier_types::{
 pub use reason::Reason;
 pub use record::{Finding, Stage};
 
-/// No lock here guards a state that a panic could leave half changed.
+/// Ignores poisoning, since no mutex in this crate guards a state that a panic could leave half
+/// changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,9 +13,9 @@ use crate::stamp::Stamp;
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How long a worker that is killed or frozen keeps its place and its commands.
 pub(crate) const LEASE: Duration = Duration::from_secs(3);
-/// How long a listener must have held its place. By then it has both its lanes, and has shown that
-/// it is no process that comes and goes.
-const PROBATION: Duration = Duration::from_secs(10);
+/// How long a listener must have held its place before others rely on it. By then it has both its
+/// lanes, and is unlikely to be a short-lived process.
+const MIN_LISTENER_AGE: Duration = Duration::from_secs(10);
 pub(crate) const PLACES: [i64; 2] = [1, 2];
 
 /// The holder of one place, as the ledger has it.
@@ -39,11 +39,11 @@ impl Listener {
     }
 
     fn is_reliable(&self, now: Stamp) -> bool {
-        self.is_hearing(now) && !self.is_leaving && self.since.age(now) >= PROBATION
+        self.is_hearing(now) && !self.is_leaving && self.since.age(now) >= MIN_LISTENER_AGE
     }
 }
 
-/// One worker's last sight of the places.
+/// The listeners, as one worker last read them.
 pub(crate) struct Listeners {
     me: WorkerId,
     holders: Vec<Listener>,

@@ -23,9 +23,10 @@ use crate::stamp::Stamp;
 use crate::{ErrorCode, Settlement, Status, Verdict};
 
 /// Mapier's 30 s for dispatch, and time for the frame. A settlement that takes longer is lost.
-const LONGEST_COUNTED: Duration = Duration::from_secs(35);
-/// How much longer than a later command's latency a settlement may take before it counts as lost.
-const REORDERING: Duration = Duration::from_secs(2);
+const SETTLEMENT_LIMIT: Duration = Duration::from_secs(35);
+/// Once a later command has settled, an earlier settlement counts as lost after that command's
+/// latency plus this time.
+const REORDERING_MARGIN: Duration = Duration::from_secs(2);
 /// A fixed rate makes up for starts that came this late, so that timers do not lower it.
 const RATE_SLACK: Duration = Duration::from_millis(50);
 
@@ -52,7 +53,7 @@ pub(crate) struct Allowance {
     pub(crate) first_attempts: usize,
 }
 
-/// One command's standing with the pacer.
+/// The pacer's state for one command, which the driver keeps with that command.
 #[derive(Default)]
 pub(crate) struct Slot {
     ticket: Option<Ticket>,
@@ -81,9 +82,10 @@ pub(crate) struct Pacer {
     breaker: Breaker,
     under_way: BTreeMap<Ticket, UnderWay>,
     next_ticket: Ticket,
-    /// With what the other workers had under way at its start.
+    /// The current probe, and how many commands the other workers had under way at its start.
     probe: Option<(Ticket, usize)>,
-    /// The commands before this ticket stop counting once this long has passed since this time.
+    /// A command that has settled, when it did, and how long after that the commands which started
+    /// before it stop counting.
     overtaken: Option<(Ticket, Stamp, Duration)>,
     last_start: Stamp,
     last_settled_at: Stamp,
@@ -117,7 +119,8 @@ impl Pacer {
         let wanted = self.wanted(now, ready);
         let singles = wanted.first_attempts.min(ready.singles);
         let batch_rows = wanted.first_attempts - singles;
-        // A resend waits for no room, but takes some, and as a probe takes its turn among the workers.
+        // A resend needs no room in the window, but it is counted: it uses some, and during a pause
+        // it competes with other workers for the probe.
         let singles = singles + wanted.resends;
         self.waiting_since = (singles + batch_rows > 0).then(|| self.waiting_since.unwrap_or(now));
         Demand {
@@ -154,7 +157,7 @@ impl Pacer {
         }
     }
 
-    /// What could start if the window were this worker's alone, and had no end.
+    /// What could start if the shared window did not limit it.
     fn wanted(&self, now: Stamp, ready: Ready) -> Allowance {
         let first_attempts = (ready.singles + ready.batch_rows)
             .min(self.max_window.saturating_sub(self.under_way.len()))
@@ -253,7 +256,8 @@ impl Pacer {
         } else if settlement.error_code() == Some(ErrorCode::OutboundPaused) {
             (self.breaker).handle_failed_line(now, "Mapier has paused the line (outbound_paused)");
         } else if settlement.verdict() == Verdict::Done {
-            // Only a success has surely passed the line: a failure may be settled at once.
+            // Only a success is measured, because a failure may be settled without waiting for the
+            // line.
             if let Some((ticket, started)) =
                 slot.ticket.and_then(|it| self.under_way.remove_entry(&it))
             {
@@ -270,7 +274,7 @@ impl Pacer {
                     );
                 }
                 self.overtaken
-                    .get_or_insert((ticket, now, latency + REORDERING));
+                    .get_or_insert((ticket, now, latency + REORDERING_MARGIN));
             }
             self.handle_success(now, true);
         }
@@ -289,7 +293,8 @@ impl Pacer {
         self.forget_queued(now, |_, started| started.started_at <= end);
     }
 
-    /// A lane is back, or a run begins: what failed may work again.
+    /// Allows a probe now. Call it when a lane is up again or the worker starts, since the fault
+    /// may be over.
     pub(crate) fn probe_at_once(&mut self) {
         self.breaker.probe_at_once();
     }
@@ -309,7 +314,7 @@ impl Pacer {
             self.forget_queued(now, |ticket, _| ticket < later);
         }
         while let Some((ticket, queued_at)) = self.oldest_queued()
-            && queued_at.age(now) >= LONGEST_COUNTED
+            && queued_at.age(now) >= SETTLEMENT_LIMIT
         {
             if self.last_settled_at.max(self.window.measured_at) < queued_at {
                 (self.breaker).handle_failed_line(now, "the line has settled nothing for 35 s");
@@ -323,7 +328,7 @@ impl Pacer {
         let overtaken = self.overtaken.map(|(_, at, wait)| at.left_of(wait, now));
         let oldest = self
             .oldest_queued()
-            .map(|(_, at)| at.left_of(LONGEST_COUNTED, now));
+            .map(|(_, at)| at.left_of(SETTLEMENT_LIMIT, now));
         let rate = self
             .interval
             .map(|interval| self.last_start.left_of(interval, now));

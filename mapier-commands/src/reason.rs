@@ -1,3 +1,5 @@
+//! Why a command has its verdict.
+
 use std::fmt;
 
 use mapier_stream::Gap;

@@ -4,11 +4,12 @@
 //! proof from that same attempt. So "no attempt can have arrived" is a fact of the record, whoever
 //! reads it and whenever, and no timer or lease can make a verdict false.
 //!
-//! A command's way: [`Offer::accept`] makes its record, [`Record::begin_attempt`] and
-//! [`Record::handle_reply`] surround each POST, and [`Record::handle_frame`] settles it.
+//! [`Submission::accept`] makes a command's record, [`Record::begin_attempt`] and
+//! [`Record::handle_reply`] are called before and after each POST, and [`Record::handle_frame`]
+//! settles it.
 
 mod frames;
-mod offer;
+mod submission;
 mod tries;
 
 use std::sync::Arc;
@@ -17,7 +18,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::frames::Frames;
-pub(crate) use self::offer::{Acceptance, InOutbox, Intent, Offer, Others, Terms};
+pub(crate) use self::submission::{
+    Acceptance, InOutbox, Intent, OtherUses, SendOptions, Submission,
+};
 pub(crate) use self::tries::{AttemptId, Closed, Queued, Reply, Try};
 use crate::key::{self, Key};
 use crate::stamp::Stamp;
@@ -126,7 +129,8 @@ impl Request {
 }
 
 impl Record {
-    /// The try that answers for the key: one that is done, else one that is unknown, else the latest.
+    /// The try whose verdict is the key's: one that is done, else one that is unknown, else the
+    /// latest.
     pub(crate) fn answer(&self) -> &Try {
         let with = |verdict| self.all_tries().rfind(|one| one.verdict() == Some(verdict));
         (with(Verdict::Done).or_else(|| with(Verdict::Unknown))).unwrap_or(&self.latest)
@@ -170,7 +174,7 @@ impl Record {
         }
     }
 
-    /// Writes down that a POST is about to leave. `false` forbids the POST.
+    /// Records that a POST is about to be sent. If this returns `false`, it must not be sent.
     pub(crate) fn begin_attempt(
         &mut self,
         worker: WorkerId,
@@ -269,7 +273,7 @@ impl Record {
         self.earlier.iter_mut().chain([&mut self.latest])
     }
 
-    /// Changes the tries, and keeps the rest of the record in step with their answer.
+    /// Changes the tries, and then updates the revision, the owner and the body to match.
     fn change<T>(&mut self, now: Stamp, change: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.answer().clone();
         let output = change(self);

@@ -1,3 +1,5 @@
+//! Times on the ledger's clock, and a stopwatch on this machine's.
+
 use std::ops::{Add, Sub};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -17,8 +19,9 @@ impl Stamp {
     /// The smallest step between two stamps.
     pub(crate) const TICK: Duration = Duration::from_micros(1);
 
-    /// The age of this stamp. One that lies ahead of `now` shows that the clock was set back, and
-    /// counts as old as it is far: a step must not reopen a window that has closed.
+    /// The distance between this time and `now`. A time in the future means that the clock was set
+    /// back. It counts as old too, so that setting the clock back does not reopen a window that has
+    /// closed.
     pub(crate) fn age(self, now: Self) -> Duration {
         Duration::from_micros(now.0.abs_diff(self.0))
     }
@@ -33,7 +36,8 @@ impl Stamp {
         self.max(now).age(now)
     }
 
-    /// Whether this stamp was made after `other`, and not before the clock was set back.
+    /// Whether this time was taken after `other`. A time in the future was taken before the clock
+    /// was set back, and so is the older.
     pub(crate) fn supersedes(self, other: Self, now: Self) -> bool {
         let is_past = |stamp: Self| stamp <= now + CLOCK_SLACK;
         is_past(self) && (self > other || !is_past(other))
@@ -72,11 +76,11 @@ impl From<Stamp> for Timestamp {
     }
 }
 
-/// A moment on both of this machine's clocks.
+/// Measures time on both the monotonic clock and the wall clock.
 #[derive(Clone, Copy)]
-pub(crate) struct Reading(Instant, SystemTime);
+pub(crate) struct Stopwatch(Instant, SystemTime);
 
-impl Reading {
+impl Stopwatch {
     pub(crate) fn now() -> Self {
         Self(Instant::now(), SystemTime::now())
     }

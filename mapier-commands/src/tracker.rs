@@ -3,7 +3,8 @@
 //! The driver calls [`Tracker::next_step`], does what it says, and asks again whenever the record
 //! or the [`Conditions`] change. An early call does no harm.
 //!
-//! The tracker decides only *when*. What a give-up may claim is decided by the record itself.
+//! The tracker decides only when to attempt or give up. The record decides which verdict giving up
+//! leads to.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +19,7 @@ const RESEND_BACKOFF: Exponential =
     Exponential::new(Duration::from_millis(200), Duration::from_secs(15));
 /// The wait after the ledger has turned an attempt down, as it does while another worker has an
 /// earlier command of the conversation.
-const TURN_BACKOFF: Exponential =
+const REJECTED_BACKOFF: Exponential =
     Exponential::new(Duration::from_millis(10), Duration::from_millis(400));
 /// A POST with less time than this would most likely end in doubt, which is worse than not trying.
 const LEAST_POST_TIME: Duration = Duration::from_secs(1);
@@ -82,8 +83,8 @@ impl Outage {
     }
 }
 
-/// The world, as of now.
-pub(crate) struct Situation<'a> {
+/// The inputs of one decision, besides the record.
+pub(crate) struct Context<'a> {
     pub(crate) now: Moment,
     pub(crate) ledger_now: Stamp,
     pub(crate) conditions: &'a Conditions,
@@ -117,14 +118,15 @@ pub(crate) struct Tracker {
     me: WorkerId,
     digest: Arc<str>,
     limits: Limits,
-    life: Life,
+    timers: TryTimers,
 }
 
 /// The deadlines of one try. Each is put on the monotonic clock when it is first seen, so that a
 /// later step of the ledger's clock cannot stretch it.
 #[derive(Default)]
-struct Life {
-    /// Tells this try from a retry, and from a later use of a freed key.
+struct TryTimers {
+    /// The record's `due_at`, which changes with a retry or a new use of the key. The timers then
+    /// start afresh.
     due_at: Option<Stamp>,
     began: Moment,
     attempts: u32,
@@ -142,11 +144,11 @@ impl Tracker {
             me,
             digest: Arc::clone(&record.request.digest),
             limits,
-            life: Life::default(),
+            timers: TryTimers::default(),
         }
     }
 
-    pub(crate) fn next_step(&mut self, record: &Record, situation: &Situation<'_>) -> Step {
+    pub(crate) fn next_step(&mut self, record: &Record, context: &Context<'_>) -> Step {
         if record.request.digest != self.digest {
             return Step::FinishAsReplaced;
         } else if !record.is_open() {
@@ -155,11 +157,11 @@ impl Tracker {
         let is_mine = record.owner == Some(self.me);
         let is_waiting = record.stage() == Stage::Recorded;
         let is_of_outbox = record.request.origin == Origin::Outbox;
-        match &situation.conditions.phase {
-            _ if is_mine && is_waiting && situation.is_cancelled => {
+        match &context.conditions.phase {
+            _ if is_mine && is_waiting && context.is_cancelled => {
                 return Step::GiveUp(Reason::Cancelled);
             }
-            // The caller hears that the stream has ended; nobody should send this behind its back.
+            // The caller is told that the stream has ended, so no other worker may send this later.
             Phase::Stopped(reason)
                 if *reason != Reason::ShutDown && is_mine && is_waiting && !is_of_outbox =>
             {
@@ -168,15 +170,15 @@ impl Tracker {
             Phase::Stopped(reason) => return Step::Leave(reason.clone()),
             Phase::Interrupted if is_waiting => return Step::Leave(Reason::ShutDown),
             Phase::Draining if is_waiting && is_of_outbox => return Step::Leave(Reason::ShutDown),
-            _ if !is_mine && !situation.owner_is_live => return Step::TakeOver,
+            _ if !is_mine && !context.owner_is_live => return Step::TakeOver,
             _ => {}
         }
-        self.note_deadlines(record, situation);
-        let deadline = self.deadlines(record, situation).min_by_key(|(at, _)| *at);
+        self.note_deadlines(record, context);
+        let deadline = self.deadlines(record, context).min_by_key(|(at, _)| *at);
         let until = deadline.map(|(at, _)| at);
         match deadline {
-            Some((at, deadline)) if at <= situation.now => {
-                let reason = self.reason_for(deadline, situation.conditions);
+            Some((at, deadline)) if at <= context.now => {
+                let reason = self.reason_for(deadline, context.conditions);
                 // A command in doubt is left open, since a later run may still learn its verdict.
                 if is_mine && (is_waiting || deadline != Deadline::Lane) {
                     Step::GiveUp(reason)
@@ -185,7 +187,7 @@ impl Tracker {
                 }
             }
             _ if is_mine && record.stage() < Stage::Queued => {
-                self.toward_attempt(record, situation, until)
+                self.toward_attempt(record, context, until)
             }
             _ => Step::Wait { until },
         }
@@ -194,15 +196,15 @@ impl Tracker {
     fn toward_attempt(
         &self,
         record: &Record,
-        situation: &Situation<'_>,
+        context: &Context<'_>,
         until: Option<Moment>,
     ) -> Step {
-        let Situation {
+        let Context {
             now, conditions, ..
-        } = *situation;
-        let mut due = self.life.not_before;
+        } = *context;
+        let mut due = self.timers.not_before;
         if record.request.origin == Origin::Outbox {
-            due = due.max(now + record.request.due_at.ahead_of(situation.ledger_now));
+            due = due.max(now + record.request.due_at.ahead_of(context.ledger_now));
         }
         let earliest = due.max(conditions.hold_until).max(now);
         if self.last_start().is_some_and(|last| earliest > last) {
@@ -227,24 +229,25 @@ impl Tracker {
 
     /// How often this worker has begun a POST for the current try.
     pub(crate) fn attempts(&self) -> u32 {
-        self.life.attempts
+        self.timers.attempts
     }
 
     /// Called once an attempt is committed, with the end of its resend window. Returns how long the
-    /// POST may take. `None` withholds it: the world can change while a commit is under way.
-    pub(crate) fn handle_granted(
+    /// POST may take, or `None` if it must not be sent because the conditions changed during the
+    /// commit.
+    pub(crate) fn handle_committed(
         &mut self,
         now: Moment,
         window_ends: Moment,
         conditions: &Conditions,
     ) -> Option<Duration> {
         let window_ends = self
-            .life
+            .timers
             .window_ends
             .map_or(window_ends, |known| known.min(window_ends));
-        self.life.window_ends = Some(window_ends);
+        self.timers.window_ends = Some(window_ends);
         self.start_timeout(now);
-        let time = (self.life.times_out)
+        let time = (self.timers.times_out)
             .map_or(Duration::MAX, |end| (end - now).max(LEAST_POST_TIME))
             .min(self.limits.request_timeout)
             .min(window_ends - now);
@@ -252,48 +255,50 @@ impl Tracker {
             || conditions.outage.is_some()
             || matches!(conditions.phase, Phase::Stopped(_));
         let time = (!time.is_zero() && !is_held).then_some(time)?;
-        self.life.attempts += 1;
+        self.timers.attempts += 1;
         Some(time)
     }
 
     /// The attempt was not committed. `random` lies in `0.0..1.0`.
-    pub(crate) fn handle_not_granted(&mut self, now: Moment, random: f64) {
-        self.life.not_before = now + TURN_BACKOFF.delay(self.life.refusals_by_ledger, random);
-        self.life.refusals_by_ledger += 1;
+    pub(crate) fn handle_not_committed(&mut self, now: Moment, random: f64) {
+        self.timers.not_before =
+            now + REJECTED_BACKOFF.delay(self.timers.refusals_by_ledger, random);
+        self.timers.refusals_by_ledger += 1;
     }
 
     /// `random` lies in `0.0..1.0`.
     pub(crate) fn handle_reply(&mut self, now: Moment, reply: &Reply, random: f64) {
         if let Some(cause) = reply.cause_to_resend() {
-            self.life.not_before =
-                now + RESEND_BACKOFF.delay(self.life.attempts.saturating_sub(1), random);
-            self.life.last_failure = Some(cause.to_owned());
+            self.timers.not_before =
+                now + RESEND_BACKOFF.delay(self.timers.attempts.saturating_sub(1), random);
+            self.timers.last_failure = Some(cause.to_owned());
         }
     }
 
-    fn note_deadlines(&mut self, record: &Record, situation: &Situation<'_>) {
-        let Situation {
+    fn note_deadlines(&mut self, record: &Record, context: &Context<'_>) {
+        let Context {
             now, ledger_now, ..
-        } = *situation;
+        } = *context;
         let end_of = |limit, start: Stamp| now + start.left_of(limit, ledger_now);
-        if self.life.due_at != Some(record.request.due_at) {
-            self.life = Life {
+        if self.timers.due_at != Some(record.request.due_at) {
+            self.timers = TryTimers {
                 due_at: Some(record.request.due_at),
                 began: now,
-                ..Life::default()
+                ..TryTimers::default()
             };
         }
         let Some(first) = record.latest.first_attempt_at else {
-            self.life.window_ends = None;
+            self.timers.window_ends = None;
             // Only a single call's timeout goes on while nothing can have arrived.
-            self.life
+            self.timers
                 .times_out
                 .take_if(|_| record.request.origin != Origin::Send);
             return;
         };
-        // For a command that is taken over, the timeout runs from here: it deserves its resend.
+        // For a command that is taken over, the timeout starts now, so that there is time for a
+        // resend.
         self.start_timeout(now);
-        (self.life.window_ends).get_or_insert(end_of(self.limits.resend_window, first));
+        (self.timers.window_ends).get_or_insert(end_of(self.limits.resend_window, first));
         if let Some(queued) = &record.latest.queued {
             let usual = end_of(SETTLEMENT_WAIT, queued.at);
             let asked = self
@@ -301,8 +306,8 @@ impl Tracker {
                 .timeout
                 .map_or(usual, |timeout| end_of(timeout, first));
             let longer = usual.max(asked);
-            (self.life.settle_by)
-                .get_or_insert(self.life.times_out.map_or(longer, |end| end.min(longer)));
+            (self.timers.settle_by)
+                .get_or_insert(self.timers.times_out.map_or(longer, |end| end.min(longer)));
         }
     }
 
@@ -313,27 +318,27 @@ impl Tracker {
     }
 
     fn start_timeout(&mut self, now: Moment) {
-        self.life.times_out =
-            (self.life.times_out).or(self.limits.timeout.map(|timeout| now + timeout));
+        self.timers.times_out =
+            (self.timers.times_out).or(self.limits.timeout.map(|timeout| now + timeout));
     }
 
     /// The deadlines that apply to the record's stage.
     fn deadlines(
         &self,
         record: &Record,
-        situation: &Situation<'_>,
+        context: &Context<'_>,
     ) -> impl Iterator<Item = (Moment, Deadline)> + use<> {
-        let Situation {
+        let Context {
             now, ledger_now, ..
-        } = *situation;
+        } = *context;
         let (request, stage) = (&record.request, record.stage());
         let is_single = request.origin == Origin::Send;
         let is_unposted = stage < Stage::Queued;
         let stale_at = (is_single && stage == Stage::Recorded).then(|| {
             let left = |since: Stamp| since.left_of(self.limits.stale_after, ledger_now);
-            now + left(request.due_at).max(left(situation.line_sent_at))
+            now + left(request.due_at).max(left(context.line_sent_at))
         });
-        let lane = situation.conditions.outage.as_ref().and_then(|outage| {
+        let lane = context.conditions.outage.as_ref().and_then(|outage| {
             let timeout = self
                 .limits
                 .timeout
@@ -343,13 +348,13 @@ impl Tracker {
             Some(
                 outage
                     .since
-                    .map_or(Moment::ZERO, |since| since.max(self.life.began))
+                    .map_or(Moment::ZERO, |since| since.max(self.timers.began))
                     + wait,
             )
         });
         let send_by = request.send_by.map(|by| now + by.ahead_of(ledger_now));
         [
-            (self.life.settle_by, Deadline::Settlement),
+            (self.timers.settle_by, Deadline::Settlement),
             (self.resends_end().filter(|_| is_unposted), Deadline::Resend),
             (send_by.filter(|_| is_unposted), Deadline::SendBy),
             (lane.filter(|_| is_unposted), Deadline::Lane),
@@ -360,10 +365,10 @@ impl Tracker {
     }
 
     fn resends_end(&self) -> Option<Moment> {
-        self.life
+        self.timers
             .window_ends
             .into_iter()
-            .chain(self.life.times_out)
+            .chain(self.timers.times_out)
             .min()
     }
 
@@ -377,7 +382,7 @@ impl Tracker {
         match deadline {
             Deadline::Settlement => Reason::NoSettlement { gap: None },
             Deadline::Resend => Reason::NotAccepted {
-                cause: (self.life.last_failure.clone())
+                cause: (self.timers.last_failure.clone())
                     .unwrap_or_else(|| "no reply to an earlier attempt was recorded".to_owned()),
             },
             Deadline::SendBy => Reason::TooLate,

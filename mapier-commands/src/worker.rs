@@ -1,27 +1,28 @@
 //! The driver: one task that does a client's I/O and keeps its time.
 //!
-//! It takes in calls, replies and frames as they come, and writes what follows from them to the
-//! ledger in rounds: one [`Script`](crate::database::Script) at a time, which carries all that has
-//! gathered since the last. So commands share their round trips, and their syncs to disk.
+//! It handles calls, replies and frames as they come, and writes the resulting changes to the
+//! ledger in rounds. A round is one [`Script`](crate::database::Script) with everything that has
+//! gathered since the last, and one runs at a time. So commands share their round trips and their
+//! syncs to disk.
 //!
 //! | Part | Job |
 //! |---|---|
-//! | [`commands`] | A command's way: accept, wait, attempt, settle |
-//! | [`presence`] | This worker's lease, its listener place, its lanes, and its share of the window |
-//! | [`inbound`] | Events on their way into the durable queues |
-//! | [`upkeep`] | Claiming what has no owner, and tidying |
+//! | [`commands`] | Accepting, queueing, attempting and settling commands |
+//! | [`membership`] | This worker's lease, its listener place, its lanes, and its share of the window |
+//! | [`inbound`] | Storing events in the durable queues |
+//! | [`maintenance`] | Claiming commands that have no owner, and deleting old rows |
 //! | [`round`] | Puts those in one script, and hands out its results |
 
 mod commands;
 mod inbound;
-mod leave;
-mod link;
+mod maintenance;
+mod membership;
 mod outbox;
 mod post;
-mod presence;
 mod round;
+mod shared;
+mod shutdown;
 mod stream;
-mod upkeep;
 
 use std::future::pending;
 use std::sync::Arc;
@@ -33,17 +34,17 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use self::commands::Commands;
-pub(crate) use self::commands::{Call, Scope};
+pub(crate) use self::commands::{BatchRun, Call};
 use self::inbound::Inbound;
-use self::leave::Leaving;
-pub(crate) use self::link::{DeliveryGuard, Link, MAX_OPEN, Message};
+use self::maintenance::Maintenance;
+use self::membership::Membership;
 use self::post::{Post, Posted, Poster};
-use self::presence::Presence;
 use self::round::{Round, Schedule};
-use self::stream::{Lanes, Notice};
-use self::upkeep::Upkeep;
+pub(crate) use self::shared::{DeliveryGuard, MAX_OPEN, Message, Shared};
+use self::shutdown::Shutdown;
+use self::stream::{Lanes, StreamEvent};
 use crate::error::describe;
-use crate::ledger::subscriptions::Topic;
+use crate::ledger::subscriptions::QueueSpec;
 use crate::stamp::Stamp;
 use crate::tracker::{Limits, Phase};
 use crate::{Account, Error, Event, Health, LedgerError, Reason};
@@ -66,7 +67,7 @@ pub(crate) struct Settings {
     pub(crate) recovers: bool,
     pub(crate) serves_outbox: bool,
     pub(crate) may_listen: bool,
-    pub(crate) topics: Vec<Topic>,
+    pub(crate) specs: Vec<QueueSpec>,
 }
 
 /// One moment, on this machine's monotonic clock and on the ledger's.
@@ -84,14 +85,14 @@ impl Now {
 }
 
 pub(crate) struct Worker {
-    link: Arc<Link>,
+    shared: Arc<Shared>,
     messages: mpsc::UnboundedReceiver<Message>,
     phase: watch::Receiver<Phase>,
     clock: Clock,
     commands: Commands,
-    presence: Presence,
+    membership: Membership,
     inbound: Inbound,
-    upkeep: Upkeep,
+    maintenance: Maintenance,
     lanes: Lanes,
     is_stream_drained: bool,
     poster: Arc<Poster>,
@@ -100,7 +101,7 @@ pub(crate) struct Worker {
     posts: JoinSet<Posted>,
     schedule: Schedule,
     round: Option<Round>,
-    leaving: Option<Leaving>,
+    shutdown: Option<Shutdown>,
     /// Answered when the first round has committed, or cannot.
     joined: Option<oneshot::Sender<Result<(), LedgerError>>>,
 }
@@ -109,48 +110,48 @@ impl Worker {
     /// Starts a worker, and returns when the ledger knows of it.
     pub(crate) async fn start(
         settings: Settings,
-        link: &Arc<Link>,
+        shared: &Arc<Shared>,
         messages: mpsc::UnboundedReceiver<Message>,
     ) -> Result<(), LedgerError> {
         let (joined, has_joined) = oneshot::channel();
         let worker = Self {
-            link: Arc::clone(link),
+            shared: Arc::clone(shared),
             messages,
-            phase: link.phase.subscribe(),
+            phase: shared.phase.subscribe(),
             clock: Clock::new(),
-            commands: Commands::new(link, &settings),
-            presence: Presence::new(link, &settings),
-            inbound: Inbound::new(link.account.id, &settings.topics),
-            upkeep: Upkeep::new(link, &settings),
+            commands: Commands::new(shared, &settings),
+            membership: Membership::new(shared, &settings),
+            inbound: Inbound::new(shared.account.id, &settings.specs),
+            maintenance: Maintenance::new(shared, &settings),
             lanes: Lanes::new(&settings),
             is_stream_drained: true,
-            poster: Arc::new(Poster::new(&settings.account, link.phase.subscribe())),
+            poster: Arc::new(Poster::new(&settings.account, shared.phase.subscribe())),
             committed_posts: Vec::new(),
             posts: JoinSet::new(),
             schedule: Schedule::default(),
             round: None,
-            leaving: None,
+            shutdown: None,
             joined: Some(joined),
         };
         if settings.serves_outbox {
-            tokio::spawn(outbox::serve(Arc::clone(link)));
+            tokio::spawn(outbox::serve(Arc::clone(shared)));
         }
         tokio::spawn(worker.run());
         has_joined.await.map_err(|_| LedgerError::stopped())?
     }
 
     async fn run(mut self) {
-        let mut deliveries = self.link.deliveries.subscribe();
-        let left = loop {
+        let mut deliveries = self.shared.deliveries.subscribe();
+        let result = loop {
             // Read before the messages, so that a call which came before a shutdown is not left out.
             let phase = self.phase.borrow_and_update().clone();
             self.take_ready_inputs();
             let now = self.now();
             self.handle_time(now, phase);
             if self.round.is_none() {
-                self.upkeep.confirm_letting_go();
-                if let Some(left) = self.leave_if_done(now).await {
-                    break left;
+                self.maintenance.confirm_unsubscribes();
+                if let Some(result) = self.advance_shutdown(now).await {
+                    break result;
                 }
                 self.round = self.start_round(now);
             }
@@ -170,13 +171,13 @@ impl Worker {
                 results = Round::results(&mut self.round) => self.finish_round(results),
                 Some(Ok(posted)) = self.posts.join_next() => self.handle_posted(posted),
                 Some(message) = self.messages.recv() => self.handle_message(message),
-                notice = self.lanes.next(), if self.inbound.has_room() => self.handle_notice(notice),
+                event = self.lanes.next(), if self.inbound.has_room() => self.handle_stream_event(event),
                 _ = self.phase.changed() => {}
                 _ = deliveries.changed(), if is_draining => {}
                 () = std::future::poll_fn(|cx| self.clock.poll_until(cx, Some(deadline))) => {}
             }
         };
-        self.link.end(left);
+        self.shared.end(result);
     }
 
     fn take_ready_inputs(&mut self) {
@@ -192,11 +193,11 @@ impl Worker {
             if !self.inbound.has_room() {
                 break;
             }
-            let Some(notice) = self.lanes.next().now_or_never() else {
+            let Some(event) = self.lanes.next().now_or_never() else {
                 self.is_stream_drained = true;
                 break;
             };
-            self.handle_notice(notice);
+            self.handle_stream_event(event);
         }
     }
 
@@ -204,14 +205,14 @@ impl Worker {
         let now = self.now();
         match message {
             Message::Call(call) => self.commands.handle_call(now, call),
-            Message::Recover(answer) => self.upkeep.request_recovery(answer),
-            Message::Subscribed(topic) => {
-                self.inbound.add_topic(&topic);
-                self.upkeep.hold(topic);
+            Message::Recover(answer) => self.maintenance.request_recovery(answer),
+            Message::Subscribed(spec) => {
+                self.inbound.add_spec(&spec);
+                self.maintenance.subscribe(spec);
             }
-            Message::Unsubscribed(topic, answer) => self.upkeep.let_go(&topic, answer),
+            Message::Unsubscribed(spec, answer) => self.maintenance.unsubscribe(&spec, answer),
             Message::NewCommands => {
-                self.upkeep.expect_commands();
+                self.maintenance.expect_commands();
                 self.commands.expect_command();
             }
             Message::NewSubscriber => {}
@@ -221,31 +222,31 @@ impl Worker {
     fn handle_posted(&mut self, posted: Posted) {
         let now = self.now();
         if posted.is_unauthenticated() {
-            self.presence.doubt_api_key(now);
+            self.membership.test_api_key(now);
         }
-        let has_own_lane = self.presence.lanes_up() > 0;
+        let has_own_lane = self.membership.lanes_up() > 0;
         self.commands.handle_posted(now, posted, has_own_lane);
     }
 
-    fn handle_notice(&mut self, notice: Notice) {
+    fn handle_stream_event(&mut self, event: StreamEvent) {
         let now = self.now();
-        match notice {
-            Notice::Frame(content) => {
-                let since = self.presence.listening_since().unwrap_or(now.stamp);
-                if let Some(frame) = self.inbound.handle_frame(now, content, since, &self.link) {
+        match event {
+            StreamEvent::Frame(content) => {
+                let since = self.membership.listening_since().unwrap_or(now.stamp);
+                if let Some(frame) = self.inbound.handle_frame(now, content, since, &self.shared) {
                     self.commands.handle_frame(frame);
                 }
             }
-            Notice::Lane(change) => {
-                self.presence.handle_lane(now, &change);
+            StreamEvent::Lane(change) => {
+                self.membership.handle_lane(now, &change);
                 self.schedule.poll_soon(now);
-                change.tell(&self.link);
+                change.publish(&self.shared);
             }
-            Notice::Skipped(cause) => self
-                .link
+            StreamEvent::Skipped(cause) => self
+                .shared
                 .subscribers()
-                .tell_all(Event::Skipped { cause, event: None }),
-            Notice::Ended(error) => {
+                .send_to_all(Event::Skipped { cause, event: None }),
+            StreamEvent::Ended(error) => {
                 let reason = match &error {
                     Error::Unauthenticated => Reason::Unauthenticated,
                     Error::StreamEnded { cause, .. } => Reason::StreamEnded {
@@ -255,24 +256,24 @@ impl Worker {
                         cause: describe(error),
                     },
                 };
-                self.link.stream_error.set(error).ok();
-                self.presence.handle_lanes_closed(now);
-                self.link.advance(Phase::Stopped(reason));
+                self.shared.stream_error.set(error).ok();
+                self.membership.handle_lanes_closed(now);
+                self.shared.advance(Phase::Stopped(reason));
             }
         }
     }
 
-    /// Brings everything in step with the phase, the lanes and the time.
+    /// Opens or closes the lanes, runs the timers that are due, and publishes the health.
     fn handle_time(&mut self, now: Now, phase: Phase) {
-        let has_live_subscribers = self.link.subscribers().everything.has_subscribers();
-        if self.leaving.is_none() && self.joined.is_none() {
-            if has_live_subscribers || self.presence.wants_lanes(now) {
-                self.lanes.open(self.presence.has_been_heard(now));
+        let has_live_subscribers = self.shared.subscribers().everything.has_subscribers();
+        if self.shutdown.is_none() && self.joined.is_none() {
+            if has_live_subscribers || self.membership.wants_lanes(now) {
+                self.lanes.open(self.membership.has_been_heard(now));
             } else {
                 self.close_lanes(now);
             }
         }
-        let outage = self.presence.outage(now);
+        let outage = self.membership.outage(now);
         self.commands.handle_time(now, phase, outage);
         self.publish_health(now);
     }
@@ -281,7 +282,7 @@ impl Worker {
     fn close_lanes(&mut self, now: Now) {
         if self.is_stream_drained {
             self.lanes.close();
-            self.presence.handle_lanes_closed(now);
+            self.membership.handle_lanes_closed(now);
         }
     }
 
@@ -293,29 +294,29 @@ impl Worker {
             .and_then(|outage| outage.cause.as_ref());
         let is_held = conditions.hold_until - now.moment >= NOTABLE_HOLD;
         let paused = (self
-            .link
+            .shared
             .database
             .trouble()
             .map(|error| format!("{error:#}")))
         .or_else(|| no_lane.map(|cause| format!("no lane is up: {cause}")))
         .or_else(|| is_held.then(|| "Mapier has asked for a pause".to_owned()))
         .or_else(|| pacer.pause_cause().map(str::to_owned));
-        let lanes_up = self.presence.lanes_up();
+        let lanes_up = self.membership.lanes_up();
         let health = Health {
             lanes_up,
             is_heard: conditions.outage.is_none(),
-            is_listener: self.presence.holds_place(),
+            is_listener: self.membership.holds_place(),
             paused,
             window: pacer.window(now.stamp),
             under_way: pacer.under_way(),
             outbox_problem: None,
         };
-        self.link.publish(health, self.presence.lane_failure());
+        self.shared.publish(health, self.membership.lane_failure());
     }
 
     fn deadline(&self, now: Now) -> Moment {
         let of_commands = self.commands.poll_timeout(now);
-        // While a round runs, its end is what lets the next one start.
+        // While a round runs no other can start, so the schedule needs no timer.
         let of_rounds = self.round.is_none().then(|| self.schedule.next_due());
         let latest = now.moment + Duration::from_secs(1);
         of_commands
@@ -327,7 +328,7 @@ impl Worker {
     fn now(&self) -> Now {
         Now {
             moment: self.clock.now(),
-            stamp: self.link.database.now(),
+            stamp: self.shared.database.now(),
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use futures_util::{Stream, StreamExt, stream};
 
-use super::{Answer, Client};
-use crate::record::{Intent, Offer, Origin, Terms};
-use crate::worker::{MAX_OPEN, Scope};
+use super::{Client, PendingHandle};
+use crate::record::{Intent, Origin, SendOptions, Submission};
+use crate::worker::{BatchRun, MAX_OPEN};
 use crate::{Command, Error, Outcome, RetryAdvice, Verdict};
 
 /// How many rows are recorded ahead of the line, at least. Rows of other conversations can then pass
@@ -31,12 +31,8 @@ impl Client {
     /// no other sends the rows that never left: run the batch again.
     ///
     /// ```
+    #[doc = example_setup!()]
     /// use futures_util::StreamExt;
-    /// use mapier_commands::{Account, Client, Command, Ledger, Verdict};
-    /// # use mapier_sandbox::{API_KEY, CONVERSATION, Sandbox};
-    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// # let sandbox = Sandbox::start().await?;
-    /// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
     /// let rows = (1..=3).map(|n| (format!("visit-{n}"), Command::text(CONVERSATION, "See you at 5")));
     /// let mut outcomes = client.send_all(rows);
     /// while let Some((key, outcome)) = outcomes.next().await {
@@ -52,34 +48,53 @@ impl Client {
     }
 
     /// The same as [`send_all`](Self::send_all), with a name or with retries.
+    ///
+    /// ```
+    #[doc = example_setup!()]
+    /// use futures_util::StreamExt;
+    /// # sandbox.script([Plan::settle("expired")]);
+    ///
+    /// let mut options = BatchOptions::default();
+    /// options.name = Some("reminders".to_owned());
+    /// options.retries = 3;
+    /// let rows = [("visit-1".to_owned(), Command::text(CONVERSATION, "See you at 5"))];
+    /// let mut outcomes = client.send_batch(rows, &options);
+    /// while let Some((_key, outcome)) = outcomes.next().await {
+    ///     assert_eq!(outcome?.verdict(), Verdict::Done);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn send_batch<I: IntoIterator<Item = (String, Command)>>(
         &self,
         rows: I,
         options: &BatchOptions,
     ) -> impl Stream<Item = (String, Result<Outcome, Error>)> + Unpin + use<I> {
-        let terms = Terms {
+        let send_options = SendOptions {
             origin: Origin::Batch,
             batch: options.name.as_deref().map(Into::into),
-            ..Terms::default()
+            ..SendOptions::default()
         };
-        let (scope, retries) = (Scope(self.link().database.now()), options.retries);
+        let (batch_run, retries) = (BatchRun(self.shared().database.now()), options.retries);
         let client = self.clone();
-        // Offered one after another, which fixes their order; awaited together, which shares commits.
-        let offered = stream::iter(rows).then(move |(key, command)| {
-            let (client, terms) = (client.clone(), terms.clone());
+        // Rows are submitted one at a time to fix their order, and awaited together so that they
+        // share commits.
+        let submitted = stream::iter(rows).then(move |(key, command)| {
+            let (client, options) = (client.clone(), send_options.clone());
             async move {
                 let row = async {
-                    let offer = client.offer(&key, &command, Intent::Send, terms).await?;
-                    let again = (retries > 0).then(|| offer.clone());
-                    Ok::<_, Error>((client.submit(offer, scope).await?, again))
+                    let submission = client
+                        .submission(&key, &command, Intent::Send, options)
+                        .await?;
+                    let again = (retries > 0).then(|| submission.clone());
+                    Ok::<_, Error>((client.submit(submission, batch_run).await?, again))
                 };
                 let row = row.await;
                 (key, row)
             }
         });
-        let accepted = offered.map(|(key, row)| async move {
+        let accepted = submitted.map(|(key, row)| async move {
             let row = async {
-                let (answer, again): (Answer, _) = row?;
+                let (answer, again): (PendingHandle, _) = row?;
                 let handle = answer.await?;
                 handle.accepted().await?;
                 Ok::<_, Error>((handle, again))
@@ -95,8 +110,9 @@ impl Client {
                     let (handle, again) = row?;
                     let outcome = handle.settled().await?;
                     match again {
-                        Some(offer) => {
-                            Box::pin(client.retry_row(outcome, offer, scope, retries)).await
+                        Some(submission) => {
+                            Box::pin(client.retry_row(outcome, submission, batch_run, retries))
+                                .await
                         }
                         None => Ok(outcome),
                     }
@@ -110,8 +126,8 @@ impl Client {
     async fn retry_row(
         &self,
         mut outcome: Outcome,
-        offer: Offer,
-        scope: Scope,
+        submission: Submission,
+        batch_run: BatchRun,
         retries: u32,
     ) -> Result<Outcome, Error> {
         for _ in 0..retries {
@@ -120,8 +136,8 @@ impl Client {
             {
                 break;
             }
-            let retry = offer.as_retry(self.link().database.now());
-            match async { self.submit(retry, scope).await?.await }.await {
+            let retry = submission.as_retry(self.shared().database.now());
+            match async { self.submit(retry, batch_run).await?.await }.await {
                 Ok(handle) => outcome = handle.settled().await?,
                 // The retry may have been recorded, so the last verdict no longer stands.
                 Err(error @ Error::Ledger(_)) => return Err(error),

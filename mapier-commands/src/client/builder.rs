@@ -1,17 +1,32 @@
+//! The settings of a client, and how it starts its worker.
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use mapier_stream::Policy;
 use mapier_stream::http::Method;
 
-use super::{Attachment, Client};
+use super::{Client, ClientInner};
 use crate::events::Subscribers;
 use crate::ledger::accounts;
 use crate::tracker::Limits;
-use crate::worker::{Link, MAX_OPEN, Settings, Worker};
+use crate::worker::{MAX_OPEN, Settings, Shared, Worker};
 use crate::{Account, Error, Events, Ledger, Subscription};
 
 /// The settings of a [`Client`].
+///
+/// ```
+#[doc = example_setup!()]
+/// let client = Client::builder(account, ledger)
+///     .rate(30, Duration::from_secs(60))
+///     .timeout(Duration::from_secs(120))
+///     .serve_outbox(true)
+///     .connect()
+///     .await?;
+/// client.ready().await?;
+/// assert!(client.health().is_heard);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct ClientBuilder {
@@ -19,7 +34,7 @@ pub struct ClientBuilder {
     settings: Settings,
     subscribers: Subscribers,
     /// A setting that cannot work, which `connect` reports.
-    mistake: Option<Error>,
+    config_error: Option<Error>,
 }
 
 impl ClientBuilder {
@@ -35,13 +50,13 @@ impl ClientBuilder {
             recovers: true,
             serves_outbox: false,
             may_listen: true,
-            topics: Vec::new(),
+            specs: Vec::new(),
         };
         Self {
             ledger,
             settings,
             subscribers: Subscribers::default(),
-            mistake: None,
+            config_error: None,
         }
     }
 
@@ -141,14 +156,12 @@ impl ClientBuilder {
 
     /// Stores for this subscription from the very first frame. [`Client::subscribe`] then reads it.
     pub fn subscribe<T>(mut self, subscription: &Subscription<T>) -> Self {
-        match subscription.checked_topic() {
-            Ok(topic) => {
-                self.settings
-                    .topics
-                    .retain(|held| held.queue != topic.queue);
-                self.settings.topics.push(topic.clone());
+        match subscription.checked_spec() {
+            Ok(spec) => {
+                self.settings.specs.retain(|held| held.queue != spec.queue);
+                self.settings.specs.push(spec.clone());
             }
-            Err(mistake) => self.mistake = Some(mistake),
+            Err(config_error) => self.config_error = Some(config_error),
         }
         self
     }
@@ -173,23 +186,23 @@ impl ClientBuilder {
             ledger,
             settings,
             subscribers,
-            mistake,
+            config_error,
         } = self;
-        mistake.map_or(Ok(()), Err)?;
+        config_error.map_or(Ok(()), Err)?;
         let service = &settings.account;
         service
             .connector()
             .check(&service.request(Method::GET, "/")?)?;
         let account = accounts::enter(&ledger.database, service).await?;
-        let (link, messages) = Link::new(Arc::clone(&ledger.database), account, subscribers);
-        // From here on, a failure drops the client, and the worker leaves.
-        let client = Client(Arc::new(Attachment {
-            link,
+        let (shared, messages) = Shared::new(Arc::clone(&ledger.database), account, subscribers);
+        // If the start fails, this client is dropped, which stops the worker.
+        let client = Client(Arc::new(ClientInner {
+            shared,
             ledger,
             limits: settings.limits,
             max_window: settings.max_window,
         }));
-        Worker::start(settings, client.link(), messages).await?;
+        Worker::start(settings, client.shared(), messages).await?;
         Ok(client)
     }
 }

@@ -1,3 +1,5 @@
+//! One leased item of a durable queue, and the ways to end its lease.
+
 use std::fmt;
 use std::ops::Deref;
 use std::time::Duration;
@@ -5,46 +7,60 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mapier_stream::{Backoff, Exponential};
 
-use super::decisions::Decisions;
-use crate::ledger::items::{Decision, Item};
+use super::lease_writer::LeaseWriter;
+use crate::ledger::items::{Item, LeaseUpdate};
 use crate::worker::DeliveryGuard;
 use crate::{Client, Command, Error, Handle, InboundMessage, LedgerError};
 
-/// How long the item of a dropped delivery rests.
+/// How long the item of a dropped delivery waits before it is offered again.
 const REDELIVERY: Exponential = Exponential::new(Duration::from_secs(1), Duration::from_secs(60));
 
 /// An item of a [`Queue`](crate::Queue), leased to this worker. It derefs to the item.
 ///
 /// Dropping it gives the item back, to be offered again after a pause that grows with each try.
+///
+/// ```
+#[doc = example_setup!()]
+/// let mut inbox = client.inbox().await?;
+/// # client.ready().await?;
+/// # sandbox.inbound(CONVERSATION, "Hello");
+/// let message = inbox.next().await?;
+/// message.retry_after(Duration::from_millis(10)).await?;
+///
+/// let again = inbox.next().await?;
+/// assert_eq!(again.tries(), 2);
+/// again.ack().await?;
+/// # Ok(()) }
+/// ```
 #[must_use = "an item that is not acknowledged is offered again"]
 pub struct Delivery<T> {
     value: T,
-    held: Held,
+    leased: LeasedItem,
     client: Client,
 }
 
 impl<T> Delivery<T> {
-    pub(super) fn new(value: T, held: Held, client: Client) -> Self {
+    pub(super) fn new(value: T, leased: LeasedItem, client: Client) -> Self {
         Self {
             value,
-            held,
+            leased,
             client,
         }
     }
 
     /// `evt_` and 32 hexadecimal digits: the same on every try, in every worker.
     pub fn id(&self) -> &str {
-        &self.held.item.event_id
+        &self.leased.item.event_id
     }
 
     /// How often the item has been delivered, this time included.
     pub fn tries(&self) -> u32 {
-        self.held.item.tries
+        self.leased.item.tries
     }
 
     /// When the item was stored.
     pub fn stored_at(&self) -> Timestamp {
-        self.held.item.stored_at.into()
+        self.leased.item.stored_at.into()
     }
 
     /// Ends the item and erases its content. Returns `false` if the lease had been lost, so that
@@ -53,7 +69,7 @@ impl<T> Delivery<T> {
     /// # Errors
     /// Fails if the ledger cannot be written now. The acknowledgement is written when it can be.
     pub async fn ack(self) -> Result<bool, LedgerError> {
-        self.held.end(Decision::Acknowledge).await
+        self.leased.end(LeaseUpdate::Acknowledge).await
     }
 
     /// Gives the item back, to be offered again after `delay`. Returns whether the lease was still held.
@@ -61,7 +77,7 @@ impl<T> Delivery<T> {
     /// # Errors
     /// As for [`ack`](Self::ack).
     pub async fn retry_after(self, delay: Duration) -> Result<bool, LedgerError> {
-        self.held.end(Decision::RetryAfter(delay)).await
+        self.leased.end(LeaseUpdate::RetryAfter(delay)).await
     }
 
     /// The same as [`retry_after`](Self::retry_after), and takes the item out of its
@@ -70,7 +86,7 @@ impl<T> Delivery<T> {
     /// # Errors
     /// As for [`ack`](Self::ack).
     pub async fn step_aside(self, delay: Duration) -> Result<bool, LedgerError> {
-        self.held.end(Decision::StepAside(delay)).await
+        self.leased.end(LeaseUpdate::StepAside(delay)).await
     }
 
     /// Gives back an item that was not tried, so that this delivery does not count in its
@@ -79,7 +95,7 @@ impl<T> Delivery<T> {
     /// # Errors
     /// As for [`ack`](Self::ack).
     pub async fn give_back(self) -> Result<bool, LedgerError> {
-        self.held.end(Decision::GiveBack).await
+        self.leased.end(LeaseUpdate::GiveBack).await
     }
 
     /// Starts the lease afresh. Returns `false` if the item has been offered to another.
@@ -87,12 +103,24 @@ impl<T> Delivery<T> {
     /// # Errors
     /// Fails if the ledger cannot be written.
     pub fn renew(&self) -> impl Future<Output = Result<bool, LedgerError>> + use<T> {
-        self.held.decide(Decision::Renew(self.held.term))
+        self.leased.update(LeaseUpdate::Renew(self.leased.term))
     }
 }
 
 impl Delivery<InboundMessage<'static>> {
     /// Answers the message, once, however often it is delivered. See [`Client::reply`].
+    ///
+    /// ```
+    #[doc = example_setup!()]
+    /// let mut inbox = client.inbox().await?;
+    /// # client.ready().await?;
+    /// # sandbox.inbound(CONVERSATION, "Are you open today?");
+    /// let message = inbox.next().await?;
+    /// let reply = message.reply(Command::text(CONVERSATION, "Yes, until 6.")).await?;
+    /// message.ack().await?;
+    /// assert_eq!(reply.settled().await?.verdict(), Verdict::Done);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// As for [`Client::send`].
@@ -129,36 +157,36 @@ impl<T: fmt::Debug> fmt::Debug for Delivery<T> {
     }
 }
 
-/// A lease, which is given back when it is dropped.
-pub(super) struct Held {
+/// An item and its lease. Dropping it gives the item back.
+pub(super) struct LeasedItem {
     pub(super) item: Item,
     pub(super) lease: i64,
     pub(super) term: Duration,
-    pub(super) decisions: Decisions,
+    pub(super) lease_writer: LeaseWriter,
     /// `None` once the lease has been ended.
     pub(super) guard: Option<DeliveryGuard>,
 }
 
-impl Held {
-    async fn end(mut self, decision: Decision) -> Result<bool, LedgerError> {
-        let answer = self.decide(decision);
+impl LeasedItem {
+    async fn end(mut self, update: LeaseUpdate) -> Result<bool, LedgerError> {
+        let answer = self.update(update);
         self.guard = None;
         answer.await
     }
 
-    fn decide(
+    fn update(
         &self,
-        decision: Decision,
+        update: LeaseUpdate,
     ) -> impl Future<Output = Result<bool, LedgerError>> + use<> {
-        self.decisions.submit(self.item.row, self.lease, decision)
+        self.lease_writer.submit(self.item.row, self.lease, update)
     }
 }
 
-impl Drop for Held {
+impl Drop for LeasedItem {
     fn drop(&mut self) {
         if self.guard.is_some() {
             let pause = REDELIVERY.delay(self.item.tries.saturating_sub(1), fastrand::f64());
-            drop(self.decide(Decision::RetryAfter(pause)));
+            drop(self.update(LeaseUpdate::RetryAfter(pause)));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A client's calls on its own account's entries that go to the ledger and not through its worker.
+//! The client's methods that read or write the ledger directly, without its worker.
 
 use super::Client;
 use crate::ledger::load::{self, Loaded};
@@ -16,13 +16,13 @@ impl Client {
         rows: &[(String, Command)],
         schedule: &Schedule,
     ) -> Result<Vec<Result<Entry, Error>>, Error> {
-        let link = self.link();
-        link.check_running()?;
+        let shared = self.shared();
+        shared.check_running()?;
         let entries = self
             .ledger()
-            .enqueue_in(&link.account, rows, schedule)
+            .enqueue_in(&shared.account, rows, schedule)
             .await?;
-        link.send(Message::NewCommands);
+        shared.send(Message::NewCommands);
         Ok(entries)
     }
 
@@ -36,7 +36,7 @@ impl Client {
         after: Option<Cursor>,
         limit: usize,
     ) -> Result<Page, LedgerError> {
-        let account = Some(self.link().account.id);
+        let account = Some(self.shared().account.id);
         self.ledger().list_in(account, filter, after, limit).await
     }
 
@@ -49,20 +49,29 @@ impl Client {
         &self,
         known: &[(String, u32)],
     ) -> Result<Vec<Entry>, LedgerError> {
-        let link = self.link();
-        let rows = link
+        let shared = self.shared();
+        let rows = shared
             .database
-            .read(load::select_newer(link.account.id, known))
+            .read(load::select_newer(shared.account.id, known))
             .await?;
-        let entry = |loaded: Loaded| Some(Entry::new(loaded.record.ok()?, &link.account));
+        let entry = |loaded: Loaded| Some(Entry::new(loaded.record.ok()?, &shared.account));
         Ok(Loaded::decode_all(rows).filter_map(entry).collect())
     }
 
     /// Counts what is unfinished in this client's account, whichever worker has it.
     ///
+    /// ```
+    #[doc = example_setup!()]
+    /// # let hello = Command::text(CONVERSATION, "Your order is on its way.");
+    /// # let outcome = client.send("order-2481", hello).await?.settled().await?;
+    /// let backlog = client.backlog().await?;
+    /// assert_eq!((backlog.waiting, backlog.under_way), (0, 0));
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// Fails if the ledger cannot be read. It does not wait for one that is away.
     pub async fn backlog(&self) -> Result<Backlog, LedgerError> {
-        self.ledger().backlog_of(self.link().account.id).await
+        self.ledger().backlog_of(self.shared().account.id).await
     }
 }

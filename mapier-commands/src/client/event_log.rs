@@ -1,3 +1,5 @@
+//! Reading an account's event log, and keeping it up to date.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +10,7 @@ use tokio::sync::watch;
 use super::Client;
 use crate::database::{Script, unreadable};
 use crate::ledger::event_log::{self, Head};
-use crate::worker::Link;
+use crate::worker::Shared;
 use crate::{Activity, Error, LedgerError, Subscription};
 
 /// How often an idle log is checked for what other processes have stored.
@@ -24,11 +26,7 @@ const PAGE_BYTES: usize = 1 << 20;
 /// number misses nothing. A number that is skipped belongs to an entry that has been erased.
 ///
 /// ```
-/// use mapier_commands::{Account, Activity, Client, Ledger};
-/// # use mapier_sandbox::{API_KEY, CONVERSATION, Sandbox};
-/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// # let sandbox = Sandbox::start().await?;
-/// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
+#[doc = example_setup!()]
 /// let mut log = client.event_log(std::time::Duration::from_secs(3600)).await?;
 /// client.ready().await?;
 /// sandbox.inbound(CONVERSATION, "Hello");
@@ -38,9 +36,9 @@ const PAGE_BYTES: usize = 1 << 20;
 /// ```
 #[derive(Clone)]
 pub struct EventLog {
-    link: Arc<Link>,
+    shared: Arc<Shared>,
     retain: Duration,
-    /// As of the last look.
+    /// The log's counters, as last read.
     head: Head,
     items_changed: watch::Receiver<()>,
 }
@@ -77,19 +75,19 @@ impl Client {
     /// Fails if the ledger cannot be written.
     pub async fn event_log(&self, retain: Duration) -> Result<EventLog, Error> {
         self.subscribe(&Subscription::event_log(retain)).await?;
-        let link = self.link();
+        let shared = self.shared();
         let mut script = Script::default();
         script.write(event_log::create(
-            link.account.id,
-            link.database.now(),
+            shared.account.id,
+            shared.database.now(),
             retain,
         ));
-        let (head, _) = run(link, script, None).await?;
+        let (head, _) = run(shared, script, None).await?;
         Ok(EventLog {
-            link: Arc::clone(link),
+            shared: Arc::clone(shared),
             retain,
             head,
-            items_changed: link.items_changed.subscribe(),
+            items_changed: shared.items_changed.subscribe(),
         })
     }
 }
@@ -105,7 +103,7 @@ impl EventLog {
     /// # Errors
     /// Fails if the ledger cannot be read.
     pub async fn last_number(&self) -> Result<u64, LedgerError> {
-        Ok(run(&self.link, Script::default(), None)
+        Ok(run(&self.shared, Script::default(), None)
             .await?
             .0
             .last_number)
@@ -116,7 +114,7 @@ impl EventLog {
     /// # Errors
     /// Fails if the ledger cannot be read.
     pub async fn read(&self, after: u64, bytes: usize) -> Result<LogPage, LedgerError> {
-        Ok(run(&self.link, Script::default(), Some((after, bytes)))
+        Ok(run(&self.shared, Script::default(), Some((after, bytes)))
             .await?
             .1)
     }
@@ -142,14 +140,16 @@ impl EventLog {
         }
     }
 
-    /// Writes only if the last look has found something to write, so an idle log costs no commits.
+    /// Writes only if the last read found something to write, so an idle log costs no commits.
     async fn append_and_read(&mut self, after: u64) -> Result<LogPage, LedgerError> {
-        let (account, now) = (self.link.account.id, self.link.database.now());
+        let (account, now) = (self.shared.account.id, self.shared.database.now());
         let mut script = Script::default();
-        // A client that has left holds no subscription, and so cannot vouch for the log.
-        if self.head.held_at.age(now) >= RENEW_EVERY.min(self.retain / 4) && !self.link.has_left() {
-            // Another holder may have kept the log going while this one was not looking.
-            (self.head, _) = run(&self.link, Script::default(), None).await?;
+        // A stopped client no longer stores events, so it must not renew the log.
+        if self.head.held_at.age(now) >= RENEW_EVERY.min(self.retain / 4)
+            && !self.shared.has_stopped()
+        {
+            // Read again, because another process may have renewed the log meanwhile.
+            (self.head, _) = run(&self.shared, Script::default(), None).await?;
             event_log::renew(&mut script, account, &self.head, now, now + self.retain);
             script.write(event_log::erase_expired(now));
         }
@@ -157,21 +157,22 @@ impl EventLog {
             event_log::append(&mut script, account, now, self.retain);
         }
         let page;
-        (self.head, page) = run(&self.link, script, Some((after, PAGE_BYTES))).await?;
+        (self.head, page) = run(&self.shared, script, Some((after, PAGE_BYTES))).await?;
         Ok(page)
     }
 }
 
 /// Runs the script, then reads the head and perhaps a page, given by its start and its size.
 async fn run(
-    link: &Link,
+    shared: &Shared,
     mut script: Script,
     page: Option<(u64, usize)>,
 ) -> Result<(Head, LogPage), LedgerError> {
-    let Link {
+    let Shared {
         database, account, ..
-    } = link;
-    // The head comes first: every number up to its own is then either in the page's reach or erased.
+    } = shared;
+    // The head is read before the page. So an entry up to its last number that the page lacks has
+    // been erased, and cannot appear later.
     let head = script.read(event_log::select_head(account.id));
     let page =
         page.map(|(after, bytes)| script.read(event_log::select_page(account.id, after, bytes)));

@@ -1,4 +1,4 @@
-//! What a status page reads, and the one action that only it needs.
+//! The client's methods for a status page.
 
 use crate::ledger::items;
 use crate::{Client, LedgerError, Overview};
@@ -6,7 +6,7 @@ use crate::{Client, LedgerError, Overview};
 impl Client {
     /// The base URL of the service that it sends through.
     pub fn base_url(&self) -> &str {
-        &self.link().account.base_url
+        &self.shared().account.base_url
     }
 
     /// The account's recent gaps, its batches, and what needs a person. It reads a bounded number
@@ -15,7 +15,7 @@ impl Client {
     /// # Errors
     /// Fails if the ledger cannot be read.
     pub async fn overview(&self) -> Result<Overview, LedgerError> {
-        Overview::load(&self.link().database, self.link().account.id).await
+        Overview::load(&self.shared().database, self.shared().account.id).await
     }
 
     /// The same as [`Queue::unpark`](crate::Queue::unpark), for every queue of the account. It
@@ -28,8 +28,8 @@ impl Client {
         if id.contains('\0') {
             return Ok(false);
         }
-        let link = self.link();
-        let unpark = items::unpark(link.account.id, None, id, link.database.now());
-        Ok(!link.database.write(unpark).await?.is_empty())
+        let shared = self.shared();
+        let unpark = items::unpark(shared.account.id, None, id, shared.database.now());
+        Ok(!shared.database.write(unpark).await?.is_empty())
     }
 }

@@ -1,3 +1,5 @@
+//! Reading a durable queue.
+
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -10,8 +12,8 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::decisions::Decisions;
-use super::delivery::Held;
+use super::delivery::LeasedItem;
+use super::lease_writer::LeaseWriter;
 use crate::database::{Script, idle_pause, unreadable};
 use crate::ledger::items::{self, Item, Lease, QueueName};
 use crate::ledger::subscriptions::{self, Source};
@@ -30,12 +32,8 @@ const MAX_BATCH: usize = 1000;
 /// [`Error::Ledger`], ends without an error when the client is shut down, and ends after any other.
 ///
 /// ```
+#[doc = example_setup!()]
 /// use futures_util::{StreamExt, TryStreamExt};
-/// # use mapier_commands::{Account, Client, Ledger};
-/// # use mapier_sandbox::{API_KEY, CONVERSATION, Sandbox};
-/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// # let sandbox = Sandbox::start().await?;
-/// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
 /// let inbox = client.inbox().await?;
 /// # client.ready().await?;
 /// # for text in ["one", "two", "three"] { sandbox.inbound(CONVERSATION, text); }
@@ -51,10 +49,10 @@ pub struct Queue<T> {
     client: Client,
     subscription: Subscription<T>,
     name: QueueName,
-    decisions: Decisions,
+    lease_writer: LeaseWriter,
     changes: watch::Receiver<()>,
     /// Items that are leased and not yet handed out, newest first.
-    held: Vec<Held>,
+    held: Vec<LeasedItem>,
     state: State,
     /// Whether the stream has given its last item.
     has_ended: bool,
@@ -64,21 +62,21 @@ pub struct Queue<T> {
 enum State {
     Idle,
     /// A task, so that a lease is given back even if the queue is dropped while it is granted.
-    Leasing(JoinHandle<Result<Vec<Held>, LedgerError>>, Instant),
+    Leasing(JoinHandle<Result<Vec<LeasedItem>, LedgerError>>, Instant),
     /// The last lease found nothing.
     Pausing(Pin<Box<dyn Future<Output = ()> + Send + Sync>>),
 }
 
 impl<T> Queue<T> {
     pub(super) fn new(client: Client, subscription: Subscription<T>) -> Self {
-        let link = client.link();
+        let shared = client.shared();
         Self {
             name: QueueName {
-                account: link.account.id,
-                queue: Arc::clone(&subscription.topic.queue),
+                account: shared.account.id,
+                queue: Arc::clone(&subscription.spec.queue),
             },
-            decisions: Decisions::start(link),
-            changes: link.items_changed.subscribe(),
+            lease_writer: LeaseWriter::start(shared),
+            changes: shared.items_changed.subscribe(),
             client,
             subscription,
             held: Vec::new(),
@@ -100,6 +98,18 @@ impl<T> Queue<T> {
 
     /// The same as [`next`](Self::next), for 1 to `max` items in one commit. A batch takes no
     /// further item once it has 1,000, or 16 MiB.
+    ///
+    /// ```
+    #[doc = example_setup!()]
+    /// let mut inbox = client.inbox().await?;
+    /// # client.ready().await?;
+    /// # sandbox.inbound(CONVERSATION, "Hello");
+    /// let messages = inbox.next_batch(100).await?;
+    /// // Acknowledgements that are awaited together share a commit.
+    /// let acknowledged = futures_util::future::try_join_all(messages.into_iter().map(Delivery::ack));
+    /// assert_eq!(acknowledged.await?, [true]);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// As for [`next`](Self::next).
@@ -154,63 +164,67 @@ impl<T> Queue<T> {
 
     /// Ends early if this worker changes an item, or stops.
     fn pause(&self, time: Duration) -> State {
-        let (mut changes, link) = (self.changes.clone(), Arc::clone(self.client.link()));
+        let (mut changes, shared) = (self.changes.clone(), Arc::clone(self.client.shared()));
         State::Pausing(Box::pin(async move {
             tokio::select! {
                 _ = changes.changed() => {}
-                () = link.stopping() => {}
+                () = shared.stopping() => {}
                 () = tokio::time::sleep(time) => {}
             }
         }))
     }
 
-    fn spawn_lease(&mut self, limit: usize) -> JoinHandle<Result<Vec<Held>, LedgerError>> {
+    fn spawn_lease(&mut self, limit: usize) -> JoinHandle<Result<Vec<LeasedItem>, LedgerError>> {
         self.changes.mark_unchanged();
-        let (link, ledger) = (Arc::clone(self.client.link()), self.client.0.ledger.clone());
+        let (shared, ledger) = (
+            Arc::clone(self.client.shared()),
+            self.client.0.ledger.clone(),
+        );
         let Subscription {
             lease: term,
             max_tries,
             ..
         } = self.subscription;
-        let is_feed = self.subscription.topic.source == Source::Verdicts;
+        let is_of_verdicts = self.subscription.spec.source == Source::Verdicts;
         let lease = Lease {
             queue: self.name.clone(),
-            worker: link.id,
+            worker: shared.id,
             limit,
             term,
             max_tries,
         };
-        let (decisions, guard) = (self.decisions.clone(), link.guard_delivery());
+        let (lease_writer, guard) = (self.lease_writer.clone(), shared.guard_delivery());
         tokio::spawn(async move {
             let mut script = Script::default();
-            let (lease, taken) = lease.take(&mut script, link.database.now());
+            let (lease, taken) = lease.take(&mut script, shared.database.now());
             let mut held = Vec::new();
-            for item in items::decode(link.database.run(&script).await?.take(taken))? {
+            for item in items::decode(shared.database.run(&script).await?.take(taken))? {
                 if item.is_parked {
                     tracing::warn!(
                         id = item.event_id,
                         tries = item.tries,
                         "an item was never acknowledged, and is parked"
                     );
-                    link.items_changed.send_replace(());
+                    shared.items_changed.send_replace(());
                 } else {
-                    held.push(Held {
+                    held.push(LeasedItem {
                         item,
                         lease,
                         term,
-                        decisions: decisions.clone(),
-                        guard: Some(link.guard_delivery()),
+                        lease_writer: lease_writer.clone(),
+                        guard: Some(shared.guard_delivery()),
                     });
                 }
             }
             drop(guard);
-            // A verdict that comes again may come after the one that replaced it.
-            for Held { item, .. } in held
+            // A redelivered verdict may have been replaced since, so the current one is loaded in
+            // its place.
+            for LeasedItem { item, .. } in held
                 .iter_mut()
-                .filter(|held| is_feed && held.item.tries > 1)
+                .filter(|held| is_of_verdicts && held.item.tries > 1)
             {
                 let entry = ledger
-                    .find_in(Some(link.account.id), &item.content.name)
+                    .find_in(Some(shared.account.id), &item.content.name)
                     .await?
                     .pop();
                 if let Some(entry) = entry.filter(|entry| entry.verdict().is_some()) {
@@ -228,7 +242,7 @@ impl<T> Queue<T> {
     /// Fails if the ledger cannot be read.
     pub async fn parked(&self, limit: usize) -> Result<Vec<(String, T)>, LedgerError> {
         let select = items::select_parked(&self.name, limit);
-        let parked = items::decode(self.client.link().database.read(select).await?)?;
+        let parked = items::decode(self.client.shared().database.read(select).await?)?;
         (parked.iter())
             .map(|item| Ok((item.event_id.clone(), self.decode(item)?)))
             .collect()
@@ -239,7 +253,7 @@ impl<T> Queue<T> {
     /// # Errors
     /// Fails if the ledger cannot be written.
     pub async fn unpark(&self, id: &str) -> Result<bool, LedgerError> {
-        let (database, name) = (&self.client.link().database, &self.name);
+        let (database, name) = (&self.client.shared().database, &self.name);
         let unpark = items::unpark(name.account, Some(&name.queue), id, database.now());
         Ok(!database.write(unpark).await?.is_empty())
     }
@@ -249,20 +263,20 @@ impl<T> Queue<T> {
     /// # Errors
     /// Fails if the ledger cannot be written.
     pub async fn unsubscribe(self) -> Result<(), LedgerError> {
-        let (link, topic) = (self.client.link(), &self.subscription.topic);
-        let (answer, is_let_go) = tokio::sync::oneshot::channel();
-        link.send(Message::Unsubscribed(topic.clone(), answer));
+        let (shared, spec) = (self.client.shared(), &self.subscription.spec);
+        let (answer, is_unsubscribed) = tokio::sync::oneshot::channel();
+        shared.send(Message::Unsubscribed(spec.clone(), answer));
         // Until then the worker may still renew the subscription.
-        link.database.unless_in_trouble(is_let_go).await?.ok();
-        let topics = std::slice::from_ref(topic);
-        let delete = subscriptions::delete_unheld(link.account.id, link.id, topics, true);
-        link.database.write(delete).await.map(drop)
+        shared.database.unless_failing(is_unsubscribed).await?.ok();
+        let specs = std::slice::from_ref(spec);
+        let delete = subscriptions::delete_inactive(shared.account.id, shared.id, specs, true);
+        shared.database.write(delete).await.map(drop)
     }
 
     fn decode(&self, item: &Item) -> Result<T, LedgerError> {
-        let link = self.client.link();
-        (self.subscription.decode)(&item.content, &link.account)
-            .ok_or_else(|| link.database.locate(unreadable("data")))
+        let shared = self.client.shared();
+        (self.subscription.decode)(&item.content, &shared.account)
+            .ok_or_else(|| shared.database.locate(unreadable("data")))
     }
 }
 

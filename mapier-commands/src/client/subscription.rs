@@ -1,20 +1,35 @@
+//! The description of a durable queue.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::entry::AccountRecord;
 use crate::ledger::items::Content;
-use crate::ledger::subscriptions::{Source, Topic};
+use crate::ledger::subscriptions::{QueueSpec, Source};
 use crate::{Activity, Entry, Error, InboundMessage, StoredEvent};
 
-/// What a durable [`Queue`](crate::Queue) holds, and on what terms it lends.
+/// What a durable [`Queue`](crate::Queue) holds, and how its items are leased.
 ///
 /// A subscription is written in the ledger. From then on every worker of the account stores for
 /// it, and all who subscribe to it share its items. Events are stored until no subscriber has run
 /// for 24 hours; verdicts until [`Queue::unsubscribe`](crate::Queue::unsubscribe).
+///
+/// ```
+#[doc = example_setup!()]
+/// let receipts = Subscription::events("receipts").only(["receipt"]).max_tries(5);
+/// let mut queue = client.subscribe(&receipts).await?;
+/// # client.ready().await?;
+/// # sandbox.inbound(CONVERSATION, "Hello");
+/// # sandbox.emit("receipt", "{}");
+/// let event = queue.next().await?;
+/// assert_eq!(event.name(), "receipt");
+/// event.ack().await?;
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Subscription<T> {
-    pub(crate) topic: Topic,
+    pub(crate) spec: QueueSpec,
     pub(crate) lease: Duration,
     pub(crate) max_tries: Option<u32>,
     pub(crate) decode: fn(&Content, &Arc<AccountRecord>) -> Option<T>,
@@ -23,7 +38,7 @@ pub struct Subscription<T> {
 impl Subscription<InboundMessage<'static>> {
     /// Inbound messages, each stored once by its `externalId`, and parked after 10 tries.
     pub fn inbox() -> Self {
-        Self::new(Topic::new("inbox", Source::Messages), |content, _| {
+        Self::new(QueueSpec::new("inbox", Source::Messages), |content, _| {
             InboundMessage::decode(&content.data)
                 .ok()
                 .map(InboundMessage::into_owned)
@@ -38,11 +53,7 @@ impl Subscription<InboundMessage<'static>> {
     /// before the first subscriber asked for this, is in no order.
     ///
     /// ```
-    /// # use mapier_commands::{Account, Client, Ledger, Subscription};
-    /// # use mapier_sandbox::{API_KEY, Sandbox};
-    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// # let sandbox = Sandbox::start().await?;
-    /// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
+    #[doc = example_setup!()]
     /// let mut inbox = client.subscribe(&Subscription::inbox().order_by("/conversationId")).await?;
     /// # client.ready().await?;
     /// let [first, _second, other] = ["ann", "ann", "bob"].map(|from| sandbox.inbound(from, "Hello"));
@@ -52,7 +63,7 @@ impl Subscription<InboundMessage<'static>> {
     /// # Ok(()) }
     /// ```
     pub fn order_by(mut self, pointer: &str) -> Self {
-        self.topic.order_by = Some(pointer.to_owned());
+        self.spec.order_by = Some(pointer.to_owned());
         self
     }
 }
@@ -60,7 +71,7 @@ impl Subscription<InboundMessage<'static>> {
 impl Subscription<Entry> {
     /// Every verdict of the account, late and replaced ones too.
     pub fn verdicts() -> Self {
-        Self::new(Topic::verdicts(), |content, account| {
+        Self::new(QueueSpec::verdicts(), |content, account| {
             serde_json::from_str(&content.data)
                 .ok()
                 .map(|record| Entry::new(Arc::new(record), account))
@@ -73,20 +84,21 @@ impl Subscription<StoredEvent> {
     pub fn events(name: &str) -> Self {
         // Hashed, because a caller may name a queue after a URL with a secret in it.
         let queue = format!("events-{}", crate::key::digest(&[name]));
-        Self::new(Topic::new(&queue, Source::Events(None)), |content, _| {
-            Some(StoredEvent(content.clone()))
-        })
+        Self::new(
+            QueueSpec::new(&queue, Source::Events(None)),
+            |content, _| Some(StoredEvent(content.clone())),
+        )
     }
 
     /// Keeps in order the events that have one value at this JSON Pointer, as the inbox can.
     pub fn order_by(mut self, pointer: &str) -> Self {
-        self.topic.order_by = Some(pointer.to_owned());
+        self.spec.order_by = Some(pointer.to_owned());
         self
     }
 
     /// Stores only the events with these names.
     pub fn only(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.topic.source = Source::Events(Some(names.into_iter().map(Into::into).collect()));
+        self.spec.source = Source::Events(Some(names.into_iter().map(Into::into).collect()));
         self
     }
 }
@@ -96,7 +108,7 @@ impl Subscription<Activity> {
     /// several workers see is stored once.
     pub fn activity(name: &str) -> Self {
         let queue = format!("activity-{}", crate::key::digest(&[name]));
-        Self::new(Topic::new(&queue, Source::Activity), Activity::decode)
+        Self::new(QueueSpec::new(&queue, Source::Activity), Activity::decode)
     }
 
     /// The queue from which the [`EventLog`](crate::EventLog) is written. Give it to
@@ -104,39 +116,39 @@ impl Subscription<Activity> {
     /// the client's first frame.
     pub fn event_log(retain: Duration) -> Self {
         let mut subscription = Self::activity("").lapse_after(retain);
-        subscription.topic.queue = crate::ledger::event_log::QUEUE.into();
+        subscription.spec.queue = crate::ledger::event_log::QUEUE.into();
         subscription
     }
 
     /// Keeps in order the events that have one value at this JSON Pointer, as the inbox can. A
     /// verdict's value is the id of its conversation.
     pub fn order_by(mut self, pointer: &str) -> Self {
-        self.topic.order_by = Some(pointer.to_owned());
+        self.spec.order_by = Some(pointer.to_owned());
         self
     }
 
     /// How long items are still stored after the last subscriber has stopped; 24 hours by default.
     /// If that one was killed, it is up to a minute longer.
     pub fn lapse_after(mut self, grace: Duration) -> Self {
-        self.topic.grace = grace;
+        self.spec.grace = grace;
         self
     }
 }
 
 impl<T> Subscription<T> {
-    fn new(topic: Topic, decode: fn(&Content, &Arc<AccountRecord>) -> Option<T>) -> Self {
+    fn new(spec: QueueSpec, decode: fn(&Content, &Arc<AccountRecord>) -> Option<T>) -> Self {
         Self {
-            topic,
+            spec,
             lease: Duration::from_secs(60),
             max_tries: None,
             decode,
         }
     }
 
-    pub(super) fn checked_topic(&self) -> Result<&Topic, Error> {
-        match &self.topic.order_by {
+    pub(super) fn checked_spec(&self) -> Result<&QueueSpec, Error> {
+        match &self.spec.order_by {
             Some(pointer) if !pointer.starts_with('/') => Err(Error::InvalidPointer),
-            _ => Ok(&self.topic),
+            _ => Ok(&self.spec),
         }
     }
 
@@ -157,7 +169,7 @@ impl<T> Subscription<T> {
 impl<T> Clone for Subscription<T> {
     fn clone(&self) -> Self {
         Self {
-            topic: self.topic.clone(),
+            spec: self.spec.clone(),
             ..*self
         }
     }
@@ -166,7 +178,7 @@ impl<T> Clone for Subscription<T> {
 impl<T> fmt::Debug for Subscription<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Subscription")
-            .field("topic", &self.topic)
+            .field("topic", &self.spec)
             .field("lease", &self.lease)
             .field("max_tries", &self.max_tries)
             .finish_non_exhaustive()

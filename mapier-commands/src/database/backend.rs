@@ -28,14 +28,14 @@ pub(super) trait Backend: Send + Sync {
     }
 }
 
-/// Dropping it abandons an open transaction.
+/// One connection to the database. Dropping it rolls back an open transaction.
 pub(crate) trait Connection: Send {
     /// Sends the steps together. After an error the connection must be dropped.
-    fn run(&mut self, steps: Vec<Step>) -> BoxFuture<'_, Result<Answer, LedgerError>>;
+    fn run(&mut self, steps: Vec<Step>) -> BoxFuture<'_, Result<RunResult, LedgerError>>;
 }
 
 /// The rows of each [`Step::Run`], and the database's time after the last step.
-pub(crate) type Answer = (Vec<Vec<Row>>, Stamp);
+pub(crate) type RunResult = (Vec<Vec<Row>>, Stamp);
 
 #[derive(Clone)]
 pub(crate) enum Step {
@@ -45,7 +45,7 @@ pub(crate) enum Step {
     /// Statements without parameters or results, in the database's own dialect.
     Batch(&'static str),
     Commit,
-    /// Drops old copies of erased text, where the database keeps any. It follows the commit.
+    /// Removes old copies of erased text from the database's files, after the commit.
     Scrub,
 }
 
@@ -55,7 +55,7 @@ pub(crate) enum Access {
     Write,
     /// Reads a database of any format, or of none.
     Inspect,
-    /// Writes one, and excludes other migrations and the writers of format 1.
+    /// Writes a database of any format, and locks out other migrations and the writers of format 1.
     Migrate,
 }
 

@@ -1,3 +1,5 @@
+//! An estimate of the database's time between two round trips.
+
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -9,7 +11,7 @@ use crate::stamp::{CLOCK_SLACK, Stamp};
 pub(super) struct LedgerClock {
     reading: Stamp,
     read_at: Instant,
-    last_told: Stamp,
+    last_returned: Stamp,
 }
 
 impl LedgerClock {
@@ -17,7 +19,7 @@ impl LedgerClock {
         Self {
             reading: Timestamp::now().into(),
             read_at: Instant::now(),
-            last_told: Stamp::default(),
+            last_returned: Stamp::default(),
         }
     }
 
@@ -29,15 +31,15 @@ impl LedgerClock {
         self.reading + self.read_at.elapsed()
     }
 
-    /// Makes each estimate later than the last, so that they can order commands, unless the clock was
-    /// really set back.
+    /// Makes each estimate later than the last, so that the estimates can order commands. A step
+    /// back of more than [`CLOCK_SLACK`] is real, and is passed on.
     pub(super) fn rising(&mut self, now: Stamp) -> Stamp {
-        let is_jitter = now <= self.last_told && self.last_told < now + CLOCK_SLACK;
-        self.last_told = if is_jitter {
-            self.last_told + Stamp::TICK
+        let is_jitter = now <= self.last_returned && self.last_returned < now + CLOCK_SLACK;
+        self.last_returned = if is_jitter {
+            self.last_returned + Stamp::TICK
         } else {
             now
         };
-        self.last_told
+        self.last_returned
     }
 }

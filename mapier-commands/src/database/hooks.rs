@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 
-use super::backend::Answer;
+use super::backend::RunResult;
 use super::{Database, Script, Value};
 use crate::LedgerError;
 
@@ -65,8 +65,8 @@ impl Database {
 pub(super) async fn around(
     hooks: &dyn Hooks,
     script: &Script,
-    running: impl Future<Output = Result<Answer, LedgerError>>,
-) -> Result<Answer, LedgerError> {
+    running: impl Future<Output = Result<RunResult, LedgerError>>,
+) -> Result<RunResult, LedgerError> {
     hooks.before(Transaction(script)).await?;
     let answer = running.await?;
     hooks.after(Transaction(script)).await?;

@@ -25,7 +25,7 @@ use tokio::sync::Notify;
 
 use self::address::Address;
 use self::session::{Server, Session};
-use super::backend::{Answer, Backend, Connection, Dialect, Step, Trigger};
+use super::backend::{Backend, Connection, Dialect, RunResult, Step, Trigger};
 use crate::{LedgerError, LedgerErrorKind};
 
 const DIALECT: Dialect = Dialect {
@@ -110,7 +110,7 @@ impl managed::Manager for Connector {
 struct Pooled(Option<Object<Connector>>);
 
 impl Connection for Pooled {
-    fn run(&mut self, steps: Vec<Step>) -> BoxFuture<'_, Result<Answer, LedgerError>> {
+    fn run(&mut self, steps: Vec<Step>) -> BoxFuture<'_, Result<RunResult, LedgerError>> {
         async {
             let session = self.0.as_mut().ok_or_else(LedgerError::stopped)?;
             session.run(steps).await

@@ -1,3 +1,5 @@
+//! The statements of one round trip, and their results.
+
 use std::sync::Arc;
 
 use super::backend::{Access, Step};
@@ -20,7 +22,7 @@ pub(crate) struct Script {
     scrubs: bool,
 }
 
-/// Names the rows that one statement will give.
+/// Identifies one statement's rows in the [`Results`].
 #[derive(Clone, Copy)]
 pub(crate) enum Output {
     /// The statement had no input, and was left out.
@@ -111,7 +113,8 @@ impl Results {
         }
     }
 
-    /// The rows that can be read. This is for tables in which a damaged row is as good as none.
+    /// Decodes a statement's rows, and skips damaged ones. Use it only where a missing row is
+    /// harmless.
     pub(crate) fn decode<T>(
         &mut self,
         output: Output,

@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use self::errors::classify;
 use self::file::DatabaseFile;
-use super::backend::{Access, Answer, Backend, Connection, Dialect, FORMAT, Step};
+use super::backend::{Access, Backend, Connection, Dialect, FORMAT, RunResult, Step};
 use super::{IfMissing, newer_format};
 use crate::LedgerError;
 
@@ -25,7 +25,7 @@ const DIALECT: Dialect = Dialect {
 };
 /// 1 GiB of the default pages.
 const MEMORY_LIMIT: &str = "PRAGMA max_page_count = 262144";
-/// More than there are statements.
+/// Large enough for every statement that the crate has.
 const CACHED_STATEMENTS: usize = 128;
 
 /// Holds one connection: SQLite has one writer at a time, and a script is short.
@@ -151,9 +151,9 @@ struct Session {
     is_writing: bool,
 }
 
-/// The session is away while it runs on a blocking thread.
+/// It is `None` while the session runs on a blocking thread.
 impl Connection for Option<Session> {
-    fn run(&mut self, steps: Vec<Step>) -> BoxFuture<'_, Result<Answer, LedgerError>> {
+    fn run(&mut self, steps: Vec<Step>) -> BoxFuture<'_, Result<RunResult, LedgerError>> {
         async {
             let mut session = self.take().ok_or_else(LedgerError::stopped)?;
             let (answer, session) = blocking(move || Ok((session.run(&steps)?, session))).await??;
@@ -165,7 +165,7 @@ impl Connection for Option<Session> {
 }
 
 impl Session {
-    fn run(&mut self, steps: &[Step]) -> Result<Answer, LedgerError> {
+    fn run(&mut self, steps: &[Step]) -> Result<RunResult, LedgerError> {
         let storage = self.storage.as_mut().ok_or_else(LedgerError::stopped)?;
         let mut results = Vec::new();
         for step in steps {

@@ -1,3 +1,5 @@
+//! A statement with its parameters and its input rows.
+
 use std::borrow::Cow;
 
 use super::value::Value;

@@ -1,3 +1,5 @@
+//! The errors of a ledger.
+
 use std::error::Error;
 use std::fmt;
 use std::sync::Arc;

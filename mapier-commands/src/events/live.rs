@@ -23,13 +23,8 @@ const MAX_BYTES: usize = 64 << 20;
 /// It is also a [`Stream`], which ends when the client has stopped.
 ///
 /// ```
+#[doc = example_setup!()]
 /// use futures_util::StreamExt;
-/// use mapier_commands::Event;
-/// # use mapier_commands::{Account, Client, Ledger};
-/// # use mapier_sandbox::{API_KEY, CONVERSATION, Sandbox};
-/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// # let sandbox = Sandbox::start().await?;
-/// # let client = Client::connect(Account::new(&sandbox.url(), API_KEY)?, Ledger::memory()).await?;
 /// let mut names = client.events().filter_map(|event| match event {
 ///     Event::Frame { frame, .. } => std::future::ready(Some(frame.name().to_owned())),
 ///     _ => std::future::ready(None),
@@ -177,7 +172,7 @@ pub(crate) struct Subscribers {
 }
 
 impl Subscribers {
-    pub(crate) fn tell_all(&self, event: Event) {
+    pub(crate) fn send_to_all(&self, event: Event) {
         self.lanes.send(event.clone());
         self.everything.send(event);
     }

@@ -1,9 +1,8 @@
-//! The table `mapier_accounts`: whose commands are whose.
+//! The table `mapier_accounts`, which says to which account a command belongs.
 //!
 //! An account is a base URL and a name, or failing that the hash of an API key. A new API key may
 //! or may not be a new account, and a wrong guess either sends twice or reports another account's
-//! verdict. So accounts that cannot be told apart are rivals, and a key that one holds is refused
-//! to the other.
+//! verdict. So if two accounts may be the same, a key that one holds is refused to the other.
 
 use std::sync::Arc;
 
@@ -58,7 +57,7 @@ pub(crate) fn insert(account: &AccountRecord) -> Statement {
     )
 }
 
-/// The account that the credentials mean, which is entered if it is new.
+/// The account that the credentials belong to. It is stored if it is new.
 pub(crate) async fn enter(
     database: &Database,
     credentials: &Account,
@@ -80,7 +79,7 @@ pub(crate) async fn enter(
             )),
             None => script.write(insert(&account)),
         };
-        // If another process was first, the next turn starts from what it wrote.
+        // If another process wrote first, the next iteration starts from its row.
         let all = script.read(select_all());
         known = decode(database.run(&script).await?.take(all))?;
     }
@@ -115,8 +114,9 @@ pub(crate) fn resolve(known: &[Arc<AccountRecord>], credentials: &Account) -> Ac
     account
 }
 
-/// Only two names, with no API key in common, tell two accounts of one base URL apart.
-pub(crate) fn are_rivals(one: &AccountRecord, other: &AccountRecord) -> bool {
+/// Whether two rows may be one account. Two accounts of one base URL are known to differ only if
+/// both have names and they share no API key.
+pub(crate) fn may_be_same(one: &AccountRecord, other: &AccountRecord) -> bool {
     let shares_a_key = one
         .key_labels
         .iter()

@@ -2,7 +2,7 @@
 
 use super::columns::json;
 use super::operate::PAGE;
-use super::update::Found;
+use super::update::CurrentRow;
 use super::{Filter, Ledger, accounts, intake, outbox};
 use crate::database::{Script, Statement, fields};
 use crate::record::Record;
@@ -32,6 +32,16 @@ impl Ledger {
     /// Cancels the command with this key, in each account that has it, and in the outbox.
     ///
     /// Only an explicit retry sends a cancelled key; sending it again is answered from the ledger.
+    ///
+    /// ```
+    #[doc = example_setup!()]
+    /// let mut schedule = Schedule::default();
+    /// schedule.send_after = Some(Timestamp::now() + Duration::from_secs(3600));
+    /// let rows = [("visit-1".to_owned(), Command::text(CONVERSATION, "See you at 5"))];
+    /// ledger.enqueue(&account, &rows, &schedule).await?;
+    /// assert_eq!(ledger.cancel("visit-1").await?.cancelled, 1);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// [`Error::NoSuchKey`], or the ledger cannot be written.
@@ -116,8 +126,9 @@ impl Ledger {
         })
     }
 
-    /// A worker may be taking these rows right now. So they are taken here too, as cancelled, and the
-    /// key's uniqueness decides who was first. Rows whose account is not yet known keep their mark.
+    /// A worker may be moving these rows to the commands right now. So they are moved here too, as
+    /// cancelled, and the unique key decides who was first. Rows whose account is not yet known
+    /// stay in the outbox, marked as cancelled.
     async fn cancel_in_outbox(
         &self,
         key: Option<&str>,
@@ -145,7 +156,7 @@ impl Ledger {
 }
 
 #[expect(clippy::unnecessary_wraps, reason = "other changes can be refused")]
-fn cancel(mut record: Record, found: &Found<'_>) -> Result<Record, Error> {
-    record.cancel(found.now);
+fn cancel(mut record: Record, current: &CurrentRow<'_>) -> Result<Record, Error> {
+    record.cancel(current.now);
     Ok(record)
 }

@@ -8,7 +8,7 @@ use crate::key::{Key, unique_number};
 use crate::record::{AccountId, WorkerId};
 use crate::stamp::Stamp;
 
-/// How far into the waiting commands a claim looks for ones that no other worker is ahead of.
+/// How many waiting commands a claim examines, at least, to find some that it may take.
 const LOOKAHEAD: usize = 2048;
 
 /// One worker's request for commands.
@@ -84,8 +84,8 @@ impl Claim {
     }
 }
 
-/// Frees the commands of workers that have not been seen since `silent_since`. Being wrong about
-/// that costs only a resend under the same key.
+/// Frees the commands of workers that have not been seen since `silent_since`. If such a worker is
+/// alive after all, the only cost is a resend under the same key.
 pub(crate) fn release_abandoned(silent_since: Stamp, latest: Stamp) -> Statement {
     Statement::new(
         "UPDATE mapier_commands SET owner = NULL, version = :version WHERE id IN (
@@ -96,8 +96,9 @@ pub(crate) fn release_abandoned(silent_since: Stamp, latest: Stamp) -> Statement
     )
 }
 
-/// Gives up damaged rows, so that no worker claims them again and no command waits behind them.
-pub(crate) fn set_aside(worker: WorkerId, keys: &[Key]) -> Statement {
+/// Takes damaged rows out of all claim and order groups, so that no worker claims them again and no
+/// command waits behind them.
+pub(crate) fn quarantine(worker: WorkerId, keys: &[Key]) -> Statement {
     Statement::new(
         "UPDATE mapier_commands SET owner = NULL, claim_group = NULL, order_group = NULL
          {FROM input} WHERE key = :key AND owner = :worker",

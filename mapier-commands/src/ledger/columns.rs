@@ -64,8 +64,9 @@ impl ClaimGroup {
     }
 }
 
-/// Names the unposted commands that keep their order across workers: those of one conversation,
-/// among the single messages or within one batch. A batch that a caller runs orders its own rows.
+/// The group within which unsent commands keep their order across workers: one conversation's
+/// single messages, or its rows of one batch. A batch that a caller runs has no group, since its
+/// client orders the rows.
 fn order_group(record: &Record) -> Option<String> {
     let request = &record.request;
     let conversation = request.conversation.as_ref()?;

@@ -1,4 +1,4 @@
-//! Offering commands to the ledger without a client.
+//! Checking and storing commands without a client.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::update::{Updated, update};
 use super::{Ledger, accounts};
 use crate::entry::AccountRecord;
 use crate::key::Key;
-use crate::record::{Intent, Offer, Origin, Terms};
+use crate::record::{Intent, Origin, SendOptions, Submission};
 use crate::{Account, Command, Entry, Error, LedgerError};
 
 /// The batch that [`Ledger::enqueue`] puts commands in, and when they may go.
@@ -29,6 +29,17 @@ impl Ledger {
     /// A row's answer is `Ok(None)` if it would be sent anew, `Ok(Some(entry))` if that entry would
     /// answer for it, or the error that it would get. Rows are not compared with each other.
     ///
+    /// ```
+    #[doc = example_setup!()]
+    /// # let hello = Command::text(CONVERSATION, "Your order is on its way.");
+    /// # let outcome = client.send("order-2481", hello).await?.settled().await?;
+    /// let row = |key: &str| (key.to_owned(), Command::text(CONVERSATION, "Your order is on its way."));
+    /// let answers = ledger.check(&account, &[row("order-2481"), row("order-2482")]).await?;
+    /// // The first was sent before, and the second would be sent now.
+    /// assert!(matches!(answers[..], [Ok(Some(_)), Ok(None)]));
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// Fails if the ledger cannot be read.
     pub async fn check(
@@ -37,11 +48,11 @@ impl Ledger {
         rows: &[(String, Command)],
     ) -> Result<Vec<Result<Option<Entry>, Error>>, LedgerError> {
         let account = accounts::find(&self.database, account).await?;
-        let offers = self.offers(rows, &Terms::default());
+        let submissions = self.submissions(rows, &SendOptions::default());
         let mut is_new = vec![false; rows.len()];
-        let outcomes = update(&self.database, &account, keys(rows), |index, found| {
-            is_new[index] = found
-                .accept(offers[index].as_ref().map_err(Clone::clone)?)?
+        let outcomes = update(&self.database, &account, keys(rows), |index, current| {
+            is_new[index] = current
+                .accept(submissions[index].as_ref().map_err(Clone::clone)?)?
                 .is_some();
             Ok(None)
         });
@@ -93,32 +104,36 @@ impl Ledger {
         rows: &[(String, Command)],
         schedule: &Schedule,
     ) -> Result<Vec<Result<Entry, Error>>, LedgerError> {
-        let terms = Terms {
+        let options = SendOptions {
             origin: Origin::Outbox,
             batch: schedule.batch.as_deref().map(Into::into),
             send_after: schedule.send_after.map(Into::into),
             send_by: schedule.send_by.map(Into::into),
         };
-        let offers = self.offers(rows, &terms);
-        let outcomes = update(&self.database, account, keys(rows), |index, found| {
-            found.accept(offers[index].as_ref().map_err(Clone::clone)?)
+        let submissions = self.submissions(rows, &options);
+        let outcomes = update(&self.database, account, keys(rows), |index, current| {
+            current.accept(submissions[index].as_ref().map_err(Clone::clone)?)
         });
         let stored =
             |outcome| entry(outcome, account)?.ok_or_else(|| LedgerError::stopped().into());
         Ok(outcomes.await?.into_iter().map(stored).collect())
     }
 
-    fn offers(&self, rows: &[(String, Command)], terms: &Terms) -> Vec<Result<Offer, Error>> {
-        let offer = |(key, command): &(String, Command)| {
-            Offer::new(
+    fn submissions(
+        &self,
+        rows: &[(String, Command)],
+        options: &SendOptions,
+    ) -> Vec<Result<Submission, Error>> {
+        let submission = |(key, command): &(String, Command)| {
+            Submission::new(
                 key,
                 command,
                 Intent::Send,
-                terms.clone(),
+                options.clone(),
                 self.database.now(),
             )
         };
-        rows.iter().map(offer).collect()
+        rows.iter().map(submission).collect()
     }
 }
 

@@ -14,7 +14,8 @@ use crate::record::AccountId;
 use crate::stamp::Stamp;
 use crate::{Gap, LedgerError};
 
-/// No other queue's name is a word. The SQL spells it out, so that the index for it is used.
+/// It cannot clash with other queues' names, which are hashes. The SQL has it as a literal, so that
+/// the partial index is used.
 pub(crate) const QUEUE: &str = "log";
 /// How many events one script appends or reads at most.
 const PAGE: usize = 2000;
@@ -129,8 +130,8 @@ pub(crate) fn erase_expired(now: Stamp) -> Statement {
 
 /// For any long-running worker: erases what a log that no gateway holds any more has left behind.
 pub(crate) fn erase_if_lapsed(script: &mut Script, now: Stamp) {
-    // The lock keeps out a gateway that is just renewing the log, whose new items must stay. The
-    // last condition spares those that its worker has stored before that.
+    // The lock keeps out a gateway that is renewing the log right now. The last condition keeps the
+    // items of one that has subscribed again but not yet renewed the log.
     script.write(Statement::new(
         "DELETE FROM mapier_items WHERE id IN (
             SELECT i.id FROM mapier_event_logs l CROSS JOIN mapier_items i

@@ -18,33 +18,33 @@ pub(crate) async fn take_rows(
     rows: Vec<Row>,
     on_stored: impl FnOnce(),
 ) -> Result<Taken, LedgerError> {
-    let (mut offers, mut problems, mut taken) = (Vec::new(), Vec::new(), Taken::default());
+    let (mut submissions, mut problems, mut taken) = (Vec::new(), Vec::new(), Taken::default());
     for row in rows.into_iter().filter_map(OutboxRow::decode) {
         taken.last_id = taken.last_id.max(Some(row.id));
-        match row.offer {
-            Ok(offer) => offers.push((row.id, offer, row.is_cancelled)),
+        match row.submission {
+            Ok(submission) => submissions.push((row.id, submission, row.is_cancelled)),
             Err(problem) => problems.push((row.id, problem)),
         }
     }
-    let keys = offers
+    let keys = submissions
         .iter()
-        .map(|(_, offer, _)| Arc::clone(&offer.key))
+        .map(|(_, submission, _)| Arc::clone(&submission.key))
         .collect();
-    let outcomes = update(database, account, keys, |index, found| {
-        let (_, offer, is_cancelled) = &offers[index];
-        let mut record = found.accept(offer)?;
+    let outcomes = update(database, account, keys, |index, current| {
+        let (_, submission, is_cancelled) = &submissions[index];
+        let mut record = current.accept(submission)?;
         if let Some(record) = record.as_mut().filter(|_| *is_cancelled) {
-            record.cancel(found.now);
+            record.cancel(current.now);
         }
         Ok(record)
     })
     .await?;
-    if !offers.is_empty() {
+    if !submissions.is_empty() {
         on_stored();
     }
 
     let mut moved = Vec::new();
-    for ((id, _, is_cancelled), outcome) in offers.iter().zip(outcomes) {
+    for ((id, _, is_cancelled), outcome) in submissions.iter().zip(outcomes) {
         match outcome {
             Ok((_, has_changed)) => {
                 moved.push(*id);

@@ -11,10 +11,11 @@ use crate::record::{AccountId, Record, WorkerId};
 use crate::stamp::{CLOCK_SLACK, Stamp};
 use crate::{Gap, LedgerError};
 
-/// How long a finished item is known again, so that a slower worker's copy is not stored anew.
-const REMEMBERED: Duration = Duration::from_secs(3600);
+/// How long a finished item's row is kept, so that a slower worker does not store the same event
+/// again.
+const FINISHED_RETENTION: Duration = Duration::from_secs(3600);
 /// How many finished items one script deletes.
-pub(crate) const FORGOTTEN_AT_ONCE: usize = 10_000;
+pub(crate) const DELETED_AT_ONCE: usize = 10_000;
 
 /// The size of a row's [`Content`], in `mapier_items` or `mapier_events`.
 macro_rules! content_size {
@@ -40,7 +41,7 @@ pub(crate) struct Content {
     pub(crate) data: Arc<str>,
 }
 
-/// Apart from the name, since Mapier may give an event any name.
+/// What an item holds. The name cannot say this, because Mapier may give an event any name.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Kind {
     #[default]
@@ -117,9 +118,9 @@ pub(crate) struct QueueName {
     pub(crate) queue: Arc<str>,
 }
 
-/// What the holder of a lease decides.
+/// How the holder of a lease ends or extends it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Decision {
+pub(crate) enum LeaseUpdate {
     Acknowledge,
     Renew(Duration),
     RetryAfter(Duration),
@@ -214,8 +215,9 @@ pub(super) fn insert_verdicts<'a>(records: impl Iterator<Item = &'a Record>) -> 
     }))
 }
 
-/// For events that read the same and have no identity: the `last` occurrence that is stored, and the
-/// `first` after a given one that was heard since a given time.
+/// For identical events without an id, which are told apart by counting. For each fingerprint it
+/// gives the `last` occurrence that is stored, and the `first` one that comes after a given
+/// occurrence and was stored since a given time.
 pub(crate) fn select_occurrences(
     account: AccountId,
     asked: impl Iterator<Item = (Arc<str>, i64, Stamp)>,
@@ -243,8 +245,8 @@ impl Lease {
     /// Leases the oldest items, or parks those that have had their tries. Returns the lease's number,
     /// and where the items will be. If the script runs twice, it takes nothing more the second time.
     ///
-    /// An ordered item waits for an older one of its key, and for a newer one that is out. The two
-    /// checks are apart so that neither reads all of the key's items.
+    /// An ordered item waits while an older one with its order key is pending, or a newer one is
+    /// leased. These are two checks, so that neither reads all the items with that key.
     pub(crate) fn take(&self, script: &mut Script, now: Stamp) -> (i64, Output) {
         let lease = unique_number();
         script.write(Statement::new(
@@ -308,26 +310,26 @@ pub(crate) fn decode(rows: Vec<Row>) -> Result<Vec<Item>, LedgerError> {
     Ok(items)
 }
 
-/// Writes decisions, each with its item's row and lease. The output names those whose lease was still
-/// held. An acknowledgement counts even if it was not: the work is done.
-pub(crate) fn decide(
+/// Writes updates, each given with its item's row id and lease. The output names those whose lease
+/// was still held. An acknowledgement counts even without the lease, because the work is done.
+pub(crate) fn update_leases(
     script: &mut Script,
-    decisions: &[(i64, i64, Decision)],
+    updates: &[(i64, i64, LeaseUpdate)],
     now: Stamp,
 ) -> Output {
-    let rows = decisions.iter().map(|(id, lease, decision)| {
-        let (wait, keeps_lease) = match *decision {
-            Decision::Acknowledge | Decision::GiveBack => (Duration::ZERO, false),
-            Decision::Renew(term) => (term, true),
-            Decision::RetryAfter(delay) | Decision::StepAside(delay) => (delay, false),
+    let rows = updates.iter().map(|(id, lease, update)| {
+        let (wait, keeps_lease) = match *update {
+            LeaseUpdate::Acknowledge | LeaseUpdate::GiveBack => (Duration::ZERO, false),
+            LeaseUpdate::Renew(term) => (term, true),
+            LeaseUpdate::RetryAfter(delay) | LeaseUpdate::StepAside(delay) => (delay, false),
         };
         fields! {
             id: *id,
             lease: *lease,
             due_at: now + wait,
             keeps_lease: keeps_lease,
-            leaves_order: matches!(decision, Decision::StepAside(_)),
-            was_untried: *decision == Decision::GiveBack,
+            leaves_order: matches!(update, LeaseUpdate::StepAside(_)),
+            was_untried: *update == LeaseUpdate::GiveBack,
         }
     });
     let update = Statement::new(
@@ -339,9 +341,9 @@ pub(crate) fn decide(
         fields! { now: now },
     );
     let held = script.write(update.for_each(rows).reporting_changes());
-    let done = decisions
+    let done = updates
         .iter()
-        .filter(|(.., decision)| *decision == Decision::Acknowledge);
+        .filter(|(.., update)| *update == LeaseUpdate::Acknowledge);
     let erase = Statement::new(
         "UPDATE mapier_items SET state = 'done', changed_at = :now, worker = NULL, lease = NULL,
             order_key = NULL, name = '', frame_id = NULL, data = :nothing
@@ -396,9 +398,9 @@ pub(crate) fn release_abandoned(now: Stamp) -> Statement {
     )
 }
 
-/// Deletes some finished items that are past remembering, and gives a row for each. Also makes due
-/// what was changed before the clock was set back.
-pub(crate) fn tidy(script: &mut Script, account: AccountId, now: Stamp) -> Output {
+/// Deletes finished items that are old enough, and gives a row for each. It also makes those items
+/// due whose times lie ahead because the clock was set back.
+pub(crate) fn clean_up(script: &mut Script, account: AccountId, now: Stamp) -> Output {
     script.write(Statement::new(
         "UPDATE mapier_items SET changed_at = :now, due_at = :now WHERE id IN (
             SELECT id FROM mapier_items
@@ -411,6 +413,6 @@ pub(crate) fn tidy(script: &mut Script, account: AccountId, now: Stamp) -> Outpu
             SELECT id FROM mapier_items WHERE state <> 'pending' AND state = 'done' AND changed_at < :before
             {ORDER BY changed_at} LIMIT :limit {FOR UPDATE SKIP LOCKED})
          RETURNING id",
-        fields! { before: now - REMEMBERED, limit: FORGOTTEN_AT_ONCE },
+        fields! { before: now - FINISHED_RETENTION, limit: DELETED_AT_ONCE },
     ))
 }

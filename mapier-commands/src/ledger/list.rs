@@ -76,6 +76,19 @@ impl Ledger {
 
     /// The same as [`list`](Self::list), for the entries that pass a filter.
     ///
+    /// ```
+    #[doc = example_setup!()]
+    /// # let hello = Command::text(CONVERSATION, "Your order is on its way.");
+    /// # let outcome = client.send("order-2481", hello).await?.settled().await?;
+    /// let mut filter = Filter::default();
+    /// filter.conversation = Some(CONVERSATION.to_owned());
+    /// filter.verdicts = vec![Some(Verdict::Done)];
+    /// let page = ledger.list_where(&filter, None, 100).await?;
+    /// assert_eq!(page.entries[0].key(), "order-2481");
+    /// assert_eq!(page.next, None);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// Fails if the ledger cannot be read.
     pub async fn list_where(
@@ -165,7 +178,7 @@ impl Ledger {
     ) -> Result<Vec<Option<Entry>>, LedgerError> {
         let account = accounts::find(&self.database, account).await?;
         let keys = keys.iter().map(|key| key.as_str().into()).collect();
-        let keys = load::first_keys(&self.database, Some(account.id), keys).await?;
+        let keys = load::original_keys(&self.database, Some(account.id), keys).await?;
         let mut records = HashMap::new();
         for loaded in Loaded::decode_all(self.database.read(load::select_keys(&keys)).await?) {
             if loaded.account == account.id {
@@ -194,7 +207,7 @@ impl Ledger {
         if validate_key(key).is_err() {
             return Ok(Vec::new());
         }
-        let keys = load::first_keys(&self.database, account, vec![key.into()]).await?;
+        let keys = load::original_keys(&self.database, account, vec![key.into()]).await?;
         let mut script = Script::default();
         let (found, accounts) = (
             script.read(load::select_keys(&keys)),

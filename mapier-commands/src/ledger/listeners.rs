@@ -1,4 +1,5 @@
-//! The tables `mapier_listeners` and `mapier_coverage`: who hears the stream, and when anybody did.
+//! The tables `mapier_listeners` and `mapier_coverage`: which workers hold the stream open, and
+//! when any had a lane up.
 
 use crate::LedgerError;
 use crate::coverage::{RECENT_SPANS, Span};
@@ -102,7 +103,8 @@ pub(crate) fn decode_span(mut row: Row) -> Result<Span, LedgerError> {
     })
 }
 
-/// Deletes the spans of one kind that are no longer looked at, and those of before a clock was set back.
+/// Deletes the old spans of one kind of worker, and those that lie ahead because the clock was set
+/// back.
 pub(crate) fn delete_old_spans(account: AccountId, may_listen: bool, now: Stamp) -> Statement {
     Statement::new(
         "DELETE FROM mapier_coverage WHERE id IN (

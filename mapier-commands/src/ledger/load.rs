@@ -9,7 +9,7 @@ use crate::LedgerError;
 use crate::database::{Database, Output, Results, Row, Script, Statement, fields};
 use crate::entry::AccountRecord;
 use crate::key::{self, Key};
-use crate::record::{AccountId, Others, Record, WorkerId};
+use crate::record::{AccountId, OtherUses, Record, WorkerId};
 use crate::stamp::Stamp;
 
 /// What [`Loaded::decode`] reads, from the table under the name `c`.
@@ -34,8 +34,8 @@ pub(crate) struct Loaded {
     pub(crate) record: Result<Arc<Record>, LedgerError>,
     /// When its owner last renewed its lease.
     pub(crate) owner_seen_at: Option<Stamp>,
-    /// Whether the account has a feed of verdicts.
-    pub(crate) has_feed: bool,
+    /// Whether some durable queue of the account takes verdicts.
+    pub(crate) has_verdict_queue: bool,
     pub(crate) batch_cancelled_at: Option<Stamp>,
 }
 
@@ -46,7 +46,7 @@ impl Loaded {
         Some(Self {
             record,
             owner_seen_at: row.take("owner_seen_at").ok()?,
-            has_feed: row.take("has_feed").ok()?,
+            has_verdict_queue: row.take("has_feed").ok()?,
             batch_cancelled_at: row.take("batch_cancelled_at").ok()?,
             account: row.take("account").ok()?,
             key: row.take("key").ok()?,
@@ -61,9 +61,9 @@ impl Loaded {
 
 /// All that the ledger holds under one key.
 #[derive(Default)]
-pub(crate) struct Holdings {
+pub(crate) struct KeyRows {
     pub(crate) own: Option<Loaded>,
-    pub(crate) others: Others,
+    pub(crate) others: OtherUses,
 }
 
 /// A read of some keys, as part of a script.
@@ -96,10 +96,10 @@ impl LoadKeys {
         self,
         results: &mut Results,
         account: &AccountRecord,
-    ) -> HashMap<Key, Holdings> {
-        let mut holdings = HashMap::<Key, Holdings>::new();
+    ) -> HashMap<Key, KeyRows> {
+        let mut key_rows = HashMap::<Key, KeyRows>::new();
         for (key, row) in outbox::waiting(results.take(self.outbox)) {
-            holdings
+            key_rows
                 .entry(key)
                 .or_default()
                 .others
@@ -108,18 +108,18 @@ impl LoadKeys {
         }
         let accounts = accounts::decode(results.take(self.accounts)).unwrap_or_default();
         for loaded in Loaded::decode_all(results.take(self.commands)) {
-            let held = holdings.entry(Arc::clone(&loaded.key)).or_default();
+            let rows = key_rows.entry(Arc::clone(&loaded.key)).or_default();
             let is_free = |record: &Arc<Record>| !record.is_open() && !record.keeps_key();
             if loaded.account == account.id {
-                held.own = Some(loaded);
+                rows.own = Some(loaded);
             } else if let Some(other) = accounts.iter().find(|other| other.id == loaded.account)
-                && accounts::are_rivals(account, other)
+                && accounts::may_be_same(account, other)
                 && !loaded.record.as_ref().is_ok_and(is_free)
             {
-                held.others.rival = Some(other.label().to_owned());
+                rows.others.ambiguous_account = Some(other.label().to_owned());
             }
         }
-        holdings
+        key_rows
     }
 }
 
@@ -164,7 +164,8 @@ pub(crate) fn select_changed<'a>(
         .for_each(records.map(|record| fields! { id: record.id, version: record.version }))
 }
 
-/// The `key` and `version` of each row that a worker owns, but only if their count is not `expected`.
+/// The `key` and `version` of each row that a worker owns, and one row of nulls. It gives nothing
+/// if their count is `expected`.
 pub(crate) fn select_owned_unless(worker: WorkerId, expected: usize) -> Statement {
     Statement::new(
         "SELECT key, version FROM mapier_commands WHERE owner = :worker
@@ -175,8 +176,8 @@ pub(crate) fn select_owned_unless(worker: WorkerId, expected: usize) -> Statemen
     )
 }
 
-/// Replaces each key under which a retry went to Mapier by the key that answers for it.
-pub(crate) async fn first_keys(
+/// Replaces each key under which a retry went to Mapier by the caller's original key.
+pub(crate) async fn original_keys(
     database: &Database,
     account: Option<AccountId>,
     mut keys: Vec<Key>,

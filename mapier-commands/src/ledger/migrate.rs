@@ -36,7 +36,8 @@ pub(super) async fn bring_up_to_date(
     let mut patience = database.patience();
     loop {
         match try_once(database, if_missing, &mut patience).await {
-            // A ledger that fails in any other way has never worked, and so is misconfigured.
+            // Only a lock is waited out. At this point any other error most likely means a wrong
+            // setting.
             Err(error) if error.kind() == LedgerErrorKind::Locked && began.elapsed() < patience => {
                 sleep(RETRY_PAUSE).await;
             }

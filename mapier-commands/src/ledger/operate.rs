@@ -3,19 +3,30 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::update::{Found, update};
+use super::update::{CurrentRow, update};
 use super::{Ledger, outbox};
 use crate::database::Script;
-use crate::record::{Finding, Offer, Record};
+use crate::record::{Finding, Record, Submission};
 use crate::{Entry, Error, LedgerError};
 
-/// How many entries one transaction changes, so that workers get their turn between two.
+/// How many entries one transaction changes, so that it does not hold up the workers for long.
 pub(super) const PAGE: usize = 1000;
 
 impl Ledger {
     /// Records an operator's finding about a command whose verdict is unknown, marked by
     /// [`Resolved`](crate::Reason::Resolved). It overrides earlier frames; a new frame that decides
     /// overrides it.
+    ///
+    /// ```
+    #[doc = example_setup!()]
+    /// # sandbox.script([Plan::settle("ambiguous")]);
+    /// # let hello = Command::text(CONVERSATION, "Your order is on its way.");
+    /// # let outcome = client.send("order-2481", hello).await?.settled().await?;
+    /// assert_eq!(outcome.verdict(), Verdict::Unknown);
+    /// let entry = ledger.resolve(&outcome, Finding::Done, "The customer has answered it.").await?;
+    /// assert_eq!(entry.verdict(), Some(Verdict::Done));
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// [`Error::NotUnknown`]. [`Finding::NotDone`] allows a retry, so within 6 minutes of the last
@@ -26,8 +37,8 @@ impl Ledger {
         finding: Finding,
         note: &str,
     ) -> Result<Entry, Error> {
-        let resolve = |mut record: Record, found: &Found<'_>| {
-            record.resolve(finding, note, found.now).map(|()| record)
+        let resolve = |mut record: Record, current: &CurrentRow<'_>| {
+            record.resolve(finding, note, current.now).map(|()| record)
         };
         self.change_one(entry, resolve).await
     }
@@ -38,9 +49,9 @@ impl Ledger {
     /// # Errors
     /// [`Error::RetryRefused`], or [`Error::BodyErased`] for a command of another origin.
     pub async fn retry(&self, entry: &Entry) -> Result<Entry, Error> {
-        let retry = |record: Record, found: &Found<'_>| {
-            Ok(found
-                .accept(&Offer::from_stored(&record, found.now)?)?
+        let retry = |record: Record, current: &CurrentRow<'_>| {
+            Ok(current
+                .accept(&Submission::from_stored(&record, current.now)?)?
                 .unwrap_or(record))
         };
         self.change_one(entry, retry).await
@@ -50,6 +61,16 @@ impl Ledger {
     ///
     /// Each keeps its key, its command id, its body's hash and its verdict, so sending it again
     /// still sends nothing. Open entries are never touched.
+    ///
+    /// ```
+    #[doc = example_setup!()]
+    /// # let hello = Command::text(CONVERSATION, "Your order is on its way.");
+    /// # let outcome = client.send("order-2481", hello).await?.settled().await?;
+    /// assert_eq!(ledger.prune(Duration::ZERO).await?, 1);
+    /// let entry = &ledger.find("order-2481").await?[0];
+    /// assert_eq!((entry.verdict(), entry.conversation_id()), (Some(Verdict::Done), None));
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// Fails if the ledger cannot be written. What was pruned until then stays pruned.
@@ -97,7 +118,7 @@ impl Ledger {
     pub(super) async fn change_one(
         &self,
         entry: &Entry,
-        change: impl Fn(Record, &Found<'_>) -> Result<Record, Error>,
+        change: impl Fn(Record, &CurrentRow<'_>) -> Result<Record, Error>,
     ) -> Result<Entry, Error> {
         let mut changed = self.change(std::slice::from_ref(entry), change).await?;
         changed.pop().ok_or_else(|| LedgerError::stopped().into())
@@ -107,7 +128,7 @@ impl Ledger {
     pub(super) async fn change(
         &self,
         entries: &[Entry],
-        change: impl Fn(Record, &Found<'_>) -> Result<Record, Error>,
+        change: impl Fn(Record, &CurrentRow<'_>) -> Result<Record, Error>,
     ) -> Result<Vec<Entry>, Error> {
         let mut changed = Vec::new();
         for group in
@@ -118,10 +139,10 @@ impl Ledger {
                 .iter()
                 .map(|entry| Arc::clone(&entry.record().key))
                 .collect();
-            let outcomes = update(&self.database, account, keys, |_, found| {
-                found
+            let outcomes = update(&self.database, account, keys, |_, current| {
+                current
                     .record
-                    .map(|record| change(record.clone(), &found))
+                    .map(|record| change(record.clone(), &current))
                     .transpose()
             });
             for (entry, outcome) in group.iter().zip(outcomes.await?) {

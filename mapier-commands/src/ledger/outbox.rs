@@ -12,7 +12,7 @@ use crate::database::{Row, Statement, Value, fields};
 use crate::entry::AccountRecord;
 use crate::key::Key;
 use crate::listeners::LEASE;
-use crate::record::{AccountId, InOutbox, Intent, Offer, Origin, Terms};
+use crate::record::{AccountId, InOutbox, Intent, Origin, SendOptions, Submission};
 use crate::stamp::Stamp;
 
 /// How many rows are read at once.
@@ -50,7 +50,7 @@ pub(crate) struct OutboxRow {
     pub(crate) id: i64,
     pub(crate) is_cancelled: bool,
     /// An error says why the row can never be sent.
-    pub(crate) offer: Result<Offer, String>,
+    pub(crate) submission: Result<Submission, String>,
 }
 
 impl OutboxRow {
@@ -58,12 +58,12 @@ impl OutboxRow {
         Some(Self {
             id: row.take("id").ok()?,
             is_cancelled: row.take("cancelled").ok()?,
-            offer: offer(&mut row),
+            submission: submission(&mut row),
         })
     }
 }
 
-fn offer(row: &mut Row) -> Result<Offer, String> {
+fn submission(row: &mut Row) -> Result<Submission, String> {
     let mut text = |column| {
         (row.take::<Option<Arc<str>>>(column))
             .map_err(|_| format!("its {column} is not text in UTF-8"))
@@ -91,14 +91,15 @@ fn offer(row: &mut Row) -> Result<Offer, String> {
             );
         }
     };
-    let terms = Terms {
+    let options = SendOptions {
         origin: Origin::Outbox,
         batch,
         send_after: time(row, "send_after")?,
         send_by: time(row, "send_by")?,
     };
     let recorded_at = time(row, "recorded_at")?.unwrap_or_default();
-    Offer::new(&key, &command, Intent::Send, terms, recorded_at).map_err(|error| error.to_string())
+    Submission::new(&key, &command, Intent::Send, options, recorded_at)
+        .map_err(|error| error.to_string())
 }
 
 /// SQLite has no type for times, so this reads what its own date functions write.
@@ -168,10 +169,10 @@ pub(super) fn waiting(rows: Vec<Row>) -> impl Iterator<Item = (Key, InOutbox)> {
     let mut rows: Vec<_> = rows.into_iter().filter_map(OutboxRow::decode).collect();
     rows.sort_by_key(|row| row.id);
     rows.into_iter().filter_map(|row| {
-        let (offer, is_cancelled) = (row.offer.ok()?, row.is_cancelled);
-        let digest = Arc::clone(&offer.request.digest);
+        let (submission, is_cancelled) = (row.submission.ok()?, row.is_cancelled);
+        let digest = Arc::clone(&submission.request.digest);
         Some((
-            offer.key,
+            submission.key,
             InOutbox {
                 digest,
                 is_cancelled,
@@ -220,7 +221,7 @@ pub(super) fn count_cancelled(key: Option<&str>, batch: Option<&str>) -> Stateme
 
 /// Gives the `label` of an account that may be this one under an earlier API key, and whose commands
 /// wait for a worker that it does not have.
-pub(crate) fn select_stranded(account: &AccountRecord, now: Stamp) -> Statement {
+pub(crate) fn select_unserved(account: &AccountRecord, now: Stamp) -> Statement {
     Statement::new(
         "SELECT a.label FROM mapier_accounts a
          WHERE a.base_url = :base_url AND a.id <> :account AND a.name IS NULL

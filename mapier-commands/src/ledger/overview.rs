@@ -150,7 +150,7 @@ impl Overview {
         let mut results = database.run(&script).await?;
 
         let spans = results.decode(spans, listeners::decode_span);
-        let gaps = coverage::holes(&spans, results.now);
+        let gaps = coverage::find_gaps(&spans, results.now);
         let first_span = spans.iter().map(|span| span.started_at).min();
         let mut overview = Self {
             at: results.now.into(),

@@ -1,4 +1,5 @@
-//! The table `mapier_settlements`: frames on their way to a command's row.
+//! The table `mapier_settlements`, which holds settlements until they are written to their
+//! commands' rows.
 //!
 //! A worker that hears a frame for a command that it does not have stores the frame here, and then
 //! looks for the command. A worker that gets a `202` stores the command's id, and then looks here.
@@ -14,17 +15,18 @@ use crate::stamp::{CLOCK_SLACK, Stamp};
 
 /// How long a frame that matches no command is kept.
 const MAX_AGE: Duration = Duration::from_secs(3600);
-/// How many later frames it outlasts.
+/// A frame is evicted once this many later ones are stored.
 const KEPT: i64 = 10_000;
-/// How many it outlasts if it came while a POST awaited its reply, and so may be that POST's own.
-const PROTECTED: i64 = 250_000;
+/// The same limit for a frame that came while a POST awaited its reply, since it may be that POST's
+/// settlement.
+const KEPT_DURING_POST: i64 = 250_000;
 /// An ordinary frame has 400 bytes. Only a few of those over this size are kept.
 const LARGE_BYTES: usize = 4096;
 const KEPT_LARGE: i64 = 16;
 
 /// A settlement as one worker heard it.
 #[derive(Clone)]
-pub(crate) struct HeardFrame {
+pub(crate) struct ReceivedFrame {
     /// As [`crate::key::indexable`] gives it.
     pub(crate) command_id: Arc<str>,
     pub(crate) json: Arc<str>,
@@ -34,7 +36,7 @@ pub(crate) struct HeardFrame {
 /// A stored frame, and the command that it belongs to.
 pub(crate) struct Match {
     pub(crate) id: i64,
-    pub(crate) frame: HeardFrame,
+    pub(crate) frame: ReceivedFrame,
     pub(crate) command: Loaded,
 }
 
@@ -49,7 +51,7 @@ macro_rules! select_matches {
     };
 }
 
-pub(crate) fn insert(account: AccountId, frames: &[HeardFrame], now: Stamp) -> Statement {
+pub(crate) fn insert(account: AccountId, frames: &[ReceivedFrame], now: Stamp) -> Statement {
     Statement::new(
         "INSERT INTO mapier_settlements (account, command_id, received_at, stored_at, is_large, frame)
          SELECT :account, :command_id, :received_at, :now, :is_large, :frame {FROM input}",
@@ -76,8 +78,9 @@ pub(crate) fn select_by_id(account: AccountId, command_ids: &[Arc<str>]) -> Stat
         .for_each(command_ids.iter().map(|id| fields! { command_id: *id }))
 }
 
-/// Any stored frames that have a command: a worker may have died between its write and its look.
-pub(crate) fn select_left_behind(account: AccountId) -> Statement {
+/// Any stored frames that have a command. They are left over if a worker died between storing a
+/// frame and looking for its command.
+pub(crate) fn select_leftovers(account: AccountId) -> Statement {
     let sql = select_matches!(
         " FROM mapier_settlements s CROSS JOIN mapier_command_ids i CROSS JOIN mapier_commands c
          WHERE s.account = :account AND i.command_id = s.command_id AND i.account = s.account
@@ -92,7 +95,7 @@ pub(crate) fn decode_matches(rows: Vec<Row>) -> Vec<Match> {
     let decode = |mut row: Row| {
         Some(Match {
             id: row.take("frame_id").ok()?,
-            frame: HeardFrame {
+            frame: ReceivedFrame {
                 command_id: row.take("frame_command_id").ok()?,
                 json: row.take("frame_json").ok()?,
                 received_at: row.take("frame_time").ok()?,
@@ -125,7 +128,7 @@ pub(crate) fn evict(script: &mut Script, now: Stamp) {
                    (SELECT min(first_attempt_at) FROM mapier_under_way
                     WHERE stage = 'attempted' AND first_attempt_at > :expired), :latest))
             {FOR UPDATE SKIP LOCKED})",
-        fields! { protected: PROTECTED, kept: KEPT, expired: now - MAX_AGE, latest: now + CLOCK_SLACK },
+        fields! { protected: KEPT_DURING_POST, kept: KEPT, expired: now - MAX_AGE, latest: now + CLOCK_SLACK },
     ));
     script.write(Statement::new(
         "DELETE FROM mapier_settlements WHERE id IN (

@@ -76,6 +76,16 @@ pub struct ListenerStatus {
 impl Ledger {
     /// Counts the entries of all accounts, and says who is working on them.
     ///
+    /// ```
+    #[doc = example_setup!()]
+    /// # let hello = Command::text(CONVERSATION, "Your order is on its way.");
+    /// # let outcome = client.send("order-2481", hello).await?.settled().await?;
+    /// let status = ledger.status().await?;
+    /// assert_eq!((status.done, status.unknown), (1, 0));
+    /// assert_eq!(status.accounts[0].workers, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// Fails if the ledger cannot be read.
     pub async fn status(&self) -> Result<LedgerStatus, LedgerError> {
@@ -128,7 +138,7 @@ impl Ledger {
             .decode(pace, workers::decode_pace)
             .pop()
             .and_then(|pace| pace.pause.pause);
-        let holes = coverage::holes(&results.decode(spans, listeners::decode_span), now);
+        let gaps = coverage::find_gaps(&results.decode(spans, listeners::decode_span), now);
         Ok(AccountStatus {
             base_url: account.base_url.clone(),
             account: account.label().to_owned(),
@@ -144,7 +154,7 @@ impl Ledger {
             paused: pause
                 .filter(|_| !running.is_empty())
                 .map(|pause| pause.cause.to_string()),
-            last_gap: holes.last().copied().map(Into::into),
+            last_gap: gaps.last().copied().map(Into::into),
         })
     }
 }

@@ -31,8 +31,9 @@ const INSERT: &str = "
     ON CONFLICT (key, account) DO NOTHING
     RETURNING id, account, key";
 
-/// The last two conditions hold a first attempt back: if its batch has been cancelled, and while another
-/// worker has, or this one will claim, an earlier command of the conversation.
+/// The first `NOT` refuses a new verdict if the writer did not know that a queue takes verdicts.
+/// The other two refuse a first attempt: if its batch has been cancelled, or if an earlier command
+/// of its conversation belongs to another worker or is still to be claimed by this one.
 const UPDATE_PROGRESS: &str = "
     UPDATE mapier_commands AS c SET
         version = :version, owner = :owner, claim_group = :claim_group, order_group = :order_group,
@@ -56,7 +57,7 @@ const UPDATE_PROGRESS: &str = "
             AND CASE WHEN earlier.owner IS NOT NULL THEN earlier.owner <> c.owner
                      WHEN earlier.claim_group = 'recovery' THEN :recovers ELSE :serves END))";
 
-/// Apart from the rest, because SQLite rewrites the index entries of every column that is named.
+/// A separate statement, because SQLite rewrites the index entries of every column that is named.
 const UPDATE_REQUEST: &str = "
     UPDATE mapier_commands SET
         type = :type, digest = :digest, conversation = :conversation, origin = :origin, batch = :batch,
@@ -85,11 +86,12 @@ pub(crate) struct Write {
     pub(crate) asked_at: Option<Stamp>,
 }
 
-/// What the writer knows of the account, and what it takes on.
+/// What the writing process knows of the account, and which commands it claims.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Writer {
-    /// If this is wrongly `false`, a new verdict is not stored, and reading the row corrects it.
-    pub(crate) has_feed: bool,
+    /// Whether a queue takes verdicts. If this is wrongly `false`, the write of a verdict has no
+    /// effect, and the next read of the row corrects it.
+    pub(crate) has_verdict_queue: bool,
     pub(crate) recovers: bool,
     pub(crate) serves: bool,
 }
@@ -178,7 +180,7 @@ impl Store {
                 id: write.after.id,
                 old_version: write.before.as_ref().map(|before| before.version),
                 keeps_body: write.after.body.is_some(),
-                skips_feed: write.has_new_verdict() && !by.has_feed,
+                skips_feed: write.has_new_verdict() && !by.has_verdict_queue,
                 needs_turn: write.is_first_attempt(),
                 asked_at: write.asked_at,
             };
@@ -201,10 +203,11 @@ impl Store {
         script
             .write(Statement::new(UPDATE_REQUEST, fields! { version: version }).for_each(requests));
         write_references(script, &writes);
-        // No condition stops a new row, so its verdict goes to any feed that there may be.
-        let verdicts = writes
-            .iter()
-            .filter(|write| (by.has_feed || write.before.is_none()) && write.has_new_verdict());
+        // An insert is not checked against the queues as an update is, so its verdict always goes
+        // to any queue that takes verdicts.
+        let verdicts = writes.iter().filter(|write| {
+            (by.has_verdict_queue || write.before.is_none()) && write.has_new_verdict()
+        });
         script.write(items::insert_verdicts(verdicts.map(|write| &write.after)));
         Self {
             writes,
@@ -248,7 +251,8 @@ impl Store {
     }
 }
 
-/// These are true whether or not the row's own write takes effect.
+/// Writes the look-up rows for new command ids and retry keys. They are correct even if the
+/// command's own write has no effect.
 fn write_references(script: &mut Script, writes: &[Write]) {
     let command_ids = writes.iter().flat_map(|write| {
         let record = &write.after;

@@ -18,12 +18,13 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
 
 /// A queue, and what goes into it.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Topic {
+pub(crate) struct QueueSpec {
     pub(crate) queue: Arc<str>,
     pub(crate) source: Source,
     /// A JSON Pointer. Of the items with one value there, only the oldest is offered.
     pub(crate) order_by: Option<String>,
-    /// How long it outlives its holder. The feed of verdicts does not lapse.
+    /// How long items are still stored after its subscriber has stopped. The queue of verdicts has
+    /// no such limit.
     pub(crate) grace: Duration,
 }
 
@@ -38,7 +39,7 @@ pub(crate) enum Source {
     Activity,
 }
 
-impl Topic {
+impl QueueSpec {
     pub(crate) fn new(name: &str, source: Source) -> Self {
         Self {
             queue: digest(&[name])[..12].into(),
@@ -67,36 +68,36 @@ impl Topic {
 }
 
 /// Enters or renews a worker's subscriptions, which replace those of workers that are gone.
-pub(crate) fn hold(
+pub(crate) fn renew(
     script: &mut Script,
     account: AccountId,
     worker: WorkerId,
-    topics: &[Topic],
+    specs: &[QueueSpec],
     now: Stamp,
 ) {
-    hold_until(script, account, worker, topics, now + RENEWAL_MARGIN);
+    renew_until(script, account, worker, specs, now + RENEWAL_MARGIN);
 }
 
-/// The same as [`hold`], where the grace starts at `until`.
-pub(crate) fn hold_until(
+/// The same as [`renew`], with the grace period starting at `until`.
+pub(crate) fn renew_until(
     script: &mut Script,
     account: AccountId,
     worker: WorkerId,
-    topics: &[Topic],
+    specs: &[QueueSpec],
     until: Stamp,
 ) {
     script.write(insert(
         account,
         worker,
-        topics.iter().map(|topic| (topic, until)),
+        specs.iter().map(|spec| (spec, until)),
     ));
-    script.write(delete_unheld(account, worker, topics, false));
+    script.write(delete_inactive(account, worker, specs, false));
 }
 
 pub(super) fn insert<'a>(
     account: AccountId,
     worker: WorkerId,
-    topics: impl Iterator<Item = (&'a Topic, Stamp)>,
+    specs: impl Iterator<Item = (&'a QueueSpec, Stamp)>,
 ) -> Statement {
     Statement::new(
         "INSERT INTO mapier_subscriptions (account, queue, worker, source, names, order_by, lapses_at)
@@ -105,23 +106,23 @@ pub(super) fn insert<'a>(
             names = excluded.names, order_by = excluded.order_by, lapses_at = excluded.lapses_at",
         fields! { account: account, worker: worker },
     )
-    .for_each(topics.map(|(topic, held_at)| {
-        let (source, names) = match &topic.source {
+    .for_each(specs.map(|(spec, held_at)| {
+        let (source, names) = match &spec.source {
             Source::Verdicts => ("verdicts", None),
             Source::Messages => ("messages", None),
             Source::Events(names) => ("events", names.as_ref().map(json)),
             Source::Activity => ("activity", None),
         };
-        let lapses_at = (topic.source != Source::Verdicts).then_some(held_at + topic.grace);
-        fields! { queue: topic.queue, source: source, names: names, order_by: topic.order_by, lapses_at: lapses_at }
+        let lapses_at = (spec.source != Source::Verdicts).then_some(held_at + spec.grace);
+        fields! { queue: spec.queue, source: source, names: names, order_by: spec.order_by, lapses_at: lapses_at }
     }))
 }
 
 /// Deletes the subscriptions to these queues that no running worker holds, and perhaps `worker`'s own.
-pub(crate) fn delete_unheld(
+pub(crate) fn delete_inactive(
     account: AccountId,
     worker: WorkerId,
-    topics: &[Topic],
+    specs: &[QueueSpec],
     own_too: bool,
 ) -> Statement {
     Statement::new(
@@ -129,7 +130,7 @@ pub(crate) fn delete_unheld(
            AND CASE WHEN worker = :worker THEN :own_too ELSE worker NOT IN (SELECT id FROM mapier_workers) END",
         fields! { account: account, worker: worker, own_too: own_too },
     )
-    .for_each(topics.iter().map(|topic| fields! { queue: topic.queue }))
+    .for_each(specs.iter().map(|spec| fields! { queue: spec.queue }))
 }
 
 pub(crate) fn select(account: AccountId) -> Statement {
@@ -141,8 +142,8 @@ pub(crate) fn select(account: AccountId) -> Statement {
 }
 
 /// What is to be stored now, by queue, with an ordered topic before an unordered one of its queue.
-pub(crate) fn decode(rows: Vec<Row>, now: Stamp) -> Vec<Topic> {
-    let decode = |mut row: Row| -> Result<Option<Topic>, LedgerError> {
+pub(crate) fn decode(rows: Vec<Row>, now: Stamp) -> Vec<QueueSpec> {
+    let decode = |mut row: Row| -> Result<Option<QueueSpec>, LedgerError> {
         let queue = row.take("queue")?;
         let source = match &*row.take::<Arc<str>>("source")? {
             "verdicts" => Source::Verdicts,
@@ -152,17 +153,17 @@ pub(crate) fn decode(rows: Vec<Row>, now: Stamp) -> Vec<Topic> {
         };
         let is_wanted = (row.take::<Option<Stamp>>("lapses_at")?).is_none_or(|at| at > now);
         let order_by = row.take("order_by")?;
-        Ok(is_wanted.then_some(Topic {
+        Ok(is_wanted.then_some(QueueSpec {
             queue,
             source,
             order_by,
             grace: GRACE,
         }))
     };
-    let mut topics: Vec<_> = rows
+    let mut specs: Vec<_> = rows
         .into_iter()
         .filter_map(|row| decode(row).ok()?)
         .collect();
-    topics.sort_by_key(|topic| (Arc::clone(&topic.queue), topic.order_by.is_none()));
-    topics
+    specs.sort_by_key(|spec| (Arc::clone(&spec.queue), spec.order_by.is_none()));
+    specs
 }

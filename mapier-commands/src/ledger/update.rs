@@ -1,31 +1,32 @@
-//! Changes rows for a caller that is no worker: read, decide, write, and again where another was first.
+//! Changes rows without a worker: it reads them, decides and writes, and repeats that for each row
+//! that another process changed first.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::load::{self, Holdings, LoadKeys};
+use super::load::{self, KeyRows, LoadKeys};
 use super::store::{Store, Write, Writer};
 use crate::database::{Database, Script};
 use crate::entry::AccountRecord;
 use crate::key::Key;
 use crate::listeners::LEASE;
-use crate::record::{Acceptance, Offer, Others, Record};
+use crate::record::{Acceptance, OtherUses, Record, Submission};
 use crate::stamp::Stamp;
 use crate::{Error, LedgerError};
 
-/// What a decision about one key rests on.
-pub(super) struct Found<'a> {
+/// A key's current row, and what else is needed to decide how it changes.
+pub(super) struct CurrentRow<'a> {
     pub(super) record: Option<&'a Record>,
     pub(super) now: Stamp,
     account: &'a AccountRecord,
     owner_is_live: bool,
-    others: &'a Others,
+    others: &'a OtherUses,
 }
 
-impl Found<'_> {
+impl CurrentRow<'_> {
     /// The record that an offer makes, which has no owner; `None` if the existing one answers.
-    pub(super) fn accept(&self, offer: &Offer) -> Result<Option<Record>, Error> {
-        let accepted = offer.accept(
+    pub(super) fn accept(&self, submission: &Submission) -> Result<Option<Record>, Error> {
+        let accepted = submission.accept(
             self.account.id,
             self.record,
             self.owner_is_live,
@@ -42,15 +43,15 @@ impl Found<'_> {
 /// The row as it ends up, and whether this call changed it.
 pub(super) type Updated = Result<(Option<Arc<Record>>, bool), Error>;
 
-/// Asks `decide` what is to become of each key, by its index, until that is stored. `None` leaves
-/// the row as it is. A key that comes twice sees the effect of its first coming.
+/// Calls `decide` with the index of each key until its result is stored. `None` leaves the row as
+/// it is. If a key is given twice, the second call sees the result of the first.
 pub(super) async fn update(
     database: &Database,
     account: &AccountRecord,
     keys: Vec<Key>,
-    mut decide: impl FnMut(usize, Found<'_>) -> Result<Option<Record>, Error>,
+    mut decide: impl FnMut(usize, CurrentRow<'_>) -> Result<Option<Record>, Error>,
 ) -> Result<Vec<Updated>, LedgerError> {
-    let keys = load::first_keys(database, Some(account.id), keys).await?;
+    let keys = load::original_keys(database, Some(account.id), keys).await?;
     let mut outcomes: Vec<Option<Updated>> = vec![None; keys.len()];
     loop {
         let pending: Vec<_> = (0..keys.len())
@@ -66,15 +67,15 @@ pub(super) async fn update(
             .collect();
         let load = LoadKeys::new(&mut script, account, &wanted);
         let mut results = database.run(&script).await?;
-        let holdings = load.finish(&mut results, account);
+        let key_rows = load.finish(&mut results, account);
 
         let (mut writes, mut written, mut busy) = (Vec::new(), Vec::new(), HashSet::new());
-        let (nothing, now) = (Holdings::default(), database.now());
+        let (nothing, now) = (KeyRows::default(), database.now());
         for index in pending {
             if busy.contains(&keys[index]) {
                 continue;
             }
-            let Holdings { own, others } = holdings.get(&keys[index]).unwrap_or(&nothing);
+            let KeyRows { own, others } = key_rows.get(&keys[index]).unwrap_or(&nothing);
             let before = match own.as_ref().map(|own| own.record.clone()).transpose() {
                 Ok(before) => before,
                 Err(damage) => {
@@ -86,7 +87,7 @@ pub(super) async fn update(
             let owner_is_live = seen_at.is_some_and(|at| at.age(now) < LEASE);
             match decide(
                 index,
-                Found {
+                CurrentRow {
                     record: before.as_deref(),
                     now,
                     account,
@@ -110,14 +111,14 @@ pub(super) async fn update(
         if writes.is_empty() {
             continue;
         }
-        let has_feed =
-            (holdings.values()).any(|held| held.own.as_ref().is_some_and(|own| own.has_feed));
+        let has_verdict_queue = (key_rows.values())
+            .any(|rows| rows.own.as_ref().is_some_and(|own| own.has_verdict_queue));
         let mut script = Script::default();
         let store = Store::new(
             &mut script,
             writes,
             Writer {
-                has_feed,
+                has_verdict_queue,
                 ..Writer::default()
             },
         );

@@ -14,7 +14,7 @@ use crate::stamp::Stamp;
 /// than it keeps its commands, because an item that is offered again is also handled again.
 const GONE_AFTER: Duration = Duration::from_secs(10);
 
-/// What a worker says of itself.
+/// The contents of a worker's row.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Report {
     pub(crate) demand: Demand,
@@ -111,7 +111,8 @@ pub(crate) fn decode_demand(mut row: Row) -> Result<Demand, LedgerError> {
     })
 }
 
-/// The last write stands. A worker that has newer knowledge sees that, and writes again.
+/// The last write wins. A worker with newer values sees that they were overwritten, and writes them
+/// again.
 pub(crate) fn store_pace(account: AccountId, pace: &Pace) -> Statement {
     let (window, pause) = (&pace.window, pace.pause.pause.as_ref());
     Statement::new(

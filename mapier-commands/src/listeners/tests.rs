@@ -5,7 +5,7 @@ const NOW: Stamp = Stamp(1_000_000_000);
 fn settled(worker: WorkerId) -> Listener {
     Listener {
         worker,
-        since: NOW - PROBATION,
+        since: NOW - MIN_LISTENER_AGE,
         heard_until: NOW - HEARTBEAT,
         has_lane: true,
         is_leaving: false,

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Allowance, LONGEST_COUNTED};
+use super::{Allowance, SETTLEMENT_LIMIT};
 use crate::stamp::Stamp;
 
-/// How many POSTs must fail in a row. One or two may be chance.
+/// Sending pauses after this many POSTs have failed in a row. One or two may be accidents.
 const FAILED_POSTS: u32 = 3;
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// A pause ends by itself if nobody has had a probe to send for this long.
-const UNPROBED: Duration = Duration::from_secs(120);
+const IDLE_PAUSE_LIMIT: Duration = Duration::from_secs(120);
 
 /// What the workers of an account share of the breaker. The newest change stands.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,9 +54,10 @@ impl Breaker {
 
     /// Cuts what is `wanted` down to one probe during a pause.
     ///
-    /// A command in doubt has nothing to lose, so it is preferred. But it may be the command that
-    /// fails and not the API, so a new one is tried at once if only one has failed, and otherwise
-    /// ever more rarely.
+    /// A resend is the preferred probe, because its command is already in doubt and a failure costs
+    /// nothing more. But the fault may lie in that command and not in the API. So a new command is
+    /// tried at once if only one has failed, and otherwise as the fifth, ninth, seventeenth probe,
+    /// and so on.
     pub(super) fn restrict(&self, now: Stamp, wanted: Allowance, has_doubts: bool) -> Allowance {
         let Some(pause) = self.pause() else {
             return wanted;
@@ -78,13 +79,14 @@ impl Breaker {
         };
         // The next probe waits for this one's end, or for this time if its worker dies.
         (pause.probes, pause.wait, self.state.changed_at) =
-            (pause.probes + 1, LONGEST_COUNTED, now);
-        // Counted ahead of its failure, so that no second new command follows it at once.
+            (pause.probes + 1, SETTLEMENT_LIMIT, now);
+        // A new command counts as failed from its start, so that a second one does not follow at
+        // once.
         self.failed_commands += u32::from(!is_resend && self.failed_commands > 0);
         true
     }
 
-    /// The probe is over. If it had succeeded, the pause would be too.
+    /// Schedules the next probe. A probe that succeeded has already ended the pause.
     pub(super) fn end_probe(&mut self, now: Stamp) {
         if let Some(pause) = &mut self.state.pause {
             pause.wait = (FIRST_WAIT * (1 << pause.probes.min(5))).min(LONGEST_WAIT);
@@ -140,7 +142,7 @@ impl Breaker {
         if self
             .state
             .pause
-            .take_if(|pause| idle > pause.wait + UNPROBED)
+            .take_if(|pause| idle > pause.wait + IDLE_PAUSE_LIMIT)
             .is_some()
         {
             (self.state.changed_at, self.failed_posts) = (now, 0);

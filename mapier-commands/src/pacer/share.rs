@@ -27,7 +27,8 @@ impl Demand {
     }
 }
 
-/// Single messages come first. Each kind gets even parts, and the longest wait gets the remainder.
+/// This worker's part of `room`. Single messages are served before batch rows. Each kind is divided
+/// evenly, and the worker that has waited longest gets the remainder.
 pub(super) fn part_of(mut room: usize, mine: &Demand, peers: &[Demand]) -> usize {
     let mut workers: Vec<_> = peers.iter().chain([mine]).collect();
     workers.sort_unstable_by_key(|demand| (demand.waiting_since, demand.worker));

@@ -99,7 +99,7 @@ fn a_command_stops_counting_after_a_gap_after_later_ones_or_after_35_s() {
     );
 
     let (mut pacer, _) = full();
-    pacer.handle_timeout(START + LONGEST_COUNTED);
+    pacer.handle_timeout(START + SETTLEMENT_LIMIT);
     assert_eq!(pacer.under_way(), 0);
 }
 

@@ -1,8 +1,9 @@
 //! How many commands an account may have under way, learned from their settlements.
 //!
-//! A command that started as the n-th under way and settled after a time t shows that the line does
-//! about n / t a second. The window is what the line does in its quickest latency and [`BACKLOG`].
-//! Each estimate stands alone, so workers share the window by keeping the newest.
+//! If a command started as the n-th under way and settled after a time t, the line sends about n /
+//! t a second. The window is the number that the line sends in its quickest latency plus
+//! [`BACKLOG`]. An estimate depends on no earlier one, so workers share the window by keeping the
+//! newest.
 
 use std::time::Duration;
 
@@ -13,14 +14,14 @@ const FIRST_SIZE: usize = 4;
 /// How much work should wait at Mapier: enough to keep the line busy, and far from its 30 s.
 const BACKLOG: Duration = Duration::from_secs(2);
 /// A settlement that lags less than this shows no queue, and so no limit yet.
-const PROMPT: Duration = Duration::from_millis(500);
+const PROMPT_LAG: Duration = Duration::from_millis(500);
 const MAX_GROWTH: f64 = 4.0;
 /// The window grows no further than would make a command wait this long if the line were already full.
 const LONGEST_WAIT: Duration = Duration::from_secs(24);
 /// A quickest latency beyond this is more likely another sender's queue than the line's own.
 const LONGEST_QUICKEST: Duration = Duration::from_secs(15);
 /// An estimate is dropped at this age.
-const MEMORY: Duration = Duration::from_secs(60);
+const MAX_ESTIMATE_AGE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Window {
@@ -44,7 +45,7 @@ pub(super) struct Sample {
 
 impl Window {
     pub(super) fn size(&self, now: Stamp) -> usize {
-        if self.size > 0 && self.measured_at.age(now) < MEMORY {
+        if self.size > 0 && self.measured_at.age(now) < MAX_ESTIMATE_AGE {
             self.size
         } else {
             FIRST_SIZE
@@ -60,11 +61,12 @@ impl Window {
     pub(super) fn handle_sample(&mut self, now: Stamp, sample: Sample) {
         let latency = sample.latency.max(Stamp::TICK);
         if sample.was_alone {
-            // With nothing of ours ahead of it, its lag was the line's own: the line has changed.
+            // No command was ahead of it, so its latency is the line's own, and replaces the
+            // quickest known.
             (self.quickest, self.quickest_since) = (None, now);
         }
         let quickest = self.quickest.unwrap_or(LONGEST_QUICKEST).min(latency);
-        let aim = if latency.saturating_sub(quickest) < PROMPT {
+        let aim = if latency.saturating_sub(quickest) < PROMPT_LAG {
             latency + LONGEST_WAIT
         } else {
             quickest + BACKLOG

@@ -1,4 +1,4 @@
-//! Which of a command's settlements stands.
+//! Decides which settlement counts, if a command gets several.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use crate::key::digest;
 use crate::stamp::{CLOCK_SLACK, Stamp};
 use crate::{Settlement, Verdict};
 
-/// How many earlier frames are known again. Mapier sends one frame a command, and rarely a second.
+/// How many replaced frames are remembered, so that their copies are ignored. Mapier sends one
+/// frame for a command, and rarely a second.
 const MAX_EARLIER: usize = 32;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -27,7 +28,7 @@ impl Frames {
         Settlement::decode(self.current.as_deref()?).ok()
     }
 
-    /// Takes in a frame, and says whether it now stands in place of what stood before.
+    /// Handles a frame, and returns whether it has become the current one.
     pub(crate) fn handle(
         &mut self,
         settlement: &Settlement<'_>,
@@ -49,14 +50,15 @@ impl Frames {
             {
                 return false;
             }
-            // A worker that could not write for a while brings a frame that the others missed.
-            // A stamp ahead of the clock proves nothing about order.
+            // An older frame can be written late, by a worker that could not reach the ledger. The
+            // times are compared only if the current frame's is not in the future, as it is after
+            // the clock was set back.
             if received_at + CLOCK_SLACK < self.received_at && self.received_at <= now {
                 self.may_have_happened |= settlement.verdict() != Verdict::NotDone;
                 self.remember(identity);
                 return false;
             }
-            self.retire_current();
+            self.drop_current();
         }
         self.may_have_happened |= settlement.verdict() != Verdict::NotDone;
         self.current = Some(json.into());
@@ -64,8 +66,8 @@ impl Frames {
         true
     }
 
-    /// Drops the frame, and keeps enough to know a copy of it.
-    pub(crate) fn retire_current(&mut self) {
+    /// Drops the current frame, and remembers its hash so that a copy is ignored.
+    pub(crate) fn drop_current(&mut self) {
         if let Some(current) = self.current.take() {
             self.remember(identity(&current));
         }

@@ -55,7 +55,7 @@ pub(crate) enum Reply {
     Deferred { cause: String },
     /// This POST queued nothing, because Mapier could not be reached.
     Unreachable { cause: String },
-    /// Nothing: this POST may have queued the command.
+    /// This POST may or may not have queued the command.
     Doubtful { cause: String },
 }
 
@@ -129,8 +129,8 @@ impl Try {
         true
     }
 
-    /// A `202` counts whoever brings it, and however late. Other replies speak only for the
-    /// attempt in flight: one that was overtaken has already been counted as a doubt.
+    /// A `202` counts for any attempt, however late it comes. Any other reply counts only for the
+    /// attempt in flight, because an earlier attempt was marked as in doubt when the next began.
     pub(super) fn handle_reply(&mut self, attempt: AttemptId, reply: &Reply, now: Stamp) {
         let is_awaited = self.in_flight.take_if(|begun| *begun == attempt).is_some();
         match reply {
@@ -159,7 +159,7 @@ impl Try {
             _ => {}
         }
         if !self.may_have_arrived() {
-            // Mapier has no key to forget, so the command waits again with no resend window running.
+            // Mapier has not seen the key, so the resend window has not begun.
             self.first_attempt_at = None;
         }
     }
@@ -189,7 +189,7 @@ impl Try {
         }
         if self.is_resolved() && frame.verdict() == Verdict::Unknown {
             // The finding stands until a frame decides.
-            self.frames.retire_current();
+            self.frames.drop_current();
         } else {
             self.close(frame.verdict(), frame.retry_advice(), None, now);
         }
@@ -200,14 +200,14 @@ impl Try {
             Finding::Done => (Verdict::Done, RetryAdvice::Never),
             Finding::NotDone => (Verdict::NotDone, RetryAdvice::NotAutomatically),
         };
-        self.frames.retire_current();
+        self.frames.drop_current();
         self.frames.may_have_happened = false;
         let note = note.to_owned();
         self.close(verdict, advice, Some(Reason::Resolved { note }), now);
     }
 
     pub(super) fn prune(&mut self) {
-        self.frames.retire_current();
+        self.frames.drop_current();
         if let Some(closed) = &mut self.closed
             && !closed.reason.as_ref().is_some_and(Reason::is_deliberate)
         {

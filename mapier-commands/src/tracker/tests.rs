@@ -42,7 +42,7 @@ impl Run {
     }
 
     fn step(&mut self) -> Step {
-        let situation = Situation {
+        let context = Context {
             now: self.now,
             ledger_now: self.stamp(),
             conditions: &self.conditions,
@@ -50,7 +50,7 @@ impl Run {
             is_cancelled: false,
             line_sent_at: Stamp::default(),
         };
-        self.tracker.next_step(&self.entry, &situation)
+        self.tracker.next_step(&self.entry, &context)
     }
 
     fn post(&mut self, reply: &Reply) {
@@ -62,9 +62,9 @@ impl Run {
                 .first_attempt_at
                 .unwrap()
                 .left_of(window, stamp);
-            let granted = self
-                .tracker
-                .handle_granted(self.now, self.now + left, &self.conditions);
+            let granted =
+                self.tracker
+                    .handle_committed(self.now, self.now + left, &self.conditions);
             self.posts.extend(granted.map(|_| self.now.since_origin()));
             self.tracker.handle_reply(self.now, reply, 0.0);
             self.entry.handle_reply(0, 1, reply, stamp);
@@ -161,13 +161,13 @@ fn a_worker_that_was_paused_past_the_window_withholds_its_post() {
     let window_ends = Moment::ZERO + 10 * MINUTE;
     assert_eq!(
         run.tracker
-            .handle_granted(window_ends, window_ends, &Conditions::default()),
+            .handle_committed(window_ends, window_ends, &Conditions::default()),
         None
     );
     let almost = window_ends - Duration::from_secs(2);
     assert_eq!(
         run.tracker
-            .handle_granted(almost, window_ends, &Conditions::default()),
+            .handle_committed(almost, window_ends, &Conditions::default()),
         Some(Duration::from_secs(2))
     );
 }

@@ -1,16 +1,16 @@
-//! The commands that a worker has in hand. No I/O and no clock.
+//! The commands that a worker is working on. It does no I/O and reads no clock.
 //!
-//! A command's way leads through the four modules below, in their order: [`accept`] takes a call,
-//! [`wait`] holds the command until its conversation's turn, [`attempt`] starts a POST when the pacer
-//! has room, and [`settle`] brings the frame to it.
+//! A command passes through four modules in order: [`accept`] takes a call, [`wait`] holds the
+//! command until its conversation's turn, [`attempt`] starts a POST when the pacer has room, and
+//! [`settle`] matches its settlement to it.
 //!
-//! None of them changes a record. Each queues a [`Change`], which [`exchange`] applies to the row as
+//! None of them changes a record. Each queues a [`Change`], which [`persist`] applies to the row as
 //! last read and writes in the next round. If another process has changed the row meanwhile, it is
 //! read again and the same changes are applied to that.
 
 mod accept;
 mod attempt;
-mod exchange;
+mod persist;
 mod settle;
 mod wait;
 
@@ -22,67 +22,67 @@ use mapier_stream::Moment;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 pub(crate) use self::accept::Call;
-pub(super) use self::exchange::{Exchange, Look};
-use self::settle::Frames;
-pub(crate) use self::wait::Scope;
-use self::wait::{Class, Lines, Standing};
-use super::presence::Presence;
-use super::{Link, Now, Settings};
-use crate::coverage::Hole;
+pub(super) use self::persist::{CommandQueries, ReadOptions};
+use self::settle::Settlements;
+pub(crate) use self::wait::BatchRun;
+use self::wait::{ConversationQueues, Priority, QueuePosition};
+use super::membership::Membership;
+use super::{Now, Settings, Shared};
+use crate::coverage::LedgerGap;
 use crate::handle::Progress;
 use crate::key::Key;
 use crate::ledger::columns::ClaimGroup;
-use crate::ledger::settlements::HeardFrame;
+use crate::ledger::settlements::ReceivedFrame;
 use crate::ledger::store::Writer;
 use crate::pacer::{Pacer, Slot};
-use crate::record::{AttemptId, Others, Record, Reply, Stage};
+use crate::record::{AttemptId, OtherUses, Record, Reply, Stage};
 use crate::stamp::Stamp;
-use crate::tracker::{Conditions, Limits, Outage, Phase, Situation, Step, Tracker};
+use crate::tracker::{Conditions, Context, Limits, Outage, Phase, Step, Tracker};
 use crate::{Entry, LedgerError, Outcome, Reason};
 
 pub(super) struct Commands {
-    link: Arc<Link>,
+    shared: Arc<Shared>,
     limits: Limits,
     concurrency: usize,
     writer: Writer,
     conditions: Conditions,
     pacer: Pacer,
     /// The recent gaps, with which a missing settlement is explained.
-    holes: Vec<Hole>,
-    tracked: HashMap<Key, Tracked>,
+    gaps: Vec<LedgerGap>,
+    tracked: HashMap<Key, KeyState>,
     /// The keys that the next round must read or write.
     dirty: Vec<Key>,
     /// The keys whose `202` waits for its settlement, and when each is written without it.
     delayed: VecDeque<(Moment, Key)>,
     timers: BTreeSet<(Moment, Key)>,
-    lines: Lines,
-    /// The single messages and the batch rows that have been offered since the last round began.
-    offered: [usize; 2],
+    queues: ConversationQueues,
+    /// How many single messages and how many batch rows were submitted since the last round began.
+    submitted: [usize; 2],
     /// The attempts that are being written or posted.
     attempts: usize,
-    /// Whether the last round was fit to take a silent owner for gone.
-    may_judge: bool,
-    frames: Frames,
+    /// Whether, in the last round, this worker could treat a silent owner as dead.
+    may_expire_peers: bool,
+    frames: Settlements,
     /// When each batch was last cancelled, as far as its rows have shown.
     cancelled_batches: HashMap<Arc<str>, Stamp>,
-    /// Damaged rows, which the next round takes out of all lines.
+    /// Damaged rows, which the next round takes out of their claim and order groups.
     damaged: Vec<Key>,
 }
 
 /// A key that this worker follows, or has something to write for.
 #[derive(Default)]
-struct Tracked {
+struct KeyState {
     /// The row as last read or written.
     record: Option<Arc<Record>>,
     /// What else the ledger held under the key. `None` until the key has been looked up.
-    others: Option<Others>,
+    others: Option<OtherUses>,
     owner_is_live: bool,
     needs_load: bool,
     is_dirty: bool,
     changes: Vec<Change>,
     /// The attempt that is being written or posted.
     attempt: Option<AttemptId>,
-    run: Option<Run>,
+    tracking: Option<Tracking>,
 }
 
 enum Change {
@@ -96,7 +96,7 @@ enum Change {
         reply: Reply,
     },
     /// With its row in `mapier_settlements`, if it has one.
-    Frame(HeardFrame, Option<i64>),
+    Frame(ReceivedFrame, Option<i64>),
 }
 
 impl Change {
@@ -107,34 +107,34 @@ impl Change {
 }
 
 /// A command that is followed to its verdict.
-struct Run {
+struct Tracking {
     tracker: Tracker,
-    /// The record as it was when the run began.
+    /// The record as it was when tracking began.
     first: Arc<Record>,
-    scope: Scope,
+    batch_run: BatchRun,
     progress: watch::Sender<Progress>,
     slot: Slot,
     timer: Option<Moment>,
-    /// One for each call that it serves.
+    /// The capacity that each waiting call has reserved.
     room: Vec<OwnedSemaphorePermit>,
 }
 
-/// The waiting commands that a worker has claimed from one group.
+/// The totals of the commands that this worker owns in one claim group.
 #[derive(Default)]
-pub(super) struct Held {
+pub(super) struct OwnedTotals {
     pub(super) count: usize,
     pub(super) bytes: usize,
     pub(super) earliest: Option<Stamp>,
 }
 
 impl Commands {
-    pub(super) fn new(link: &Arc<Link>, settings: &Settings) -> Self {
+    pub(super) fn new(shared: &Arc<Shared>, settings: &Settings) -> Self {
         Self {
-            link: Arc::clone(link),
+            shared: Arc::clone(shared),
             limits: settings.limits,
             concurrency: settings.concurrency,
             writer: Writer {
-                has_feed: false,
+                has_verdict_queue: false,
                 recovers: settings.recovers,
                 serves: settings.serves_outbox,
             },
@@ -142,17 +142,17 @@ impl Commands {
                 outage: Some(Outage::default()),
                 ..Conditions::default()
             },
-            pacer: Pacer::new(link.id, settings.max_window, settings.interval),
-            holes: Vec::new(),
+            pacer: Pacer::new(shared.id, settings.max_window, settings.interval),
+            gaps: Vec::new(),
             tracked: HashMap::default(),
             dirty: Vec::new(),
             delayed: VecDeque::new(),
             timers: BTreeSet::new(),
-            lines: Lines::default(),
-            offered: [0; 2],
+            queues: ConversationQueues::default(),
+            submitted: [0; 2],
             attempts: 0,
-            may_judge: true,
-            frames: Frames::default(),
+            may_expire_peers: true,
+            frames: Settlements::default(),
             cancelled_batches: HashMap::default(),
             damaged: Vec::new(),
         }
@@ -175,28 +175,28 @@ impl Commands {
     }
 
     pub(super) fn ready_in(&self, group: ClaimGroup) -> usize {
-        self.lines.ready(if group == ClaimGroup::Detached {
-            Class::BatchRow
+        self.queues.ready(if group == ClaimGroup::Detached {
+            Priority::BatchRow
         } else {
-            Class::Single
+            Priority::Single
         })
     }
 
-    pub(super) fn held_in(&self, group: ClaimGroup) -> Held {
-        let mut held = Held::default();
+    pub(super) fn owned_in(&self, group: ClaimGroup) -> OwnedTotals {
+        let mut totals = OwnedTotals::default();
         for record in self
             .own_records()
             .filter(|record| ClaimGroup::of(record) == Some(group))
         {
-            held.count += 1;
-            held.bytes += record.body.as_deref().map_or(0, str::len);
-            held.earliest = held
+            totals.count += 1;
+            totals.bytes += record.body.as_deref().map_or(0, str::len);
+            totals.earliest = totals
                 .earliest
                 .into_iter()
                 .chain([record.request.due_at])
                 .min();
         }
-        held
+        totals
     }
 
     fn own_records(&self) -> impl Iterator<Item = &Record> {
@@ -204,7 +204,7 @@ impl Commands {
             .tracked
             .values()
             .filter_map(|tracked| tracked.record.as_deref());
-        records.filter(|record| record.owner == Some(self.link.id))
+        records.filter(|record| record.owner == Some(self.shared.id))
     }
 
     pub(super) fn handle_time(&mut self, now: Now, phase: Phase, outage: Option<Outage>) {
@@ -243,16 +243,16 @@ impl Commands {
             .min()
     }
 
-    /// Takes in what the ledger says of the account's line and lanes.
-    pub(super) fn handle_shared(&mut self, now: Now, presence: &Presence) {
-        let peers = presence.peers(now).unwrap_or_default();
+    /// Takes in the account's pace and gaps, as last read from the ledger.
+    pub(super) fn handle_shared(&mut self, now: Now, membership: &Membership) {
+        let peers = membership.peers(now).unwrap_or_default();
         self.pacer
-            .handle_shared(now.stamp, presence.shared_pace(), peers);
-        presence.holes().clone_into(&mut self.holes);
+            .handle_shared(now.stamp, membership.shared_pace(), peers);
+        membership.gaps().clone_into(&mut self.gaps);
     }
 
-    pub(super) fn handle_gap(&mut self, now: Now, hole: Hole) {
-        self.pacer.handle_gap(now.stamp, hole.to);
+    pub(super) fn handle_gap(&mut self, now: Now, gap: LedgerGap) {
+        self.pacer.handle_gap(now.stamp, gap.to);
     }
 
     fn set_conditions(&mut self, now: Now, conditions: Conditions) {
@@ -281,17 +281,18 @@ impl Commands {
         }
     }
 
-    /// Does what the key's tracker says, and brings its timer and its place in line up to date.
+    /// Does what the key's tracker says, and updates the key's timer and its place in the queues.
     fn step(&mut self, now: Now, key: &Key) {
         let Some(tracked) = self.tracked.get_mut(key) else {
             return;
         };
         let (mut is_ready, mut wake_at) = (false, None);
-        if let (Some(run), Some(record)) = (&mut tracked.run, &tracked.record) {
+        if let (Some(tracking), Some(record)) = (&mut tracked.tracking, &tracked.record) {
             let cancelled_at =
                 (record.request.batch.as_ref()).and_then(|it| self.cancelled_batches.get(it));
-            let situation = Situation {
-                is_cancelled: cancelled_at.is_some_and(|at| *at > run.scope.asked_at(record)),
+            let context = Context {
+                is_cancelled: cancelled_at
+                    .is_some_and(|at| *at > tracking.batch_run.asked_at(record)),
                 now: now.moment,
                 ledger_now: now.stamp,
                 conditions: &self.conditions,
@@ -301,20 +302,20 @@ impl Commands {
             let is_busy =
                 tracked.attempt.is_some() || tracked.needs_load || !tracked.changes.is_empty();
             let record = Arc::clone(record);
-            match run.tracker.next_step(&record, &situation) {
-                Step::Finish => self.finish_run(now, key, Ok((record, None))),
+            match tracking.tracker.next_step(&record, &context) {
+                Step::Finish => self.finish_tracking(now, key, Ok((record, None))),
                 Step::FinishAsReplaced => {
                     // A key is given away only when nothing under it can have arrived.
-                    let mut replaced = Record::clone(&run.first);
+                    let mut replaced = Record::clone(&tracking.first);
                     replaced.latest.in_flight = None;
                     replaced.give_up(Reason::Replaced, now.stamp);
-                    self.finish_run(now, key, Ok((Arc::new(replaced), None)));
+                    self.finish_tracking(now, key, Ok((Arc::new(replaced), None)));
                 }
                 // The tracker decides again once the row is known.
                 _ if is_busy => {}
                 Step::Leave(reason) => {
                     let reason = self.explain(&record, reason);
-                    self.finish_run(now, key, Ok((record, Some(reason))));
+                    self.finish_tracking(now, key, Ok((record, Some(reason))));
                 }
                 Step::GiveUp(reason) => {
                     self.change(key, Change::GiveUp(self.explain(&record, reason)));
@@ -324,8 +325,10 @@ impl Commands {
                 Step::Wait { until } => {
                     wake_at = until;
                     if record.stage() == Stage::Queued {
-                        run.progress
-                            .send_replace(Progress::Queued(Entry::new(record, &self.link.account)));
+                        tracking.progress.send_replace(Progress::Queued(Entry::new(
+                            record,
+                            &self.shared.account,
+                        )));
                     }
                 }
             }
@@ -333,18 +336,16 @@ impl Commands {
         let Some(tracked) = self.tracked.get_mut(key) else {
             return;
         };
-        if let Some(run) = tracked
-            .run
-            .as_mut()
-            .filter(|run| run.timer != wake_at || wake_at.is_some_and(|at| at <= now.moment))
-        {
-            if let Some(at) = std::mem::replace(&mut run.timer, wake_at) {
+        if let Some(tracking) = tracked.tracking.as_mut().filter(|tracking| {
+            tracking.timer != wake_at || wake_at.is_some_and(|at| at <= now.moment)
+        }) {
+            if let Some(at) = std::mem::replace(&mut tracking.timer, wake_at) {
                 self.timers.remove(&(at, Arc::clone(key)));
             }
             self.timers.extend(wake_at.map(|at| (at, Arc::clone(key))));
         }
-        self.lines.set(key, Standing::of(tracked, is_ready));
-        if tracked.run.is_none()
+        self.queues.set(key, QueuePosition::of(tracked, is_ready));
+        if tracked.tracking.is_none()
             && tracked.changes.is_empty()
             && tracked.attempt.is_none()
             && !tracked.needs_load
@@ -354,14 +355,14 @@ impl Commands {
         }
     }
 
-    /// Adds to a missing settlement the gap that may have swallowed it.
+    /// Adds to the reason for a missing settlement the gap in which it may have been lost.
     fn explain(&self, record: &Record, reason: Reason) -> Reason {
         match (reason, record.latest.first_attempt_at) {
             (Reason::NoSettlement { .. }, Some(since)) => Reason::NoSettlement {
                 gap: self
-                    .holes
+                    .gaps
                     .iter()
-                    .find(|hole| hole.to > since)
+                    .find(|gap| gap.to > since)
                     .copied()
                     .map(Into::into),
             },
@@ -369,36 +370,36 @@ impl Commands {
         }
     }
 
-    /// Ends the wait of all who follow the key: with its record, and why it was left open if it was.
-    fn finish_run(
+    /// Gives the result to all handles of the key: the record, and the reason if it stays open.
+    fn finish_tracking(
         &mut self,
         now: Now,
         key: &Key,
         end: Result<(Arc<Record>, Option<Reason>), LedgerError>,
     ) {
-        let Some(mut run) = self
+        let Some(mut tracking) = self
             .tracked
             .get_mut(key)
-            .and_then(|tracked| tracked.run.take())
+            .and_then(|tracked| tracked.tracking.take())
         else {
             return;
         };
-        if let Some(at) = run.timer {
+        if let Some(at) = tracking.timer {
             self.timers.remove(&(at, Arc::clone(key)));
         }
         let outcome = end.map(|(record, left_open)| {
             let frames = &record.answer().frames;
-            if let Some(settlement) = frames.settlement().filter(|_| run.first.is_open()) {
+            if let Some(settlement) = frames.settlement().filter(|_| tracking.first.is_open()) {
                 self.pacer.handle_settled(
                     now.stamp,
-                    &mut run.slot,
+                    &mut tracking.slot,
                     &settlement,
                     frames.received_at,
                 );
             }
-            Outcome::new(Entry::new(record, &self.link.account), left_open)
+            Outcome::new(Entry::new(record, &self.shared.account), left_open)
         });
-        self.pacer.release(now.stamp, &mut run.slot);
+        self.pacer.release(now.stamp, &mut tracking.slot);
         if let Ok(outcome) = &outcome {
             tracing::debug!(
                 key = outcome.key(),
@@ -408,6 +409,6 @@ impl Commands {
             #[cfg(feature = "metrics")]
             metrics::counter!("mapier_commands_verdicts_total", "verdict" => outcome.verdict().as_str()).increment(1);
         }
-        run.progress.send_replace(Progress::Ended(outcome));
+        tracking.progress.send_replace(Progress::Ended(outcome));
     }
 }

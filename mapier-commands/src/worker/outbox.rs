@@ -6,36 +6,36 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use super::{Link, Message};
+use super::{Message, Shared};
 use crate::LedgerError;
 use crate::database::{Row, Script, idle_pause};
 use crate::ledger::{intake, outbox};
 
 /// Runs until the worker begins to stop. A row that it was moving then is moved by the next worker.
-pub(super) async fn serve(link: Arc<Link>) {
-    let mut server = Server {
-        link: &link,
+pub(super) async fn serve(shared: Arc<Shared>) {
+    let mut task = OutboxTask {
+        shared: &shared,
         may_bind: true,
         wants_binding: true,
         problem: None,
     };
     let inserted = Notify::new();
     tokio::select! {
-        () = link.stopping() => {}
-        never = server.run(&inserted) => match never {},
-        never = link.database.watch_outbox(&inserted) => match never {},
+        () = shared.stopping() => {}
+        never = task.run(&inserted) => match never {},
+        never = shared.database.watch_outbox(&inserted) => match never {},
     }
 }
 
-struct Server<'a> {
-    link: &'a Link,
+struct OutboxTask<'a> {
+    shared: &'a Shared,
     /// Cleared once the outbox has been this worker's, so that it does not undo a rebinding.
     may_bind: bool,
     wants_binding: bool,
     problem: Option<String>,
 }
 
-impl Server<'_> {
+impl OutboxTask<'_> {
     async fn run(&mut self, inserted: &Notify) -> Infallible {
         loop {
             let began = Instant::now();
@@ -48,30 +48,30 @@ impl Server<'_> {
 
     /// Returns whether there were any rows.
     async fn take_page(&mut self) -> Result<bool, LedgerError> {
-        let Link {
+        let Shared {
             database, account, ..
-        } = self.link;
+        } = self.shared;
         let mut script = Script::default();
         if self.wants_binding {
             script.write(outbox::bind(account.id));
         }
         let binding = script.read(outbox::select_binding());
-        let stranded = script.read(outbox::select_stranded(account, database.now()));
+        let unserved_account = script.read(outbox::select_unserved(account, database.now()));
         let page = script.read(outbox::select_page(account, 0, false));
         let mut results = database.run_once(&script).await?;
         let of_binding = self.handle_binding(results.take(binding).pop())?;
-        let stranded = results
-            .decode(stranded, |mut row| row.take::<String>("label"))
+        let unserved_account = results
+            .decode(unserved_account, |mut row| row.take::<String>("label"))
             .pop();
-        self.report(of_binding.or(stranded.as_deref().map(unserved)));
-        let wake_worker = || self.link.send(Message::NewCommands);
+        self.report(of_binding.or(unserved_account.as_deref().map(unserved)));
+        let wake_worker = || self.shared.send(Message::NewCommands);
         let taken = intake::take_rows(database, account, results.take(page), wake_worker).await?;
         Ok(taken.last_id.is_some())
     }
 
     /// Returns what is wrong with the binding, if anything.
     fn handle_binding(&mut self, binding: Option<Row>) -> Result<Option<String>, LedgerError> {
-        let account = &self.link.account;
+        let account = &self.shared.account;
         self.wants_binding = binding.is_none() && self.may_bind;
         Ok(match binding {
             None if self.may_bind => None,
@@ -93,7 +93,7 @@ impl Server<'_> {
             if let Some(problem) = &problem {
                 tracing::warn!("{problem}");
             }
-            self.link.set_outbox_problem(problem.clone());
+            self.shared.set_outbox_problem(problem.clone());
             self.problem = problem;
         }
     }

@@ -7,14 +7,14 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use mapier_stream::Moment;
 
-use super::commands::{Exchange, Look as CommandsLook};
-use super::inbound::Lookup;
-use super::presence::{Duties, Look};
-use super::upkeep::{Chores, Occasion};
+use super::commands::{CommandQueries, ReadOptions};
+use super::inbound::InboundQueries;
+use super::maintenance::{MaintenanceQueries, RoundKind};
+use super::membership::{MembershipInput, MembershipQueries};
 use super::{Now, Worker, or_never};
 use crate::database::{RETRY_PAUSE, Results, Script};
 use crate::listeners::HEARTBEAT;
-use crate::stamp::Reading;
+use crate::stamp::Stopwatch;
 use crate::tracker::Phase;
 use crate::{Event, LedgerError};
 
@@ -65,13 +65,14 @@ impl Schedule {
 pub(super) struct Round {
     running: BoxFuture<'static, Result<Results, LedgerError>>,
     started_at: Moment,
-    /// No later than the time that the database will tell, however long the process is paused.
-    asked: Reading,
+    /// Started before the script is sent, so it never understates the age of the time that the
+    /// database reports.
+    stopwatch: Stopwatch,
     is_heartbeat: bool,
-    presence: Look,
-    commands: Exchange,
-    inbound: Lookup,
-    upkeep: Chores,
+    membership: MembershipQueries,
+    commands: CommandQueries,
+    inbound: InboundQueries,
+    maintenance: MaintenanceQueries,
 }
 
 impl Round {
@@ -88,7 +89,7 @@ impl Worker {
             return None;
         }
         let is_retry = self.schedule.failing_since.is_some();
-        let peers = self.presence.peers(now).filter(|_| !is_retry);
+        let peers = self.membership.peers(now).filter(|_| !is_retry);
         let must_announce = match peers {
             Some(peers) => {
                 self.commands.start_attempts(now, peers);
@@ -99,34 +100,34 @@ impl Worker {
         let is_poll = self.schedule.take_poll(now);
         let is_heartbeat = now.moment >= self.schedule.heartbeat_at
             || is_retry
-            || (is_poll && self.leaving.is_some());
+            || (is_poll && self.shutdown.is_some());
         let is_running = self.commands.conditions().phase == Phase::Running;
-        let occasion = Occasion {
+        let kind = RoundKind {
             is_heartbeat,
             is_poll,
-            may_judge: self.presence.may_judge(now),
-            has_silent_worker: self.presence.has_silent_worker(),
+            may_expire_peers: self.membership.may_expire_peers(now),
+            has_silent_worker: self.membership.has_silent_worker(),
         };
         let claims = if is_running {
-            self.upkeep.claims(now, &self.commands, occasion)
+            self.maintenance.claims(now, &self.commands, kind)
         } else {
             Vec::new()
         };
-        let look = CommandsLook {
+        let read_options = ReadOptions {
             watches: is_poll,
-            has_own_lane: self.presence.lanes_up() > 0,
+            has_own_lane: self.membership.lanes_up() > 0,
             counts_own: is_heartbeat && !is_retry,
-            may_judge: occasion.may_judge,
+            may_expire_peers: kind.may_expire_peers,
         };
         let (demand, pace) = (self.commands.demand(now), self.commands.pacer().pace());
         let is_urgent = self.commands.has_work()
             || self.inbound.is_urgent()
-            || (is_running && self.upkeep.is_urgent());
+            || (is_running && self.maintenance.is_urgent());
         let has_to_poll = || {
             demand.wants_room()
-                || self.presence.has_news(demand, &pace)
+                || self.membership.has_unwritten_changes(demand, &pace)
                 || !self.inbound.is_empty()
-                || self.commands.awaits_others(look)
+                || self.commands.awaits_others(read_options)
         };
         if !(is_urgent
             || must_announce
@@ -138,10 +139,10 @@ impl Worker {
         }
 
         let wants_gaps = self.commands.len() > 0
-            || self.link.subscribers().has_any()
-            || self.presence.holds_place()
+            || self.shared.subscribers().has_any()
+            || self.membership.holds_place()
             || self.inbound.takes_gaps();
-        let duties = Duties {
+        let input = MembershipInput {
             demand,
             pace,
             heard_until: self.inbound.stored_until(now),
@@ -149,21 +150,21 @@ impl Worker {
             wants_gaps,
         };
         let mut script = Script::default();
-        let presence = self.presence.write(&mut script, now, &duties);
-        self.upkeep.write_subscriptions(&mut script, now);
-        let commands = self.commands.write(&mut script, now, look);
+        let membership = self.membership.write(&mut script, now, &input);
+        self.maintenance.write_subscriptions(&mut script, now);
+        let commands = self.commands.write(&mut script, now, read_options);
         let inbound = self.inbound.write(&mut script, now, self.joined.is_some());
-        let upkeep = self.upkeep.write(&mut script, now, claims, occasion);
-        let database = Arc::clone(&self.link.database);
+        let maintenance = self.maintenance.write(&mut script, now, claims, kind);
+        let database = Arc::clone(&self.shared.database);
         Some(Round {
             running: async move { database.run_once(&script).await }.boxed(),
             started_at: now.moment,
-            asked: Reading::now(),
+            stopwatch: Stopwatch::now(),
             is_heartbeat,
-            presence,
+            membership,
             commands,
             inbound,
-            upkeep,
+            maintenance,
         })
     }
 
@@ -183,39 +184,40 @@ impl Worker {
         if round.is_heartbeat {
             self.schedule.heartbeat_at = round.started_at + HEARTBEAT;
         }
-        for hole in self.presence.finish(&round.presence, &mut results, now) {
-            self.commands.handle_gap(now, hole);
-            self.inbound.handle_gap(now, hole);
-            let subscribers = self.link.subscribers();
-            subscribers.lanes.send(Event::Gap(hole.into()));
-            if self.presence.was_before_own_lanes(hole) {
-                subscribers.everything.send(Event::Gap(hole.into()));
+        for gap in self.membership.finish(&round.membership, &mut results, now) {
+            self.commands.handle_gap(now, gap);
+            self.inbound.handle_gap(now, gap);
+            let subscribers = self.shared.subscribers();
+            subscribers.lanes.send(Event::Gap(gap.into()));
+            if self.membership.was_before_own_lanes(gap) {
+                subscribers.everything.send(Event::Gap(gap.into()));
             }
         }
-        self.commands.handle_shared(now, &self.presence);
-        // The grants below must see a stop or a lost lane that came during the commit.
+        self.commands.handle_shared(now, &self.membership);
+        // The attempts below must not be sent if the worker stopped or lost its lane during the
+        // commit.
         let phase = self.phase.borrow().clone();
         self.commands
-            .handle_time(now, phase, self.presence.outage(now));
+            .handle_time(now, phase, self.membership.outage(now));
 
         let outcome = self
             .commands
-            .finish(round.commands, &mut results, now, round.asked);
+            .finish(round.commands, &mut results, now, round.stopwatch);
         self.committed_posts.extend(outcome.posts);
         if outcome.has_progressed {
             self.schedule.poll_soon(now);
         }
-        if outcome.has_fed {
-            self.link.items_changed.send_replace(());
+        if outcome.has_queued_verdicts {
+            self.shared.items_changed.send_replace(());
         }
         self.inbound
-            .finish(&round.inbound, &mut results, &self.link);
-        self.upkeep.finish(
-            round.upkeep,
+            .finish(&round.inbound, &mut results, &self.shared);
+        self.maintenance.finish(
+            round.maintenance,
             &mut results,
             now,
             &mut self.commands,
-            &self.link,
+            &self.shared,
         );
         if let Some(joined) = self.joined.take() {
             joined.send(Ok(())).ok();
@@ -227,17 +229,18 @@ impl Worker {
         let now = self.now();
         self.schedule.retry_at = now.moment + RETRY_PAUSE;
         let failing_for = now.moment - *self.schedule.failing_since.get_or_insert(now.moment);
-        let last_error = (failing_for >= self.link.database.patience()).then_some(error);
-        self.presence.handle_failure();
+        let last_error = (failing_for >= self.shared.database.patience()).then_some(error);
+        self.membership.handle_failure();
         self.commands
             .handle_failure(round.commands, now, last_error);
-        self.upkeep.handle_failure(round.upkeep, last_error);
+        self.maintenance
+            .handle_failure(round.maintenance, last_error);
         if let Some(error) = last_error {
             if let Some(joined) = self.joined.take() {
                 joined.send(Err(error.clone())).ok();
             }
-            if let Some(leaving) = &mut self.leaving {
-                leaving.error = Some(error.clone());
+            if let Some(shutdown) = &mut self.shutdown {
+                shutdown.error = Some(error.clone());
             }
         }
     }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mapier_stream::{Cause, Delivery, ResponseEvent, ResponseStream, ResponseStreamBuilder};
 
-use super::{Link, Settings, or_never};
+use super::{Settings, Shared, or_never};
 use crate::ledger::items::{Content, Kind};
 use crate::{Error, Event, Gap};
 
-/// What the stream has to tell, with nothing borrowed from it.
-pub(super) enum Notice {
+/// An event of the response stream, in a form that borrows nothing from it.
+pub(super) enum StreamEvent {
     Frame(Content),
     Lane(LaneChange),
     Skipped(String),
@@ -37,15 +37,15 @@ pub(super) enum LaneChange {
 }
 
 impl LaneChange {
-    pub(super) fn tell(self, link: &Link) {
-        let subscribers = link.subscribers();
+    pub(super) fn publish(self, shared: &Shared) {
+        let subscribers = shared.subscribers();
         match self {
-            Self::Up { lane, .. } => subscribers.tell_all(Event::LaneUp { lane }),
+            Self::Up { lane, .. } => subscribers.send_to_all(Event::LaneUp { lane }),
             Self::Down {
                 lane,
                 description: cause,
                 ..
-            } => subscribers.tell_all(Event::LaneDown { lane, cause }),
+            } => subscribers.send_to_all(Event::LaneDown { lane, cause }),
             // Another worker may have covered it, so those who follow the lanes hear it from the ledger.
             Self::Gap(gap) => subscribers.everything.send(Event::Gap(gap)),
         }
@@ -55,7 +55,7 @@ impl LaneChange {
 pub(super) struct Lanes {
     builder: ResponseStreamBuilder,
     stream: Option<ResponseStream>,
-    /// Why the stream could not be started, until that is told.
+    /// Why the stream could not be started, until `next` has returned that.
     failure: Option<Error>,
     has_ended: bool,
 }
@@ -93,35 +93,37 @@ impl Lanes {
     }
 
     /// Dropping the future loses nothing.
-    pub(super) async fn next(&mut self) -> Notice {
+    pub(super) async fn next(&mut self) -> StreamEvent {
         let error = loop {
             if let Some(error) = self.failure.take() {
                 break error;
             }
             match or_never(self.stream.as_mut().map(ResponseStream::next)).await {
                 Ok(event) => {
-                    if let Some(notice) = notice(event) {
-                        return notice;
+                    if let Some(to_owned) = to_owned(event) {
+                        return to_owned;
                     }
                 }
                 Err(error) => break error.into(),
             }
         };
         (self.stream, self.has_ended) = (None, true);
-        Notice::Ended(error)
+        StreamEvent::Ended(error)
     }
 }
 
-fn notice(event: ResponseEvent<Delivery<'_>>) -> Option<Notice> {
+fn to_owned(event: ResponseEvent<Delivery<'_>>) -> Option<StreamEvent> {
     Some(match event {
-        ResponseEvent::Frame(frame) => Notice::Frame(Content {
+        ResponseEvent::Frame(frame) => StreamEvent::Frame(Content {
             kind: Kind::Event,
             name: frame.name().into(),
             frame_id: frame.id().map(Into::into),
             data: frame.data().into(),
         }),
-        ResponseEvent::LaneUp { lane, lanes_up } => Notice::Lane(LaneChange::Up { lane, lanes_up }),
-        ResponseEvent::LaneDown(down) => Notice::Lane(LaneChange::Down {
+        ResponseEvent::LaneUp { lane, lanes_up } => {
+            StreamEvent::Lane(LaneChange::Up { lane, lanes_up })
+        }
+        ResponseEvent::LaneDown(down) => StreamEvent::Lane(LaneChange::Down {
             lane: down.lane,
             lanes_up: down.lanes_up,
             // A lane that the server ends in good order was up to the last; any other, to its last byte.
@@ -133,8 +135,8 @@ fn notice(event: ResponseEvent<Delivery<'_>>) -> Option<Notice> {
             reason: down.reason(),
             description: down.to_string(),
         }),
-        ResponseEvent::Gap(gap) => Notice::Lane(LaneChange::Gap(gap)),
-        ResponseEvent::Skipped(error) => Notice::Skipped(error.to_string()),
+        ResponseEvent::Gap(gap) => StreamEvent::Lane(LaneChange::Gap(gap)),
+        ResponseEvent::Skipped(error) => StreamEvent::Skipped(error.to_string()),
         _ => return None,
     })
 }

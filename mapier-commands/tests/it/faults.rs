@@ -7,10 +7,10 @@ use mapier_commands::{Client, Command, Error, LedgerErrorKind, Stage, Subscripti
 use mapier_sandbox::{CONVERSATION, Plan, Refusal};
 
 use crate::support::{
-    Backend, Fault, LONG, SHORT, When, World, closed, ready, settle, text, until,
+    Backend, Fault, LONG, SHORT, TestEnv, When, closed, ready, settle, text, until,
 };
 
-on_every_store!(
+on_every_database!(
     an_error_before_any_commit_changes_no_verdict,
     an_error_after_any_commit_changes_no_verdict,
     a_death_before_any_commit_sends_nothing_twice_and_leaves_nothing_false_or_open,
@@ -18,34 +18,35 @@ on_every_store!(
     a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements,
 );
 
-async fn an_error_before_any_commit_changes_no_verdict(world: World) {
-    strike_each_commit(world.backend, When::BeforeCommit, Fault::Error).await;
+async fn an_error_before_any_commit_changes_no_verdict(env: TestEnv) {
+    inject_at_each_commit(env.backend, When::BeforeCommit, Fault::Error).await;
 }
 
-async fn an_error_after_any_commit_changes_no_verdict(world: World) {
-    strike_each_commit(world.backend, When::AfterCommit, Fault::Error).await;
+async fn an_error_after_any_commit_changes_no_verdict(env: TestEnv) {
+    inject_at_each_commit(env.backend, When::AfterCommit, Fault::Error).await;
 }
 
 async fn a_death_before_any_commit_sends_nothing_twice_and_leaves_nothing_false_or_open(
-    world: World,
+    env: TestEnv,
 ) {
-    strike_each_commit(world.backend, When::BeforeCommit, Fault::Death).await;
+    inject_at_each_commit(env.backend, When::BeforeCommit, Fault::Death).await;
 }
 
 async fn a_death_after_any_commit_sends_nothing_twice_and_leaves_nothing_false_or_open(
-    world: World,
+    env: TestEnv,
 ) {
-    strike_each_commit(world.backend, When::AfterCommit, Fault::Death).await;
+    inject_at_each_commit(env.backend, When::AfterCommit, Fault::Death).await;
 }
 
-/// Runs the story once for each of its commits, until one run has too few to be struck.
-async fn strike_each_commit(backend: Backend, when: When, fault: Fault) {
+/// Runs the scenario once for each of its commits, with the fault at that commit, until a run ends
+/// before the fault.
+async fn inject_at_each_commit(backend: Backend, when: When, fault: Fault) {
     const TOGETHER: usize = 12;
     for first in (0..).step_by(TOGETHER) {
-        let struck =
-            join_all((first..first + TOGETHER).map(|commit| strike(backend, commit, when, fault)))
+        let injected_fault =
+            join_all((first..first + TOGETHER).map(|commit| inject(backend, commit, when, fault)))
                 .await;
-        if struck.contains(&false) {
+        if injected_fault.contains(&false) {
             return assert!(first > TOGETHER, "the story has over two dozen commits");
         }
     }
@@ -60,7 +61,7 @@ const KEYS: [&str; 5] = [
 ];
 
 /// Goes through every kind of write, and returns the verdicts.
-async fn story(world: &World, client: &Client) -> Result<Vec<Verdict>, Error> {
+async fn scenario(env: &TestEnv, client: &Client) -> Result<Vec<Verdict>, Error> {
     let mut verdicts = Vec::new();
     for key in KEYS {
         verdicts.push(
@@ -74,7 +75,7 @@ async fn story(world: &World, client: &Client) -> Result<Vec<Verdict>, Error> {
     }
     let mut inbox = client.inbox().await?;
     client.ready().await?;
-    world.sandbox.inbound(CONVERSATION, "hello");
+    env.sandbox.inbound(CONVERSATION, "hello");
     let message = inbox.next().await?;
     let wording = Command::text(CONVERSATION, format!("reply {}", message.tries()));
     verdicts.push(message.reply(wording).await?.settled().await?.verdict());
@@ -82,15 +83,15 @@ async fn story(world: &World, client: &Client) -> Result<Vec<Verdict>, Error> {
     Ok(verdicts)
 }
 
-/// Returns whether the fault struck.
-async fn strike(backend: Backend, commit: usize, when: When, fault: Fault) -> bool {
+/// Returns whether the fault was injected.
+async fn inject(backend: Backend, commit: usize, when: When, fault: Fault) -> bool {
     use Verdict::{Done, NotDone, Unknown};
-    let world = World::new(backend).await;
+    let env = TestEnv::new(backend).await;
     let (refuse, lose) = (
         Plan::refuse(Refusal::new(422)),
         Plan::succeed().lose_reply(),
     );
-    world.sandbox.script([
+    env.sandbox.script([
         refuse.clone(),
         Plan::succeed().before_reply(),
         lose.clone(),
@@ -99,53 +100,53 @@ async fn strike(backend: Backend, commit: usize, when: When, fault: Fault) -> bo
         Plan::succeed(),
         Plan::settle("expired"),
     ]);
-    let (ledger, rig) = world.rigged_ledger().await;
-    rig.arm(commit, "", when, fault);
-    let connecting = Client::builder(world.account(), ledger.clone())
+    let (ledger, injector) = env.ledger_with_injector().await;
+    injector.arm(commit, "", when, fault);
+    let connecting = Client::builder(env.account(), ledger.clone())
         .subscribe(&Subscription::verdicts())
         .connect();
     let told = tokio::select! {
-        told = async { let client = connecting.await?; Ok::<_, Error>((story(&world, &client).await?, client)) } => Some(told.unwrap()),
-        () = until(|| rig.struck() == Some(Fault::Death)) => None,
+        told = async { let client = connecting.await?; Ok::<_, Error>((scenario(&env, &client).await?, client)) } => Some(told.unwrap()),
+        () = until(|| injector.injected_fault() == Some(Fault::Death)) => None,
     };
-    let was_struck = rig.struck().is_some();
-    rig.arm(usize::MAX, "", when, fault);
+    let was_struck = injector.injected_fault().is_some();
+    injector.arm(usize::MAX, "", when, fault);
 
-    let client =
-        if let (Some((verdicts, client)), false) = (told, rig.struck() == Some(Fault::Death)) {
-            assert_eq!(
-                verdicts,
-                [NotDone, Done, Unknown, Done, NotDone, Done],
-                "commit {commit}"
-            );
-            assert_eq!(world.sandbox.stats().posts, 8, "commit {commit}");
-            client
-        } else {
-            ledger.set_patience(Duration::ZERO);
-            ledger.probe().await.unwrap_err();
-            // The dead worker's leases run out.
-            world.let_pass(Duration::from_secs(15));
-            let heir = ready(
-                world
-                    .builder()
-                    .await
-                    .timeout(5 * SHORT)
-                    .subscribe(&Subscription::verdicts()),
-            )
-            .await;
-            story(&world, &heir).await.unwrap();
-            heir
-        };
-    assert_nothing_is_false_doubled_or_open(&world, &client).await;
+    let client = if let (Some((verdicts, client)), false) =
+        (told, injector.injected_fault() == Some(Fault::Death))
+    {
+        assert_eq!(
+            verdicts,
+            [NotDone, Done, Unknown, Done, NotDone, Done],
+            "commit {commit}"
+        );
+        assert_eq!(env.sandbox.stats().posts, 8, "commit {commit}");
+        client
+    } else {
+        ledger.set_patience(Duration::ZERO);
+        ledger.probe().await.unwrap_err();
+        // The dead worker's leases run out.
+        env.advance_clock(Duration::from_secs(15));
+        let heir = ready(
+            env.builder()
+                .await
+                .timeout(5 * SHORT)
+                .subscribe(&Subscription::verdicts()),
+        )
+        .await;
+        scenario(&env, &heir).await.unwrap();
+        heir
+    };
+    assert_nothing_is_false_doubled_or_open(&env, &client).await;
     was_struck
 }
 
-async fn assert_nothing_is_false_doubled_or_open(world: &World, client: &Client) {
-    let entries = world.ledger().await.list(None, 100).await.unwrap().entries;
+async fn assert_nothing_is_false_doubled_or_open(env: &TestEnv, client: &Client) {
+    let entries = env.ledger().await.list(None, 100).await.unwrap().entries;
     let (mut feed, mut delivered) = (client.verdicts().await.unwrap(), Vec::new());
     for key in entries.iter().map(mapier_commands::Entry::key) {
         let verdict = closed(client, key).await.verdict();
-        let sent = world.sandbox.sent_with_key(key);
+        let sent = env.sandbox.sent_with_key(key);
         assert!(
             matches!(
                 (verdict, sent),
@@ -164,8 +165,7 @@ async fn assert_nothing_is_false_doubled_or_open(world: &World, client: &Client)
         }
     }
     assert!(
-        world
-            .sandbox
+        env.sandbox
             .commands()
             .iter()
             .all(|command| entries.iter().any(|entry| entry.key() == command.key)),
@@ -173,14 +173,14 @@ async fn assert_nothing_is_false_doubled_or_open(world: &World, client: &Client)
     );
 }
 
-async fn a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements(world: World) {
-    let worker = world.mortal(|builder| builder).await;
-    world.sandbox.script([Plan::succeed().hold()]);
+async fn a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements(env: TestEnv) {
+    let worker = env.killable(|builder| builder).await;
+    env.sandbox.script([Plan::succeed().hold()]);
     let handle = worker.client.send("before", text("before")).await.unwrap();
     handle.accepted().await.unwrap();
     worker.ledger.set_patience(SHORT);
-    worker.rig.set_full(true);
-    world.sandbox.settle("before", &Plan::succeed());
+    worker.injector.set_full(true);
+    env.sandbox.settle("before", &Plan::succeed());
 
     let Err(Error::Ledger(error)) = worker.client.send("during", text("during")).await else {
         panic!("it cannot be recorded")
@@ -209,7 +209,7 @@ async fn a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements(world: 
     );
 
     worker.ledger.set_patience(LONG);
-    worker.rig.set_full(false);
+    worker.injector.set_full(false);
     assert_eq!(
         settle(&worker.client, "after").await.verdict(),
         Verdict::Done
@@ -217,7 +217,7 @@ async fn a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements(world: 
     assert_eq!(
         (
             handle.settled().await.unwrap().verdict(),
-            world.sandbox.stats().posts
+            env.sandbox.stats().posts
         ),
         (Verdict::Done, 2)
     );
@@ -228,10 +228,10 @@ async fn a_full_store_sends_nothing_unrecorded_and_keeps_the_settlements(world: 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn in_postgres_a_stalled_writer_is_ended_and_a_slow_transaction_of_an_application_is_not() {
-    let world = World::new(Backend::Postgres).await;
-    let _client = world.client().await;
+    let env = TestEnv::new(Backend::Postgres).await;
+    let _client = env.client().await;
     let begin = async |sql: &str| {
-        let session = crate::support::postgres(&world.location).await;
+        let session = crate::support::postgres(&env.location).await;
         session.batch_execute(sql).await.unwrap();
         session
     };
@@ -239,6 +239,6 @@ async fn in_postgres_a_stalled_writer_is_ended_and_a_slow_transaction_of_an_appl
     let stalled =
         begin("BEGIN; SELECT pg_advisory_xact_lock_shared('mapier_meta'::regclass::oid::int, 2)")
             .await;
-    crate::support::in_time(until(|| stalled.is_closed())).await;
+    crate::support::with_deadline(until(|| stalled.is_closed())).await;
     application.batch_execute("COMMIT").await.unwrap();
 }

@@ -7,9 +7,9 @@ use mapier_commands::{
 };
 use mapier_sandbox::{API_KEY, Plan, Refusal, Sandbox};
 
-use crate::support::{DAY, World, entry_once, ready, settle, text};
+use crate::support::{DAY, TestEnv, ready, settle, text, wait_for_entry};
 
-on_every_store!(
+on_every_database!(
     a_key_with_another_body_is_a_distinct_error,
     a_key_that_was_used_outside_the_ledger_is_marked_adopted,
     a_key_that_was_never_queued_is_free_for_a_corrected_body,
@@ -22,28 +22,28 @@ on_every_store!(
     a_batch_can_be_checked_and_listed_without_sending,
 );
 
-async fn a_key_with_another_body_is_a_distinct_error(world: World) {
-    let client = world.client().await;
-    world.sandbox.script([Plan::succeed().hold()]);
+async fn a_key_with_another_body_is_a_distinct_error(env: TestEnv) {
+    let client = env.client().await;
+    env.sandbox.script([Plan::succeed().hold()]);
     let first = client.send("k", text("first")).await.unwrap();
     assert!(matches!(
         client.send("k", text("second")).await,
         Err(Error::BodyDiffers { .. })
     ));
     first.accepted().await.unwrap();
-    world.sandbox.settle("k", &Plan::settle("failed"));
+    env.sandbox.settle("k", &Plan::settle("failed"));
     assert_eq!(first.settled().await.unwrap().verdict(), Verdict::NotDone);
     assert!(matches!(
         client.send("k", text("second")).await,
         Err(Error::BodyDiffers { .. })
     ));
-    assert_eq!(world.sandbox.stats().posts, 1);
+    assert_eq!(env.sandbox.stats().posts, 1);
 }
 
-async fn a_key_that_was_used_outside_the_ledger_is_marked_adopted(world: World) {
+async fn a_key_that_was_used_outside_the_ledger_is_marked_adopted(env: TestEnv) {
     let (client, stranger) = (
-        world.client().await,
-        ready(Client::builder(world.account(), Ledger::memory())).await,
+        env.client().await,
+        ready(Client::builder(env.account(), Ledger::memory())).await,
     );
     assert_eq!(settle(&stranger, "k").await.verdict(), Verdict::Done);
     let outcome = client
@@ -54,12 +54,12 @@ async fn a_key_that_was_used_outside_the_ledger_is_marked_adopted(world: World) 
         .await
         .unwrap();
     assert!(outcome.adopted());
-    assert_eq!(world.sandbox.sent_with_text("another body"), 0);
+    assert_eq!(env.sandbox.sent_with_text("another body"), 0);
 }
 
-async fn a_key_that_was_never_queued_is_free_for_a_corrected_body(world: World) {
-    let client = world.client().await;
-    world.sandbox.script([Plan::refuse(Refusal::new(422))]);
+async fn a_key_that_was_never_queued_is_free_for_a_corrected_body(env: TestEnv) {
+    let client = env.client().await;
+    env.sandbox.script([Plan::refuse(Refusal::new(422))]);
     assert_eq!(
         client
             .send("k", text("wrong"))
@@ -76,14 +76,14 @@ async fn a_key_that_was_never_queued_is_free_for_a_corrected_body(world: World) 
         (
             outcome.verdict(),
             outcome.revision(),
-            world.sandbox.sent_with_text("k")
+            env.sandbox.sent_with_text("k")
         ),
         (Verdict::Done, 2, 1)
     );
 }
 
-async fn any_text_survives_and_a_key_is_either_sent_safely_or_refused(world: World) {
-    let client = world.client().await;
+async fn any_text_survives_and_a_key_is_either_sent_safely_or_refused(env: TestEnv) {
+    let client = env.client().await;
     let odd = "nul \0 quote ' \" \\ 🙂\r\n";
     for key in [
         "commande é",
@@ -100,7 +100,7 @@ async fn any_text_survives_and_a_key_is_either_sent_safely_or_refused(world: Wor
             .unwrap();
         assert_eq!((outcome.verdict(), outcome.key()), (Verdict::Done, key));
     }
-    assert_eq!(world.sandbox.sent_with_text(odd), 4);
+    assert_eq!(env.sandbox.sent_with_text(odd), 4);
     for key in ["", " k", "k ", "a\r\nb", "a\0b", &"k".repeat(256)] {
         assert!(
             matches!(
@@ -111,11 +111,10 @@ async fn any_text_survives_and_a_key_is_either_sent_safely_or_refused(world: Wor
         );
         assert!(client.entry(key).await.unwrap().is_none());
     }
-    world
-        .sandbox
+    env.sandbox
         .emit_raw("event: command\ndata: {\"commandId\":\"\0\"}\n\n");
     for id in [r"a\u0000b", &"long".repeat(10_000)] {
-        world.sandbox.emit(
+        env.sandbox.emit(
             "command",
             &format!(r#"{{"commandId":"{id}","status":"failed"}}"#),
         );
@@ -126,10 +125,10 @@ async fn any_text_survives_and_a_key_is_either_sent_safely_or_refused(world: Wor
     );
 }
 
-async fn a_pruned_entry_still_answers_and_an_open_one_is_left_alone(world: World) {
-    let (client, ledger) = (world.client().await, world.ledger().await);
+async fn a_pruned_entry_still_answers_and_an_open_one_is_left_alone(env: TestEnv) {
+    let (client, ledger) = (env.client().await, env.ledger().await);
     assert_eq!(settle(&client, "done").await.verdict(), Verdict::Done);
-    world.sandbox.script([Plan::succeed().hold()]);
+    env.sandbox.script([Plan::succeed().hold()]);
     client
         .send("open", text("open"))
         .await
@@ -146,7 +145,7 @@ async fn a_pruned_entry_still_answers_and_an_open_one_is_left_alone(world: World
         [1, 0]
     );
 
-    world.sandbox.forget_keys();
+    env.sandbox.forget_keys();
     let outcome = settle(&client, "done").await;
     assert_eq!(
         (outcome.verdict(), outcome.reason(), outcome.settlement()),
@@ -159,35 +158,31 @@ async fn a_pruned_entry_still_answers_and_an_open_one_is_left_alone(world: World
     assert_eq!(
         (
             ledger.find("open").await.unwrap()[0].stage(),
-            world.sandbox.stats().posts
+            env.sandbox.stats().posts
         ),
         (Stage::Queued, 2)
     );
 }
 
-async fn client_of(world: &World, api_key: &str, name: &str) -> Client {
-    world
-        .sandbox
-        .configure(|settings| settings.api_keys.clear());
-    let account = Account::new(&world.sandbox.url(), api_key)
+async fn client_of(env: &TestEnv, api_key: &str, name: &str) -> Client {
+    env.sandbox.configure(|settings| settings.api_keys.clear());
+    let account = Account::new(&env.sandbox.url(), api_key)
         .unwrap()
         .with_name(name);
-    Client::connect(account, world.ledger().await)
-        .await
-        .unwrap()
+    Client::connect(account, env.ledger().await).await.unwrap()
 }
 
-async fn a_new_api_key_sends_nothing_until_it_is_said_whose_it_is(world: World) {
+async fn a_new_api_key_sends_nothing_until_it_is_said_whose_it_is(env: TestEnv) {
     assert_eq!(
-        settle(&client_of(&world, "old", "").await, "k")
+        settle(&client_of(&env, "old", "").await, "k")
             .await
             .verdict(),
         Verdict::Done
     );
-    world.sandbox.forget_keys();
+    env.sandbox.forget_keys();
     let mut remedy = String::new();
     for name in ["", "a name that the old key never had"] {
-        let Err(Error::OtherAccount { account, .. }) = client_of(&world, "new", name)
+        let Err(Error::OtherAccount { account, .. }) = client_of(&env, "new", name)
             .await
             .send("k", text("k"))
             .await
@@ -198,55 +193,55 @@ async fn a_new_api_key_sends_nothing_until_it_is_said_whose_it_is(world: World) 
     }
     for (api_key, name) in [("new", &*remedy), ("old", "acme"), ("newer", "acme")] {
         assert_eq!(
-            settle(&client_of(&world, api_key, name).await, "k")
+            settle(&client_of(&env, api_key, name).await, "k")
                 .await
                 .verdict(),
             Verdict::Done
         );
     }
     assert!(matches!(
-        client_of(&world, "old", "Acme")
+        client_of(&env, "old", "Acme")
             .await
             .send("k", text("k"))
             .await,
         Err(Error::OtherAccount { .. })
     ));
-    assert_eq!(world.sandbox.stats().posts, 1);
+    assert_eq!(env.sandbox.stats().posts, 1);
 }
 
-async fn named_accounts_and_other_servers_do_not_answer_for_each_other(world: World) {
+async fn named_accounts_and_other_servers_do_not_answer_for_each_other(env: TestEnv) {
     for name in ["first", "second"] {
         assert_eq!(
-            settle(&client_of(&world, name, name).await, "k")
+            settle(&client_of(&env, name, name).await, "k")
                 .await
                 .account(),
             name
         );
-        world.sandbox.forget_keys();
+        env.sandbox.forget_keys();
     }
     let elsewhere = Sandbox::start().await.unwrap();
     let client = Client::connect(
         Account::new(&elsewhere.url(), API_KEY)
             .unwrap()
             .with_name("first"),
-        world.ledger().await,
+        env.ledger().await,
     )
     .await
     .unwrap();
     assert_eq!(settle(&client, "k").await.base_url(), elsewhere.url());
     assert_eq!(
         (
-            world.sandbox.stats().sent,
+            env.sandbox.stats().sent,
             elsewhere.stats().sent,
-            world.ledger().await.find("k").await.unwrap().len()
+            env.ledger().await.find("k").await.unwrap().len()
         ),
         (2, 1, 3)
     );
 }
 
-async fn a_key_answers_for_all_its_tries_and_is_retried_only_while_not_done(world: World) {
-    let client = world.client().await;
-    world.sandbox.script([
+async fn a_key_answers_for_all_its_tries_and_is_retried_only_while_not_done(env: TestEnv) {
+    let client = env.client().await;
+    env.sandbox.script([
         Plan::settle("expired"),
         Plan::settle("failed").error_code("outbound_paused"),
     ]);
@@ -269,7 +264,7 @@ async fn a_key_answers_for_all_its_tries_and_is_retried_only_while_not_done(worl
         (Verdict::NotDone, "k", 2)
     );
     let (third, together) = tokio::join!(retry("k"), retry("k"));
-    let wire_key = world.sandbox.commands().pop().unwrap().key;
+    let wire_key = env.sandbox.commands().pop().unwrap().key;
     assert!(wire_key.starts_with("k.retry-"));
     let answers = [
         (*third).clone(),
@@ -294,10 +289,7 @@ async fn a_key_answers_for_all_its_tries_and_is_retried_only_while_not_done(worl
         );
     }
     assert_eq!(
-        (
-            world.sandbox.stats().posts,
-            world.sandbox.sent_with_text("k")
-        ),
+        (env.sandbox.stats().posts, env.sandbox.sent_with_text("k")),
         (3, 1)
     );
     assert!(matches!(
@@ -310,13 +302,13 @@ async fn a_key_answers_for_all_its_tries_and_is_retried_only_while_not_done(worl
     ));
 }
 
-async fn a_retry_is_refused_if_any_frame_said_that_it_may_have_happened(world: World) {
-    let client = world.client().await;
+async fn a_retry_is_refused_if_any_frame_said_that_it_may_have_happened(env: TestEnv) {
+    let client = env.client().await;
     let lost = [
         Plan::succeed().lose_reply(),
         Plan::refuse(Refusal::new(403)),
     ];
-    world.sandbox.script(
+    env.sandbox.script(
         [
             Plan::succeed(),
             Plan::settle("ambiguous"),
@@ -328,12 +320,12 @@ async fn a_retry_is_refused_if_any_frame_said_that_it_may_have_happened(world: W
     for key in ["done", "replaced", "futile", "lost"] {
         drop(settle(&client, key).await);
     }
-    world.sandbox.settle("replaced", &Plan::settle("expired"));
-    entry_once(&client, "replaced", |entry| {
+    env.sandbox.settle("replaced", &Plan::settle("expired"));
+    wait_for_entry(&client, "replaced", |entry| {
         entry.verdict() == Some(Verdict::NotDone)
     })
     .await;
-    world.ledger().await.prune(Duration::ZERO).await.unwrap();
+    env.ledger().await.prune(Duration::ZERO).await.unwrap();
     for key in ["done", "replaced", "futile", "lost"] {
         assert!(
             matches!(
@@ -345,28 +337,28 @@ async fn a_retry_is_refused_if_any_frame_said_that_it_may_have_happened(world: W
     }
 
     // The late frame comes while the retry waits behind another command.
-    world.sandbox.script([
+    env.sandbox.script([
         Plan::settle("expired"),
         Plan::refuse(Refusal::new(429).retry_after(3)),
     ]);
     drop(settle(&client, "late").await);
     client.send("ahead", text("ahead")).await.unwrap();
     let retry = client.retry("late", text("late")).await.unwrap();
-    world.sandbox.settle("late", &Plan::succeed());
+    env.sandbox.settle("late", &Plan::succeed());
     assert_eq!(retry.settled().await.unwrap().verdict(), Verdict::Done);
     assert_eq!(settle(&client, "behind").await.verdict(), Verdict::Done);
-    assert_eq!(world.sandbox.sent_with_text("late"), 1);
+    assert_eq!(env.sandbox.sent_with_text("late"), 1);
 }
 
-async fn a_batch_can_be_checked_and_listed_without_sending(world: World) {
-    let (client, ledger) = (world.client().await, world.ledger().await);
+async fn a_batch_can_be_checked_and_listed_without_sending(env: TestEnv) {
+    let (client, ledger) = (env.client().await, env.ledger().await);
     for key in ["c", "a", "b"] {
         drop(settle(&client, key).await);
     }
     let rows: Vec<(String, Command)> = [("a", "a"), ("b", "other"), ("new", "new"), ("", "")]
         .map(|(key, body)| (key.to_owned(), text(body)))
         .into();
-    let checked = ledger.check(&world.account(), &rows).await.unwrap();
+    let checked = ledger.check(&env.account(), &rows).await.unwrap();
     assert!(matches!(
         checked[..],
         [
@@ -376,7 +368,7 @@ async fn a_batch_can_be_checked_and_listed_without_sending(world: World) {
             Err(Error::InvalidKey { .. })
         ]
     ));
-    let stranger = Account::new(&world.sandbox.url(), "another").unwrap();
+    let stranger = Account::new(&env.sandbox.url(), "another").unwrap();
     assert!(matches!(
         ledger.check(&stranger, &rows).await.unwrap()[0],
         Err(Error::OtherAccount { .. })
@@ -391,7 +383,7 @@ async fn a_batch_can_be_checked_and_listed_without_sending(world: World) {
         .map(mapier_commands::Entry::key)
         .collect();
     assert_eq!(
-        (keys, second.next, world.sandbox.stats().posts),
+        (keys, second.next, env.sandbox.stats().posts),
         (vec!["c", "a", "b"], None, 3)
     );
 }

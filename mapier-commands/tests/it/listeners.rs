@@ -20,7 +20,7 @@ async fn bot(simulation: &Simulation) -> Client {
 }
 
 /// Sends a message in every 100 ms for this long, and returns their ids.
-async fn talk(simulation: &Simulation, length: Duration) -> HashSet<String> {
+async fn send_inbound(simulation: &Simulation, length: Duration) -> HashSet<String> {
     let mut ids = HashSet::new();
     for _ in 0..length.as_millis() / 100 {
         ids.insert(simulation.sandbox.inbound(CONVERSATION, "hello"));
@@ -81,7 +81,7 @@ async fn short_sends_open_no_stream_and_take_no_lane_from_a_bot_or_a_batch() {
         }
     };
     let (said, tally, ..) = tokio::join!(
-        talk(&simulation, 40 * SECOND),
+        send_inbound(&simulation, 40 * SECOND),
         simulation.send_batch("row", 2000, 0),
         sends,
         drops
@@ -117,7 +117,7 @@ async fn sixteen_workers_hold_four_connections_and_lose_nothing_to_a_rolling_res
             sleep(SECOND).await;
         }
     };
-    let (said, ()) = tokio::join!(talk(&simulation, 45 * SECOND), restart);
+    let (said, ()) = tokio::join!(send_inbound(&simulation, 45 * SECOND), restart);
     sleep(15 * SECOND).await;
     assert_eq!(simulation.sandbox.stats().streams_open, 4);
     assert_eq!(inbox_of(&workers[0]).await, said);
@@ -176,7 +176,7 @@ async fn a_restarted_listener_reports_the_time_that_it_was_away() {
 #[tokio::test(start_paused = true)]
 async fn a_frozen_listener_is_replaced_and_the_gap_starts_at_what_it_had_stored() {
     let simulation = Simulation::with_line(1.0);
-    let (ledger, rig) = simulation.rigged_ledger();
+    let (ledger, injector) = simulation.ledger_with_injector();
     let _frozen = Client::builder(simulation.account(), ledger)
         .connect()
         .await
@@ -189,7 +189,7 @@ async fn a_frozen_listener_is_replaced_and_the_gap_starts_at_what_it_had_stored(
         (0, true)
     );
 
-    rig.freeze();
+    injector.freeze();
     let frozen_at = simulation.now();
     sleep(3 * SECOND).await;
     let handle = relying.send("k", Command::text("c", "k")).await.unwrap();
@@ -201,7 +201,7 @@ async fn a_frozen_listener_is_replaced_and_the_gap_starts_at_what_it_had_stored(
         gap.from <= frozen_at && gap.to.duration_since(gap.from).as_secs() < 6,
         "{gap}"
     );
-    rig.thaw();
+    injector.thaw();
 }
 
 #[tokio::test(start_paused = true)]
@@ -259,7 +259,7 @@ async fn a_worker_with_a_revoked_key_stops_although_a_listener_hears_for_it() {
 #[tokio::test(start_paused = true)]
 async fn an_idle_worker_makes_as_many_round_trips_beside_fifteen_others_as_alone() {
     let simulation = Simulation::with_line(1.0);
-    let (ledger, rig) = simulation.rigged_ledger();
+    let (ledger, injector) = simulation.ledger_with_injector();
     let _watched = Client::builder(simulation.account(), ledger)
         .connect()
         .await
@@ -268,9 +268,9 @@ async fn an_idle_worker_makes_as_many_round_trips_beside_fifteen_others_as_alone
     for more in [0, 15] {
         others.extend(join_all((0..more).map(|_| simulation.client())).await);
         sleep(15 * SECOND).await;
-        let before = rig.round_trips();
+        let before = injector.round_trips();
         sleep(MINUTE).await;
-        counts.push(rig.round_trips() - before);
+        counts.push(injector.round_trips() - before);
     }
     assert!(counts[0] <= 62 && counts[1] <= 62, "{counts:?}");
 }

@@ -1,30 +1,30 @@
 //! One suite, run on each database against the sandbox over real sockets.
 
-/// Makes a test on each kind of ledger of each `async fn(World)` named.
-macro_rules! on_every_store {
+/// Makes a test on each kind of ledger of each `async fn(TestEnv)` named.
+macro_rules! on_every_database {
     ($($test:ident),* $(,)?) => {
-        on_every_store!(@ memory, Memory, [], $($test),*);
-        on_every_store!(shared: $($test),*);
+        on_every_database!(@ memory, Memory, [], $($test),*);
+        on_every_database!(shared: $($test),*);
     };
     // Only the ledgers that another connection can reach.
     (shared: $($test:ident),* $(,)?) => {
-        on_every_store!(@ sqlite, Sqlite, [], $($test),*);
+        on_every_database!(@ sqlite, Sqlite, [], $($test),*);
         #[cfg(feature = "postgres")]
-        on_every_store!(@ postgres, Postgres, [ignore = "needs PostgreSQL"], $($test),*);
+        on_every_database!(@ postgres, Postgres, [ignore = "needs PostgreSQL"], $($test),*);
         #[cfg(feature = "postgres")]
-        on_every_store!(@ pgbouncer, PgBouncer, [ignore = "needs PgBouncer"], $($test),*);
+        on_every_database!(@ pgbouncer, PgBouncer, [ignore = "needs PgBouncer"], $($test),*);
     };
     (@ $module:ident, $backend:ident, $attributes:tt, $($test:ident),*) => {
         mod $module {
-            $(on_every_store!(@test $backend, $attributes, $test);)*
+            $(on_every_database!(@test $backend, $attributes, $test);)*
         }
     };
     (@test $backend:ident, [$($attribute:meta)?], $test:ident) => {
         #[tokio::test]
         $(#[$attribute])?
         async fn $test() {
-            let world = crate::support::World::new(crate::support::Backend::$backend).await;
-            crate::support::in_time(super::$test(world)).await;
+            let env = crate::support::TestEnv::new(crate::support::Backend::$backend).await;
+            crate::support::with_deadline(super::$test(env)).await;
         }
     };
 }

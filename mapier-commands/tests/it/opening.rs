@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use mapier_commands::{Account, Client, Error, Ledger, LedgerErrorKind, Verdict};
 use mapier_sandbox::{API_KEY, CONVERSATION, Plan};
 
-use crate::support::{Backend, LONG, SHORT, World, in_time, ready, settle, text};
+use crate::support::{Backend, LONG, SHORT, TestEnv, ready, settle, text, with_deadline};
 
 async fn failure(location: &str) -> LedgerErrorKind {
     let error = Ledger::open(location).await.unwrap_err();
@@ -16,15 +16,15 @@ async fn failure(location: &str) -> LedgerErrorKind {
 }
 
 /// Makes the ledger from eight sides at once, and uses each handle.
-async fn open_together(world: &World) {
+async fn open_together(env: &TestEnv) {
     assert_eq!(
-        Ledger::open_existing(&world.location)
+        Ledger::open_existing(&env.location)
             .await
             .unwrap_err()
             .kind(),
         LedgerErrorKind::Missing
     );
-    let ledgers = try_join_all((0..8).map(|_| Ledger::open(&world.location)))
+    let ledgers = try_join_all((0..8).map(|_| Ledger::open(&env.location)))
         .await
         .unwrap();
     try_join_all(ledgers.iter().map(Ledger::probe))
@@ -34,13 +34,13 @@ async fn open_together(world: &World) {
 
 /// `lock` and `unlock` act as another program would.
 async fn a_lock_is_an_error_and_loses_no_settlement(
-    world: &World,
+    env: &TestEnv,
     lock: impl AsyncFnOnce(),
     unlock: impl AsyncFnOnce(),
 ) {
-    let ledger = Ledger::open(&world.location).await.unwrap();
-    let client = ready(Client::builder(world.account(), ledger.clone())).await;
-    world.sandbox.script([Plan::succeed().hold()]);
+    let ledger = Ledger::open(&env.location).await.unwrap();
+    let client = ready(Client::builder(env.account(), ledger.clone())).await;
+    env.sandbox.script([Plan::succeed().hold()]);
     client
         .send("before", text("before"))
         .await
@@ -50,7 +50,7 @@ async fn a_lock_is_an_error_and_loses_no_settlement(
         .unwrap();
     lock().await;
     ledger.set_patience(SHORT);
-    world.sandbox.settle("before", &Plan::succeed());
+    env.sandbox.settle("before", &Plan::succeed());
     let Err(Error::Ledger(error)) = client.send("during", text("during")).await else {
         panic!("it cannot be recorded")
     };
@@ -60,7 +60,7 @@ async fn a_lock_is_an_error_and_loses_no_settlement(
     assert_eq!(
         (
             settle(&client, "before").await.verdict(),
-            world.sandbox.stats().posts
+            env.sandbox.stats().posts
         ),
         (Verdict::Done, 1)
     );
@@ -85,13 +85,13 @@ async fn a_location_that_is_not_understood_is_refused_without_being_shown() {
 
 #[tokio::test]
 async fn several_can_make_one_file_at_once() {
-    open_together(&World::new(Backend::Sqlite).await).await;
+    open_together(&TestEnv::new(Backend::Sqlite).await).await;
 }
 
 #[tokio::test]
 async fn a_corrupt_or_newer_file_is_refused_and_left_as_it_is() {
-    let world = World::new(Backend::Sqlite).await;
-    let not_a_ledger = world.directory.path().join("batch.csv");
+    let env = TestEnv::new(Backend::Sqlite).await;
+    let not_a_ledger = env.directory.path().join("batch.csv");
     fs::write(&not_a_ledger, "key,conversation,text\n".repeat(100)).unwrap();
     assert_eq!(
         failure(not_a_ledger.to_str().unwrap()).await,
@@ -102,13 +102,13 @@ async fn a_corrupt_or_newer_file_is_refused_and_left_as_it_is() {
         "key,conversation,text\n".repeat(100)
     );
 
-    Ledger::open(&world.location)
+    Ledger::open(&env.location)
         .await
         .unwrap()
         .probe()
         .await
         .unwrap();
-    let other = rusqlite::Connection::open(&world.location).unwrap();
+    let other = rusqlite::Connection::open(&env.location).unwrap();
     assert_eq!(
         other.execute(
             "UPDATE mapier_meta SET value = '3' WHERE key = 'format' AND value = '2'",
@@ -116,15 +116,15 @@ async fn a_corrupt_or_newer_file_is_refused_and_left_as_it_is() {
         ),
         Ok(1)
     );
-    assert_eq!(failure(&world.location).await, LedgerErrorKind::NewerFormat);
+    assert_eq!(failure(&env.location).await, LedgerErrorKind::NewerFormat);
 }
 
 #[tokio::test]
 async fn a_damaged_entry_is_never_taken_for_a_free_key_and_stops_no_other() {
-    let world = World::new(Backend::Sqlite).await;
-    let client = world.client().await;
+    let env = TestEnv::new(Backend::Sqlite).await;
+    let client = env.client().await;
     drop(settle(&client, "damaged").await);
-    rusqlite::Connection::open(&world.location)
+    rusqlite::Connection::open(&env.location)
         .unwrap()
         .execute("UPDATE mapier_commands SET advice = '?'", [])
         .unwrap();
@@ -136,18 +136,18 @@ async fn a_damaged_entry_is_never_taken_for_a_free_key_and_stops_no_other() {
         matches!(damaged, Err(Error::Ledger(error)) if error.kind() == LedgerErrorKind::UnreadableRecord)
     );
     assert_eq!(
-        (healthy.verdict(), world.sandbox.stats().posts),
+        (healthy.verdict(), env.sandbox.stats().posts),
         (Verdict::Done, 2)
     );
 }
 
 #[tokio::test]
 async fn a_locked_file_is_an_error_and_loses_no_settlement() {
-    let world = World::new(Backend::Sqlite).await;
-    let other = rusqlite::Connection::open(&world.location).unwrap();
+    let env = TestEnv::new(Backend::Sqlite).await;
+    let other = rusqlite::Connection::open(&env.location).unwrap();
     let run = async |sql| other.execute_batch(sql).unwrap();
-    in_time(a_lock_is_an_error_and_loses_no_settlement(
-        &world,
+    with_deadline(a_lock_is_an_error_and_loses_no_settlement(
+        &env,
         async || run("BEGIN IMMEDIATE").await,
         async || run("COMMIT").await,
     ))
@@ -156,16 +156,16 @@ async fn a_locked_file_is_an_error_and_loses_no_settlement() {
 
 #[tokio::test]
 async fn the_files_are_private_and_keep_neither_the_api_key_nor_a_finished_text() {
-    let world = World::new(Backend::Sqlite).await;
-    let directory = world.directory.path().join("new");
-    let account = Account::new(&world.sandbox.url(), API_KEY).unwrap();
+    let env = TestEnv::new(Backend::Sqlite).await;
+    let directory = env.directory.path().join("new");
+    let account = Account::new(&env.sandbox.url(), API_KEY).unwrap();
     let client = ready(Client::builder(
         account,
         Ledger::open(directory.join("ledger.db")).await.unwrap(),
     ))
     .await;
     let mut inbox = client.inbox().await.unwrap();
-    world.sandbox.inbound(CONVERSATION, "private words");
+    env.sandbox.inbound(CONVERSATION, "private words");
     let message = inbox.next().await.unwrap();
     let outcome = message
         .reply(text(&"private words ".repeat(1000)))
@@ -221,25 +221,25 @@ mod postgres {
     #[tokio::test]
     #[ignore = "needs PostgreSQL"]
     async fn several_can_make_the_tables_at_once_and_a_newer_format_is_refused() {
-        let world = World::new(Backend::Postgres).await;
-        open_together(&world).await;
-        postgres(&world.location)
+        let env = TestEnv::new(Backend::Postgres).await;
+        open_together(&env).await;
+        postgres(&env.location)
             .await
             .batch_execute("UPDATE mapier_meta SET value = '3' WHERE key = 'format'")
             .await
             .unwrap();
-        assert_eq!(failure(&world.location).await, LedgerErrorKind::NewerFormat);
+        assert_eq!(failure(&env.location).await, LedgerErrorKind::NewerFormat);
     }
 
     #[tokio::test]
     #[ignore = "needs PostgreSQL"]
     async fn a_locked_table_is_an_error_and_loses_no_settlement() {
-        let world = World::new(Backend::Postgres).await;
-        let other = postgres(&world.location).await;
+        let env = TestEnv::new(Backend::Postgres).await;
+        let other = postgres(&env.location).await;
         let run = async |sql| other.batch_execute(sql).await.unwrap();
         let lock = async || run("BEGIN; LOCK mapier_commands").await;
-        in_time(a_lock_is_an_error_and_loses_no_settlement(
-            &world,
+        with_deadline(a_lock_is_an_error_and_loses_no_settlement(
+            &env,
             lock,
             async || run("COMMIT").await,
         ))
@@ -249,22 +249,25 @@ mod postgres {
     #[tokio::test]
     #[ignore = "needs PostgreSQL"]
     async fn a_connection_that_is_cut_is_made_again() {
-        let world = World::new(Backend::Postgres).await;
+        let env = TestEnv::new(Backend::Postgres).await;
         let name = mapier_commands::fresh_key();
-        let ledger = Ledger::open(format!("{}&application_name={name}", world.location))
+        let ledger = Ledger::open(format!("{}&application_name={name}", env.location))
             .await
             .unwrap();
-        let client = ready(Client::builder(world.account(), ledger)).await;
+        let client = ready(Client::builder(env.account(), ledger)).await;
         let cut =
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1";
         assert_eq!(
-            postgres(&world.location)
+            postgres(&env.location)
                 .await
                 .execute(cut, &[&name])
                 .await
                 .unwrap(),
             1
         );
-        assert_eq!(in_time(settle(&client, "k")).await.verdict(), Verdict::Done);
+        assert_eq!(
+            with_deadline(settle(&client, "k")).await.verdict(),
+            Verdict::Done
+        );
     }
 }

@@ -8,9 +8,9 @@ use mapier_commands::{
 };
 use mapier_sandbox::{Plan, Refusal};
 
-use crate::support::{World, closed, entry_once, ready, settle, text};
+use crate::support::{TestEnv, closed, ready, settle, text, wait_for_entry};
 
-on_every_store!(
+on_every_database!(
     a_cancel_closes_what_never_left_stops_resends_and_leaves_what_is_queued,
     a_detached_batch_is_cancelled_midway_and_stays_so,
     a_running_batch_is_cancelled_to_its_last_row_and_a_later_one_of_its_name_is_not,
@@ -35,9 +35,9 @@ fn batch(name: &str) -> Schedule {
     schedule
 }
 
-async fn a_cancel_closes_what_never_left_stops_resends_and_leaves_what_is_queued(world: World) {
-    let (client, ledger) = (world.client().await, world.ledger().await);
-    world.sandbox.script([
+async fn a_cancel_closes_what_never_left_stops_resends_and_leaves_what_is_queued(env: TestEnv) {
+    let (client, ledger) = (env.client().await, env.ledger().await);
+    env.sandbox.script([
         Plan::succeed().hold(),
         Plan::refuse(Refusal::new(503).retry_after(3)),
     ]);
@@ -45,7 +45,7 @@ async fn a_cancel_closes_what_never_left_stops_resends_and_leaves_what_is_queued
     for key in ["queued", "in doubt", "waiting"] {
         handles.push(client.send(key, text(key)).await.unwrap());
     }
-    world.sandbox.wait_until(|stats| stats.posts == 2).await;
+    env.sandbox.wait_until(|stats| stats.posts == 2).await;
     for (key, expected) in [
         ("waiting", (1, 0, 0)),
         ("in doubt", (0, 1, 0)),
@@ -62,7 +62,7 @@ async fn a_cancel_closes_what_never_left_stops_resends_and_leaves_what_is_queued
         ledger.cancel("no such").await,
         Err(Error::NoSuchKey { .. })
     ));
-    world.sandbox.settle("queued", &Plan::succeed());
+    env.sandbox.settle("queued", &Plan::succeed());
     for (handle, verdict) in handles
         .iter()
         .zip([Verdict::Done, Verdict::Unknown, Verdict::NotDone])
@@ -75,22 +75,21 @@ async fn a_cancel_closes_what_never_left_stops_resends_and_leaves_what_is_queued
         settle(&client, "waiting").await.reason(),
         Some(&Reason::Cancelled)
     );
-    assert_eq!(world.sandbox.stats().posts, 2);
+    assert_eq!(env.sandbox.stats().posts, 2);
     let retry = client.retry("waiting", text("waiting")).await.unwrap();
     assert_eq!(retry.settled().await.unwrap().verdict(), Verdict::Done);
 }
 
-async fn a_detached_batch_is_cancelled_midway_and_stays_so(world: World) {
-    let ledger = world.ledger().await;
-    world
-        .sandbox
+async fn a_detached_batch_is_cancelled_midway_and_stays_so(env: TestEnv) {
+    let ledger = env.ledger().await;
+    env.sandbox
         .configure(|settings| settings.line_rate = Some(20.0));
     ledger
-        .enqueue(&world.account(), &rows(1200), &batch("spring"))
+        .enqueue(&env.account(), &rows(1200), &batch("spring"))
         .await
         .unwrap();
-    let server = ready(world.builder().await.serve_outbox(true)).await;
-    world.sandbox.wait_until(|stats| stats.sent >= 10).await;
+    let server = ready(env.builder().await.serve_outbox(true)).await;
+    env.sandbox.wait_until(|stats| stats.sent >= 10).await;
     let counts = ledger.cancel_batch("spring").await.unwrap();
     assert_eq!(
         counts.cancelled + counts.stopped + counts.had_left,
@@ -99,7 +98,7 @@ async fn a_detached_batch_is_cancelled_midway_and_stays_so(world: World) {
     );
 
     ledger
-        .enqueue(&world.account(), &rows(1200), &batch("spring"))
+        .enqueue(&env.account(), &rows(1200), &batch("spring"))
         .await
         .unwrap();
     assert_eq!(settle(&server, "single").await.verdict(), Verdict::Done);
@@ -107,7 +106,7 @@ async fn a_detached_batch_is_cancelled_midway_and_stays_so(world: World) {
     let status = ledger.status().await.unwrap();
     assert_eq!((status.not_done, status.waiting), (counts.cancelled, 0));
     for entry in ledger.list(None, 2000).await.unwrap().entries {
-        let sent = world.sandbox.sent_with_key(entry.key());
+        let sent = env.sandbox.sent_with_key(entry.key());
         assert!(
             entry.verdict() != Some(Verdict::NotDone) || sent == 0,
             "{entry:?}"
@@ -116,26 +115,25 @@ async fn a_detached_batch_is_cancelled_midway_and_stays_so(world: World) {
 }
 
 async fn a_running_batch_is_cancelled_to_its_last_row_and_a_later_one_of_its_name_is_not(
-    world: World,
+    env: TestEnv,
 ) {
-    let (client, ledger) = (world.client().await, world.ledger().await);
-    world
-        .sandbox
+    let (client, ledger) = (env.client().await, env.ledger().await);
+    env.sandbox
         .configure(|settings| settings.line_rate = Some(10.0));
     let mut options = BatchOptions::default();
     options.name = Some("spring".to_owned());
     let cancel = async {
-        world.sandbox.wait_until(|stats| stats.sent >= 3).await;
+        env.sandbox.wait_until(|stats| stats.sent >= 3).await;
         ledger.cancel_batch("spring").await.unwrap()
     };
     let (outcomes, counts) = tokio::join!(
         client.send_batch(rows(1500), &options).collect::<Vec<_>>(),
         cancel
     );
-    assert!(world.sandbox.stats().posts as u64 <= counts.stopped + counts.had_left);
+    assert!(env.sandbox.stats().posts as u64 <= counts.stopped + counts.had_left);
     for (key, outcome) in outcomes {
         let outcome = outcome.unwrap();
-        if world.sandbox.sent_with_key(&key) == 0 {
+        if env.sandbox.sent_with_key(&key) == 0 {
             assert_eq!(outcome.reason(), Some(&Reason::Cancelled), "{key}");
         }
     }
@@ -150,10 +148,9 @@ async fn a_running_batch_is_cancelled_to_its_last_row_and_a_later_one_of_its_nam
     assert_eq!(retry.settled().await.unwrap().verdict(), Verdict::Done);
 }
 
-async fn a_finding_overrides_earlier_frames_and_a_deciding_frame_overrides_it(world: World) {
-    let (client, ledger) = (world.client().await, world.ledger().await);
-    world
-        .sandbox
+async fn a_finding_overrides_earlier_frames_and_a_deciding_frame_overrides_it(env: TestEnv) {
+    let (client, ledger) = (env.client().await, env.ledger().await);
+    env.sandbox
         .script(vec![Plan::settle("ambiguous").took_effect(false); 2]);
     let (found, missing) = (
         settle(&client, "found").await,
@@ -176,22 +173,21 @@ async fn a_finding_overrides_earlier_frames_and_a_deciding_frame_overrides_it(wo
     assert!(
         matches!(resolved.reason(), Some(Reason::Resolved { note, .. }) if note == "seen on the phone")
     );
-    world.sandbox.repeat_settlement("found");
-    world
-        .sandbox
+    env.sandbox.repeat_settlement("found");
+    env.sandbox
         .settle("found", &Plan::settle("no_effect").took_effect(false));
     drop(settle(&client, "behind the frames").await);
     assert_eq!(
         closed(&client, "found").await.verdict(),
         Some(Verdict::Done)
     );
-    world.sandbox.settle("found", &Plan::settle("failed"));
-    entry_once(&client, "found", |entry| {
+    env.sandbox.settle("found", &Plan::settle("failed"));
+    wait_for_entry(&client, "found", |entry| {
         entry.verdict() == Some(Verdict::NotDone)
     })
     .await;
 
-    world.let_pass(Duration::from_secs(6 * 60));
+    env.advance_clock(Duration::from_secs(6 * 60));
     ledger
         .resolve(&missing, Finding::NotDone, "not on the phone")
         .await
@@ -199,12 +195,12 @@ async fn a_finding_overrides_earlier_frames_and_a_deciding_frame_overrides_it(wo
     assert_eq!(settle(&client, "missing").await.verdict(), Verdict::NotDone);
     let retry = client.retry("missing", text("missing")).await.unwrap();
     assert_eq!(retry.settled().await.unwrap().verdict(), Verdict::Done);
-    assert_eq!(world.sandbox.sent_with_text("missing"), 1);
+    assert_eq!(env.sandbox.sent_with_text("missing"), 1);
 }
 
-async fn a_list_is_filtered_and_paged_and_a_status_counts(world: World) {
-    let (client, ledger) = (world.client().await, world.ledger().await);
-    world.sandbox.script([
+async fn a_list_is_filtered_and_paged_and_a_status_counts(env: TestEnv) {
+    let (client, ledger) = (env.client().await, env.ledger().await);
+    env.sandbox.script([
         Plan::succeed(),
         Plan::settle("ambiguous"),
         Plan::settle("failed"),
@@ -222,7 +218,7 @@ async fn a_list_is_filtered_and_paged_and_a_status_counts(world: World) {
         .unwrap();
     assert_eq!(queued.stage(), Stage::Queued);
     ledger
-        .enqueue(&world.account(), &rows(9), &batch("spring"))
+        .enqueue(&env.account(), &rows(9), &batch("spring"))
         .await
         .unwrap();
 

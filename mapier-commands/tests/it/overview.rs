@@ -5,23 +5,23 @@ use std::time::Duration;
 use mapier_commands::{Client, Command, Finding, Overview, Schedule, Subscription};
 use mapier_sandbox::Plan;
 
-use crate::support::{World, closed, ready};
+use crate::support::{TestEnv, closed, ready};
 
-on_every_store!(
+on_every_database!(
     a_batch_is_counted_through_sending_resolving_retrying_and_cancelling,
     a_parked_item_is_listed_and_offered_again_by_its_id,
     an_item_that_is_given_back_counts_no_try_and_one_that_steps_aside_holds_up_no_other,
 );
 
-async fn enqueue(world: &World, batch: &str, keys: &[&str]) {
+async fn enqueue(env: &TestEnv, batch: &str, keys: &[&str]) {
     let mut schedule = Schedule::default();
     schedule.batch = Some(batch.to_owned());
     let rows = keys
         .iter()
         .map(|key| ((*key).to_owned(), Command::text("c", *key)));
-    let ledger = world.ledger().await;
+    let ledger = env.ledger().await;
     ledger
-        .enqueue(&world.account(), &rows.collect::<Vec<_>>(), &schedule)
+        .enqueue(&env.account(), &rows.collect::<Vec<_>>(), &schedule)
         .await
         .unwrap();
 }
@@ -34,18 +34,18 @@ async fn counts(client: &Client) -> Vec<(String, [u64; 4])> {
         .collect()
 }
 
-async fn a_batch_is_counted_through_sending_resolving_retrying_and_cancelling(world: World) {
-    let (watcher, ledger) = (world.client().await, world.ledger().await);
-    enqueue(&world, "sale", &["good", "bad", "doubtful"]).await;
+async fn a_batch_is_counted_through_sending_resolving_retrying_and_cancelling(env: TestEnv) {
+    let (watcher, ledger) = (env.client().await, env.ledger().await);
+    enqueue(&env, "sale", &["good", "bad", "doubtful"]).await;
     assert_eq!(counts(&watcher).await, [("sale".into(), [3, 0, 0, 0])]);
     assert_eq!(watcher.overview().await.unwrap().open_count, 3);
 
-    world.sandbox.script([
+    env.sandbox.script([
         Plan::succeed(),
         Plan::settle("expired"),
         Plan::settle("ambiguous"),
     ]);
-    let server = ready(world.builder().await.serve_outbox(true)).await;
+    let server = ready(env.builder().await.serve_outbox(true)).await;
     let (bad, doubtful) = (
         closed(&server, "bad").await,
         closed(&server, "doubtful").await,
@@ -69,18 +69,18 @@ async fn a_batch_is_counted_through_sending_resolving_retrying_and_cancelling(wo
         .await
         .unwrap();
     ledger.retry(&bad).await.unwrap();
-    enqueue(&world, "news", &["one", "two"]).await;
+    enqueue(&env, "news", &["one", "two"]).await;
     ledger.cancel_batch("news").await.unwrap();
     let unfinished_first = [("sale".into(), [3, 2, 0, 0]), ("news".into(), [2, 0, 2, 0])];
     assert_eq!(counts(&watcher).await, unfinished_first);
     assert!(watcher.overview().await.unwrap().unknown.is_empty());
 }
 
-async fn a_parked_item_is_listed_and_offered_again_by_its_id(world: World) {
+async fn a_parked_item_is_listed_and_offered_again_by_its_id(env: TestEnv) {
     let subscription = Subscription::inbox().max_tries(1);
-    let client = ready(world.builder().await.subscribe(&subscription)).await;
+    let client = ready(env.builder().await.subscribe(&subscription)).await;
     let mut inbox = client.subscribe(&subscription).await.unwrap();
-    world.sandbox.inbound("c", &"é".repeat(2000));
+    env.sandbox.inbound("c", &"é".repeat(2000));
     inbox
         .next()
         .await
@@ -88,7 +88,7 @@ async fn a_parked_item_is_listed_and_offered_again_by_its_id(world: World) {
         .retry_after(Duration::ZERO)
         .await
         .unwrap();
-    world.sandbox.inbound("c", "another");
+    env.sandbox.inbound("c", "another");
     inbox.next().await.unwrap().ack().await.unwrap();
 
     let Overview {
@@ -107,12 +107,12 @@ async fn a_parked_item_is_listed_and_offered_again_by_its_id(world: World) {
 }
 
 async fn an_item_that_is_given_back_counts_no_try_and_one_that_steps_aside_holds_up_no_other(
-    world: World,
+    env: TestEnv,
 ) {
     let subscription = Subscription::inbox().order_by("/conversationId");
-    let client = ready(world.builder().await.subscribe(&subscription)).await;
+    let client = ready(env.builder().await.subscribe(&subscription)).await;
     let mut inbox = client.subscribe(&subscription).await.unwrap();
-    let [first, second] = ["first", "second"].map(|text| world.sandbox.inbound("c", text));
+    let [first, second] = ["first", "second"].map(|text| env.sandbox.inbound("c", text));
     assert!(inbox.next().await.unwrap().give_back().await.unwrap());
 
     let again = inbox.next().await.unwrap();

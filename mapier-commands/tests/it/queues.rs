@@ -6,9 +6,9 @@ use futures_util::FutureExt;
 use mapier_commands::{Error, Event, Frame, Subscription, Verdict};
 use mapier_sandbox::{CONVERSATION, Ids, Plan};
 
-use crate::support::{DAY, LONG, SHORT, World, entry_once, ready, settle, text};
+use crate::support::{DAY, LONG, SHORT, TestEnv, ready, settle, text, wait_for_entry};
 
-on_every_store!(
+on_every_database!(
     a_message_that_two_workers_hear_is_stored_once,
     a_dead_workers_message_is_offered_again_and_its_first_reply_wins,
     a_lease_runs_out_unless_it_is_renewed,
@@ -25,10 +25,10 @@ on_every_store!(
     a_frame_that_a_queue_takes_is_told_only_once_it_is_stored,
 );
 
-async fn a_message_that_two_workers_hear_is_stored_once(world: World) {
-    let (first, second) = (world.client().await, world.client().await);
+async fn a_message_that_two_workers_hear_is_stored_once(env: TestEnv) {
+    let (first, second) = (env.client().await, env.client().await);
     let (mut inbox, _other) = (first.inbox().await.unwrap(), second.inbox().await.unwrap());
-    let once = world.sandbox.inbound(CONVERSATION, "nul \0 inside");
+    let once = env.sandbox.inbound(CONVERSATION, "nul \0 inside");
     let message = inbox.next().await.unwrap();
     assert_eq!((message.external_id(), message.tries()), (Some(&*once), 1));
     assert_eq!(
@@ -38,23 +38,23 @@ async fn a_message_that_two_workers_hear_is_stored_once(world: World) {
     let copy = message.json().to_owned();
     assert!(message.ack().await.unwrap());
 
-    world.sandbox.emit("message", &copy);
-    world.sandbox.emit("message", "not JSON");
-    let last = world.sandbox.inbound(CONVERSATION, "last");
+    env.sandbox.emit("message", &copy);
+    env.sandbox.emit("message", "not JSON");
+    let last = env.sandbox.inbound(CONVERSATION, "last");
     assert_eq!(inbox.next().await.unwrap().external_id(), Some(&*last));
 }
 
-async fn a_dead_workers_message_is_offered_again_and_its_first_reply_wins(world: World) {
+async fn a_dead_workers_message_is_offered_again_and_its_first_reply_wins(env: TestEnv) {
     let terms = Subscription::inbox().lease(DAY);
-    let (mortal, survivor) = (world.mortal(|builder| builder).await, world.client().await);
-    let mut inbox = mortal.client.subscribe(&terms).await.unwrap();
-    let mut heirs_inbox = survivor.subscribe(&terms).await.unwrap();
-    world.sandbox.inbound(CONVERSATION, "hello");
+    let (killable, survivor) = (env.killable(|builder| builder).await, env.client().await);
+    let mut inbox = killable.client.subscribe(&terms).await.unwrap();
+    let mut survivors_inbox = survivor.subscribe(&terms).await.unwrap();
+    env.sandbox.inbound(CONVERSATION, "hello");
     let message = inbox.next().await.unwrap();
     let first = message.reply(text("first wording")).await.unwrap();
-    mortal.kill().await;
+    killable.kill().await;
 
-    let again = heirs_inbox.next().await.unwrap();
+    let again = survivors_inbox.next().await.unwrap();
     assert_eq!((again.id(), again.tries()), (message.id(), 2));
     let reply = again
         .reply(text("second wording"))
@@ -77,26 +77,26 @@ async fn a_dead_workers_message_is_offered_again_and_its_first_reply_wins(world:
     );
     assert_eq!(
         ["first wording", "second wording", "postscript"]
-            .map(|text| world.sandbox.sent_with_text(text)),
+            .map(|text| env.sandbox.sent_with_text(text)),
         [1, 0, 1]
     );
 }
 
-async fn a_lease_runs_out_unless_it_is_renewed(world: World) {
+async fn a_lease_runs_out_unless_it_is_renewed(env: TestEnv) {
     let hour = Duration::from_secs(3600);
-    let client = world.client().await;
+    let client = env.client().await;
     let mut inbox = client
         .subscribe(&Subscription::inbox().lease(3 * hour))
         .await
         .unwrap();
-    world.sandbox.inbound(CONVERSATION, "renewed");
+    env.sandbox.inbound(CONVERSATION, "renewed");
     let renewed = inbox.next().await.unwrap();
-    world.let_pass(hour / 60);
-    world.sandbox.inbound(CONVERSATION, "neglected");
+    env.advance_clock(hour / 60);
+    env.sandbox.inbound(CONVERSATION, "neglected");
     let neglected = inbox.next().await.unwrap();
-    world.let_pass(2 * hour);
+    env.advance_clock(2 * hour);
     assert!(renewed.renew().await.unwrap());
-    world.let_pass(2 * hour);
+    env.advance_clock(2 * hour);
 
     let again = inbox.next_batch(10).await.unwrap();
     assert_eq!(
@@ -116,13 +116,13 @@ async fn a_lease_runs_out_unless_it_is_renewed(world: World) {
     );
 }
 
-async fn a_message_that_is_never_acknowledged_is_parked(world: World) {
-    let client = world.client().await;
+async fn a_message_that_is_never_acknowledged_is_parked(env: TestEnv) {
+    let client = env.client().await;
     let mut inbox = client
         .subscribe(&Subscription::inbox().max_tries(2))
         .await
         .unwrap();
-    let poison = world.sandbox.inbound(CONVERSATION, "poison");
+    let poison = env.sandbox.inbound(CONVERSATION, "poison");
     drop(inbox.next().await.unwrap());
     assert!(
         inbox
@@ -134,7 +134,7 @@ async fn a_message_that_is_never_acknowledged_is_parked(world: World) {
             .unwrap()
     );
     tokio::time::sleep(Duration::from_millis(2)).await;
-    let next = world.sandbox.inbound(CONVERSATION, "next");
+    let next = env.sandbox.inbound(CONVERSATION, "next");
     let healthy = inbox.next().await.unwrap();
     assert_eq!(healthy.external_id(), Some(&*next));
 
@@ -153,9 +153,9 @@ async fn a_message_that_is_never_acknowledged_is_parked(world: World) {
     assert_eq!((again.id(), again.tries()), (&**id, 1));
 }
 
-async fn the_feed_brings_late_and_replaced_verdicts_after_a_deploy(world: World) {
-    let old = ready(world.builder().await.subscribe(&Subscription::verdicts())).await;
-    world.sandbox.script([Plan::succeed().hold()]);
+async fn the_feed_brings_late_and_replaced_verdicts_after_a_deploy(env: TestEnv) {
+    let old = ready(env.builder().await.subscribe(&Subscription::verdicts())).await;
+    env.sandbox.script([Plan::succeed().hold()]);
     old.send("k", text("k"))
         .await
         .unwrap()
@@ -163,9 +163,9 @@ async fn the_feed_brings_late_and_replaced_verdicts_after_a_deploy(world: World)
         .await
         .unwrap();
     old.shutdown(Duration::ZERO).await.unwrap();
-    world.let_pass(2 * DAY);
+    env.advance_clock(2 * DAY);
 
-    let new = world.client().await;
+    let new = env.client().await;
     crate::support::closed(&new, "k").await;
     let mut feed = new.verdicts().await.unwrap();
     for (revision, (verdict, next)) in (1..).zip([
@@ -179,38 +179,38 @@ async fn the_feed_brings_late_and_replaced_verdicts_after_a_deploy(world: World)
             ("k", Some(verdict), revision)
         );
         delivery.ack().await.unwrap();
-        world.sandbox.settle("k", &Plan::settle(next));
+        env.sandbox.settle("k", &Plan::settle(next));
     }
 }
 
-async fn a_verdict_that_comes_again_is_never_older_than_its_replacement(world: World) {
-    let client = world.client().await;
+async fn a_verdict_that_comes_again_is_never_older_than_its_replacement(env: TestEnv) {
+    let client = env.client().await;
     let mut feed = client.verdicts().await.unwrap();
-    world.sandbox.script([Plan::settle("ambiguous")]);
+    env.sandbox.script([Plan::settle("ambiguous")]);
     drop(settle(&client, "k").await);
     let older = feed.next().await.unwrap();
-    world.sandbox.settle("k", &Plan::succeed());
+    env.sandbox.settle("k", &Plan::succeed());
     feed.next().await.unwrap().ack().await.unwrap();
     older.retry_after(Duration::ZERO).await.unwrap();
     assert_eq!(feed.next().await.unwrap().verdict(), Some(Verdict::Done));
 }
 
-async fn stored_events_keep_their_ids_and_order_across_a_crash(world: World) {
+async fn stored_events_keep_their_ids_and_order_across_a_crash(env: TestEnv) {
     let forward = Subscription::events("forward")
         .only(["receipt", "brand_new", "command"])
         .lease(DAY);
-    let mortal = world.mortal(|builder| builder.subscribe(&forward)).await;
-    mortal.client.ready().await.unwrap();
+    let killable = env.killable(|builder| builder.subscribe(&forward)).await;
+    killable.client.ready().await.unwrap();
     for (name, data) in [
         ("receipt", "{}"),
         ("message", "{}"),
         ("brand_new", "not JSON"),
         ("brand_new", "[1]"),
     ] {
-        world.sandbox.emit(name, data);
+        env.sandbox.emit(name, data);
     }
-    drop(settle(&mortal.client, "k").await);
-    let before = mortal
+    drop(settle(&killable.client, "k").await);
+    let before = killable
         .client
         .subscribe(&forward)
         .await
@@ -218,9 +218,9 @@ async fn stored_events_keep_their_ids_and_order_across_a_crash(world: World) {
         .next_batch(10)
         .await
         .unwrap();
-    mortal.kill().await;
+    killable.kill().await;
 
-    let after = world
+    let after = env
         .client()
         .await
         .subscribe(&forward)
@@ -241,17 +241,17 @@ async fn stored_events_keep_their_ids_and_order_across_a_crash(world: World) {
     );
 }
 
-async fn events_without_an_identity_are_neither_doubled_nor_merged(world: World) {
-    world.sandbox.configure(|settings| settings.ids = Ids::None);
+async fn events_without_an_identity_are_neither_doubled_nor_merged(env: TestEnv) {
+    env.sandbox.configure(|settings| settings.ids = Ids::None);
     let receipts = Subscription::events("receipts").only(["receipt"]);
     let workers = [
-        ready(world.builder().await.subscribe(&receipts)).await,
-        ready(world.builder().await.subscribe(&receipts)).await,
+        ready(env.builder().await.subscribe(&receipts)).await,
+        ready(env.builder().await.subscribe(&receipts)).await,
     ];
     tokio::time::sleep(SHORT).await;
     let mut heard = workers.each_ref().map(mapier_commands::Client::events);
     for data in ["{}", "{}", "{}", "\"last\""] {
-        world.sandbox.emit("receipt", data);
+        env.sandbox.emit("receipt", data);
     }
     for (worker, events) in workers.iter().zip(&mut heard) {
         while !matches!(events.next().await.unwrap(), Event::Frame { frame, .. } if frame.json() != "{}")
@@ -272,18 +272,17 @@ async fn events_without_an_identity_are_neither_doubled_nor_merged(world: World)
     );
 }
 
-async fn a_worker_that_only_sends_stores_for_a_subscriber_that_is_away(world: World) {
-    ready(world.builder().await.subscribe(&Subscription::inbox()))
+async fn a_worker_that_only_sends_stores_for_a_subscriber_that_is_away(env: TestEnv) {
+    ready(env.builder().await.subscribe(&Subscription::inbox()))
         .await
         .shutdown(LONG)
         .await
         .unwrap();
-    let sender = world.client().await;
-    let stored = world.sandbox.inbound(CONVERSATION, "while the bot is away");
+    let sender = env.client().await;
+    let stored = env.sandbox.inbound(CONVERSATION, "while the bot is away");
     drop(settle(&sender, "first").await);
-    world.let_pass(2 * DAY);
-    world
-        .sandbox
+    env.advance_clock(2 * DAY);
+    env.sandbox
         .inbound(CONVERSATION, "after the subscription has lapsed");
     drop(settle(&sender, "second").await);
 
@@ -309,13 +308,13 @@ async fn a_worker_that_only_sends_stores_for_a_subscriber_that_is_away(world: Wo
     assert_eq!(feed.next().await.unwrap().key(), "subscribed");
 }
 
-async fn cancelling_next_loses_no_item_and_stopping_ends_the_wait(world: World) {
-    let client = world.client().await;
+async fn cancelling_next_loses_no_item_and_stopping_ends_the_wait(env: TestEnv) {
+    let client = env.client().await;
     let mut inbox = client
         .subscribe(&Subscription::inbox().lease(DAY))
         .await
         .unwrap();
-    for id in world.sandbox.inbound_burst(20).await {
+    for id in env.sandbox.inbound_burst(20).await {
         let message = loop {
             match inbox.next().now_or_never() {
                 Some(message) => break message.unwrap(),
@@ -331,12 +330,12 @@ async fn cancelling_next_loses_no_item_and_stopping_ends_the_wait(world: World) 
     ));
 }
 
-async fn live_events_come_to_subscribers(world: World) {
-    let mut builder = world.builder().await.lanes(1);
+async fn live_events_come_to_subscribers(env: TestEnv) {
+    let mut builder = env.builder().await.lanes(1);
     let mut events = builder.events();
     let client = ready(builder).await;
-    world.sandbox.emit("command", "{");
-    let id = world.sandbox.inbound(CONVERSATION, "hello");
+    env.sandbox.emit("command", "{");
+    let id = env.sandbox.inbound(CONVERSATION, "hello");
     assert!(matches!(
         events.next().await,
         Some(Event::LaneUp { lane: 0, .. })
@@ -349,18 +348,18 @@ async fn live_events_come_to_subscribers(world: World) {
     };
     assert!(matches!(&*frame, Frame::Message(message) if message.external_id() == Some(&id)));
     drop(client.send("k", text("k")).await.unwrap());
-    entry_once(&client, "k", |entry| entry.verdict() == Some(Verdict::Done)).await;
+    wait_for_entry(&client, "k", |entry| entry.verdict() == Some(Verdict::Done)).await;
 }
 
-async fn a_frame_that_a_queue_takes_is_told_only_once_it_is_stored(world: World) {
-    let worker = world
-        .mortal(|builder| builder.lanes(1).subscribe(&Subscription::inbox()))
+async fn a_frame_that_a_queue_takes_is_told_only_once_it_is_stored(env: TestEnv) {
+    let worker = env
+        .killable(|builder| builder.lanes(1).subscribe(&Subscription::inbox()))
         .await;
     worker.client.ready().await.unwrap();
     let mut events = worker.client.events();
-    worker.rig.set_full(true);
-    world.sandbox.inbound(CONVERSATION, "hello");
-    world.sandbox.emit("receipt", "{}");
+    worker.injector.set_full(true);
+    env.sandbox.inbound(CONVERSATION, "hello");
+    env.sandbox.emit("receipt", "{}");
     for name in ["receipt", "message"] {
         let frame = loop {
             if let Event::Frame { frame, .. } = events.next().await.unwrap() {
@@ -368,22 +367,22 @@ async fn a_frame_that_a_queue_takes_is_told_only_once_it_is_stored(world: World)
             }
         };
         assert_eq!(frame.name(), name);
-        worker.rig.set_full(false);
+        worker.injector.set_full(false);
     }
 }
 
-async fn an_ordered_inbox_keeps_each_conversation_in_order_across_workers(world: World) {
+async fn an_ordered_inbox_keeps_each_conversation_in_order_across_workers(env: TestEnv) {
     let ordered = Subscription::inbox().order_by("/conversationId");
     let (old, other) = (
-        ready(world.builder().await.subscribe(&ordered)).await,
-        world.client().await,
+        ready(env.builder().await.subscribe(&ordered)).await,
+        env.client().await,
     );
     let (mut first, mut second) = (
         old.subscribe(&ordered).await.unwrap(),
         other.subscribe(&ordered).await.unwrap(),
     );
     let [ann_1, ann_2, ann_3, bob] =
-        ["ann", "ann", "ann", "bob"].map(|from| world.sandbox.inbound(from, "hello"));
+        ["ann", "ann", "ann", "bob"].map(|from| env.sandbox.inbound(from, "hello"));
 
     let failing = first.next().await.unwrap();
     let passing = second.next().await.unwrap();
@@ -412,8 +411,8 @@ async fn an_ordered_inbox_keeps_each_conversation_in_order_across_workers(world:
     ));
 }
 
-async fn a_feed_that_another_worker_has_just_opened_misses_no_verdict(world: World) {
-    let (sender, reader) = (world.client().await, world.client().await);
+async fn a_feed_that_another_worker_has_just_opened_misses_no_verdict(env: TestEnv) {
+    let (sender, reader) = (env.client().await, env.client().await);
     drop(settle(&sender, "before").await);
     let mut feed = reader.verdicts().await.unwrap();
     drop(settle(&sender, "after").await);

@@ -6,9 +6,9 @@ use futures_util::{FutureExt, StreamExt};
 use mapier_commands::{Account, Client, Command, Connector, Error, Reason, Stage, Verdict};
 use mapier_sandbox::{API_KEY, Listen, Plan, Refusal, Sandbox, Settings};
 
-use crate::support::{LONG, SHORT, World, closed, ready, settle, text};
+use crate::support::{LONG, SHORT, TestEnv, closed, ready, settle, text};
 
-on_every_store!(
+on_every_database!(
     on_a_fast_line_a_202_is_written_even_if_its_settlement_is_late,
     a_first_attempt_waits_for_a_slow_stream,
     commands_to_one_conversation_are_posted_in_order_through_faults,
@@ -18,22 +18,21 @@ on_every_store!(
     sending_works_over_tls,
 );
 
-async fn a_first_attempt_waits_for_a_slow_stream(world: World) {
-    world
-        .sandbox
+async fn a_first_attempt_waits_for_a_slow_stream(env: TestEnv) {
+    env.sandbox
         .configure(|settings| settings.open_delay = 2 * SHORT);
-    let client = world.builder().await.connect().await.unwrap();
+    let client = env.builder().await.connect().await.unwrap();
     assert_eq!(settle(&client, "k").await.verdict(), Verdict::Done);
 }
 
-async fn commands_to_one_conversation_are_posted_in_order_through_faults(world: World) {
-    let client = world.client().await;
+async fn commands_to_one_conversation_are_posted_in_order_through_faults(env: TestEnv) {
+    let client = env.client().await;
     let faults = [
         Plan::lose_request(),
         Plan::succeed().lose_reply(),
         Plan::refuse(Refusal::new(503)),
     ];
-    world.sandbox.configure(|settings| {
+    env.sandbox.configure(|settings| {
         settings.mix = faults
             .map(|plan| (1, plan))
             .into_iter()
@@ -53,7 +52,7 @@ async fn commands_to_one_conversation_are_posted_in_order_through_faults(world: 
             .is_ok_and(|outcome| outcome.verdict() == Verdict::Done && outcome.key() == key)
     }));
 
-    let mut commands = world.sandbox.commands();
+    let mut commands = env.sandbox.commands();
     assert_eq!((commands.len(), outcomes.len()), (300, 300));
     commands.sort_by_key(|command| command.conversation.clone());
     assert!(
@@ -61,9 +60,9 @@ async fn commands_to_one_conversation_are_posted_in_order_through_faults(world: 
     );
 }
 
-async fn posts_are_bounded_and_a_429_holds_them_all(world: World) {
-    let client = ready(world.builder().await.concurrency(3)).await;
-    world.sandbox.script([
+async fn posts_are_bounded_and_a_429_holds_them_all(env: TestEnv) {
+    let client = ready(env.builder().await.concurrency(3)).await;
+    env.sandbox.script([
         Plan::succeed().stall_reply(),
         Plan::succeed().stall_reply(),
         Plan::refuse(Refusal::new(429).retry_after(1)),
@@ -77,30 +76,29 @@ async fn posts_are_bounded_and_a_429_holds_them_all(world: World) {
             .await
             .unwrap();
     }
-    world.sandbox.wait_until(|stats| stats.queued == 8).await;
-    let posts = world.sandbox.command_requests();
+    env.sandbox.wait_until(|stats| stats.queued == 8).await;
+    let posts = env.sandbox.command_requests();
     assert!(
         posts[3].at >= posts[2].at + Duration::from_secs(1),
         "{posts:?}"
     );
 }
 
-async fn dropping_the_future_or_the_client_loses_nothing(world: World) {
-    let client = world.client().await;
+async fn dropping_the_future_or_the_client_loses_nothing(env: TestEnv) {
+    let client = env.client().await;
     drop(client.send("k", text("k")).now_or_never());
     drop(client);
-    world
-        .sandbox
+    env.sandbox
         .wait_until(|stats| stats.sent == 1 && stats.streams_open == 0)
         .await;
     assert_eq!(
-        world.ledger().await.find("k").await.unwrap()[0].verdict(),
+        env.ledger().await.find("k").await.unwrap()[0].verdict(),
         Some(Verdict::Done)
     );
 }
 
-async fn a_shutdown_finishes_what_is_open_and_an_interrupt_only_what_has_begun(world: World) {
-    let client = world.client().await;
+async fn a_shutdown_finishes_what_is_open_and_an_interrupt_only_what_has_begun(env: TestEnv) {
+    let client = env.client().await;
     client.send("drained", text("drained")).await.unwrap();
     client.shutdown(LONG).await.unwrap();
     assert_eq!(
@@ -112,13 +110,13 @@ async fn a_shutdown_finishes_what_is_open_and_an_interrupt_only_what_has_begun(w
         Err(Error::ShutDown)
     ));
 
-    let client = world.client().await;
-    world.sandbox.script([Plan::succeed().hold().stall_reply()]);
+    let client = env.client().await;
+    env.sandbox.script([Plan::succeed().hold().stall_reply()]);
     let (begun, behind) = (
         client.send("begun", text("begun")).await.unwrap(),
         client.send("behind", text("behind")).await.unwrap(),
     );
-    world.sandbox.wait_until(|stats| stats.queued == 2).await;
+    env.sandbox.wait_until(|stats| stats.queued == 2).await;
     client.interrupt(SHORT).await.unwrap();
     for (handle, stage) in [(begun, Stage::Attempted), (behind, Stage::Recorded)] {
         let outcome = handle.settled().await.unwrap();
@@ -128,20 +126,20 @@ async fn a_shutdown_finishes_what_is_open_and_an_interrupt_only_what_has_begun(w
         );
     }
 
-    let successor = world.client().await;
-    world.sandbox.settle("begun", &Plan::succeed());
+    let successor = env.client().await;
+    env.sandbox.settle("begun", &Plan::succeed());
     for key in ["begun", "behind"] {
         assert_eq!(
             (
                 closed(&successor, key).await.verdict(),
-                world.sandbox.sent_with_text(key)
+                env.sandbox.sent_with_text(key)
             ),
             (Some(Verdict::Done), 1)
         );
     }
 }
 
-async fn sending_works_over_tls(world: World) {
+async fn sending_works_over_tls(env: TestEnv) {
     let sandbox = Sandbox::start_with(Listen::default().tls(true), Settings::default())
         .await
         .unwrap();
@@ -150,23 +148,23 @@ async fn sending_works_over_tls(world: World) {
         .extra_ca_pem(sandbox.server().ca_pem().unwrap().as_bytes())
         .unwrap()
         .build();
-    let client = Client::connect(account.with_connector(connector), world.ledger().await)
+    let client = Client::connect(account.with_connector(connector), env.ledger().await)
         .await
         .unwrap();
     assert_eq!(settle(&client, "k").await.verdict(), Verdict::Done);
 }
 
-async fn on_a_fast_line_a_202_is_written_even_if_its_settlement_is_late(world: World) {
-    let client = world.client().await;
+async fn on_a_fast_line_a_202_is_written_even_if_its_settlement_is_late(env: TestEnv) {
+    let client = env.client().await;
     let row = |key: String| (key.clone(), Command::text(key, "hello"));
     let quick = client.send_all((0..50).map(|number| row(format!("quick-{number}"))));
     assert_eq!(quick.count().await, 50);
 
-    world.sandbox.script([Plan::succeed().hold()]);
+    env.sandbox.script([Plan::succeed().hold()]);
     let late = tokio::spawn(client.send_all([row("late".to_owned())]).into_future());
-    crate::support::entry_once(&client, "late", |entry| entry.command_id().is_some()).await;
-    world.sandbox.settle("late", &Plan::succeed());
+    crate::support::wait_for_entry(&client, "late", |entry| entry.command_id().is_some()).await;
+    env.sandbox.settle("late", &Plan::succeed());
     let (_, outcome) = late.await.unwrap().0.unwrap();
     assert_eq!(outcome.unwrap().verdict(), Verdict::Done);
-    assert_eq!(world.sandbox.stats().posts, 51);
+    assert_eq!(env.sandbox.stats().posts, 51);
 }

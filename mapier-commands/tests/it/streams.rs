@@ -6,9 +6,9 @@ use futures_util::{FutureExt, Stream, StreamExt};
 use mapier_commands::{Account, Client, Error, Event};
 use mapier_sandbox::CONVERSATION;
 
-use crate::support::{World, ready};
+use crate::support::{TestEnv, ready};
 
-on_every_store!(
+on_every_database!(
     a_queue_loses_no_item_to_dropped_polls_and_ends_at_a_shutdown,
     a_queue_goes_on_after_a_ledger_error,
     a_queue_ends_after_the_error_that_stopped_its_client,
@@ -25,10 +25,10 @@ async fn next_by_dropped_polls<S: Stream + Unpin>(stream: &mut S) -> Option<S::I
     }
 }
 
-async fn a_queue_loses_no_item_to_dropped_polls_and_ends_at_a_shutdown(world: World) {
-    let client = world.client().await;
+async fn a_queue_loses_no_item_to_dropped_polls_and_ends_at_a_shutdown(env: TestEnv) {
+    let client = env.client().await;
     let mut inbox = client.inbox().await.unwrap();
-    for id in world.sandbox.inbound_burst(20).await {
+    for id in env.sandbox.inbound_burst(20).await {
         let message = next_by_dropped_polls(&mut inbox).await.unwrap().unwrap();
         assert_eq!((message.external_id(), message.tries()), (Some(&*id), 1));
         message.ack().await.unwrap();
@@ -38,37 +38,35 @@ async fn a_queue_loses_no_item_to_dropped_polls_and_ends_at_a_shutdown(world: Wo
     assert_eq!(rest.await.unwrap(), 0);
 }
 
-async fn a_queue_goes_on_after_a_ledger_error(world: World) {
-    let (ledger, rig) = world.rigged_ledger().await;
-    let client = ready(Client::builder(world.account(), ledger.clone())).await;
+async fn a_queue_goes_on_after_a_ledger_error(env: TestEnv) {
+    let (ledger, injector) = env.ledger_with_injector().await;
+    let client = ready(Client::builder(env.account(), ledger.clone())).await;
     let mut inbox = client.inbox().await.unwrap();
     ledger.set_patience(Duration::ZERO);
-    rig.set_full(true);
+    injector.set_full(true);
     let failed = StreamExt::next(&mut inbox).await;
     assert!(matches!(failed, Some(Err(Error::Ledger(_)))));
 
-    rig.set_full(false);
-    let id = world.sandbox.inbound(CONVERSATION, "hello");
+    injector.set_full(false);
+    let id = env.sandbox.inbound(CONVERSATION, "hello");
     let message = StreamExt::next(&mut inbox).await.unwrap().unwrap();
     assert_eq!(message.external_id(), Some(&*id));
 }
 
-async fn a_queue_ends_after_the_error_that_stopped_its_client(world: World) {
-    let account = Account::new(&world.sandbox.url(), "a-wrong-key").unwrap();
-    let client = Client::connect(account, world.ledger().await)
-        .await
-        .unwrap();
+async fn a_queue_ends_after_the_error_that_stopped_its_client(env: TestEnv) {
+    let account = Account::new(&env.sandbox.url(), "a-wrong-key").unwrap();
+    let client = Client::connect(account, env.ledger().await).await.unwrap();
     let items: Vec<_> = client.inbox().await.unwrap().collect().await;
     assert!(matches!(items[..], [Err(Error::Unauthenticated)]));
 }
 
-async fn events_lose_none_to_dropped_polls_and_end_at_a_shutdown(world: World) {
-    let client = world.client().await;
+async fn events_lose_none_to_dropped_polls_and_end_at_a_shutdown(env: TestEnv) {
+    let client = env.client().await;
     let mut frames = client.events().filter_map(|event| match event {
         Event::Frame { frame, .. } => std::future::ready(Some(frame)),
         _ => std::future::ready(None),
     });
-    for id in world.sandbox.inbound_burst(20).await {
+    for id in env.sandbox.inbound_burst(20).await {
         let frame = next_by_dropped_polls(&mut frames).await.unwrap();
         assert!(frame.json().contains(&id));
     }

@@ -1,4 +1,4 @@
-mod rig;
+mod injector;
 pub(crate) mod simulation;
 
 use std::sync::{Arc, Mutex};
@@ -8,7 +8,7 @@ use mapier_commands::{Account, Client, ClientBuilder, Command, Entry, Ledger, Ou
 use mapier_sandbox::{API_KEY, CONVERSATION, Sandbox};
 use tempfile::TempDir;
 
-pub(crate) use self::rig::{Fault, Rig, When};
+pub(crate) use self::injector::{Fault, FaultInjector, When};
 
 /// A timeout for a wait that is meant to run out.
 pub(crate) const SHORT: Duration = Duration::from_millis(300);
@@ -28,7 +28,7 @@ pub(crate) enum Backend {
 }
 
 /// A sandbox and an empty place for a ledger.
-pub(crate) struct World {
+pub(crate) struct TestEnv {
     pub(crate) backend: Backend,
     pub(crate) sandbox: Sandbox,
     pub(crate) location: String,
@@ -38,7 +38,7 @@ pub(crate) struct World {
     memory: Ledger,
 }
 
-impl World {
+impl TestEnv {
     pub(crate) async fn new(backend: Backend) -> Self {
         let directory = TempDir::new().unwrap();
         let location = match backend {
@@ -66,8 +66,8 @@ impl World {
         }
     }
 
-    /// Opens the ledger as another process would, behind a rig that can fail it.
-    pub(crate) async fn rigged_ledger(&self) -> (Ledger, Rig) {
+    /// Opens the ledger as another process would, with a fault injector.
+    pub(crate) async fn ledger_with_injector(&self) -> (Ledger, FaultInjector) {
         let ledger = match self.backend {
             Backend::Memory => self.memory.clone(),
             Backend::Sqlite => Ledger::open(&self.location).await.unwrap(),
@@ -79,8 +79,8 @@ impl World {
                 Ledger::open(&self.location).await.unwrap()
             }
         };
-        let rig = Rig::new(Arc::clone(&self.clock_step));
-        (ledger.with_hooks(Arc::new(rig.clone())), rig)
+        let injector = FaultInjector::new(Arc::clone(&self.clock_step));
+        (ledger.with_hooks(Arc::new(injector.clone())), injector)
     }
 
     /// Runs SQL as an application would, and gives each row's columns as text, joined by `|`.
@@ -115,7 +115,7 @@ impl World {
     }
 
     pub(crate) async fn ledger(&self) -> Ledger {
-        self.rigged_ledger().await.0
+        self.ledger_with_injector().await.0
     }
 
     pub(crate) fn account(&self) -> Account {
@@ -131,23 +131,23 @@ impl World {
     }
 
     /// A client that a test can kill.
-    pub(crate) async fn mortal(
+    pub(crate) async fn killable(
         &self,
         configure: impl FnOnce(ClientBuilder) -> ClientBuilder,
-    ) -> Mortal {
-        let (ledger, rig) = self.rigged_ledger().await;
+    ) -> KillableClient {
+        let (ledger, injector) = self.ledger_with_injector().await;
         let client = configure(Client::builder(self.account(), ledger.clone()))
             .connect()
             .await
             .unwrap();
-        Mortal {
+        KillableClient {
             client,
             ledger,
-            rig,
+            injector,
         }
     }
 
-    pub(crate) fn let_pass(&self, time: Duration) {
+    pub(crate) fn advance_clock(&self, time: Duration) {
         *self.clock_step.lock().unwrap() += i64::try_from(time.as_secs()).unwrap();
     }
 
@@ -156,17 +156,17 @@ impl World {
     }
 }
 
-pub(crate) struct Mortal {
+pub(crate) struct KillableClient {
     pub(crate) client: Client,
     pub(crate) ledger: Ledger,
-    pub(crate) rig: Rig,
+    pub(crate) injector: FaultInjector,
 }
 
-impl Mortal {
+impl KillableClient {
     /// Nothing more reaches the ledger, and its leases run out.
     pub(crate) async fn kill(self) {
         self.ledger.set_patience(Duration::ZERO);
-        self.rig.kill();
+        self.injector.kill();
         self.ledger.probe().await.unwrap_err();
         tokio::spawn(async move { self.client.interrupt(Duration::ZERO).await });
     }
@@ -193,7 +193,7 @@ pub(crate) async fn settle(client: &Client, key: &str) -> Outcome {
         .unwrap()
 }
 
-pub(crate) async fn entry_once(
+pub(crate) async fn wait_for_entry(
     client: &Client,
     key: &str,
     condition: impl Fn(&Entry) -> bool,
@@ -207,7 +207,7 @@ pub(crate) async fn entry_once(
 }
 
 pub(crate) async fn closed(client: &Client, key: &str) -> Entry {
-    entry_once(client, key, |entry| entry.stage() == Stage::Closed).await
+    wait_for_entry(client, key, |entry| entry.stage() == Stage::Closed).await
 }
 
 pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
@@ -216,7 +216,7 @@ pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
     }
 }
 
-pub(crate) async fn in_time<T>(work: impl Future<Output = T>) -> T {
+pub(crate) async fn with_deadline<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(3 * LONG, work)
         .await
         .expect("the test waited in vain")

@@ -12,9 +12,9 @@ use mapier_commands::{
 use mapier_sandbox::Plan;
 
 use self::fixture::{Fixture, command};
-use crate::support::{DAY, SHORT, World, closed, ready, settle};
+use crate::support::{DAY, SHORT, TestEnv, closed, ready, settle};
 
-on_every_store!(shared:
+on_every_database!(shared:
     every_entry_comes_through_with_its_verdict_and_its_tries,
     a_rerun_finishes_what_was_open_and_sends_nothing_twice,
     a_rerun_after_mapier_has_forgotten_its_keys_sends_only_what_never_left,
@@ -52,9 +52,9 @@ const ENTRIES: [(&str, Stage, Option<Verdict>, u32); 15] = [
     ("waiting", Stage::Recorded, None, 1),
 ];
 
-async fn every_entry_comes_through_with_its_verdict_and_its_tries(world: World) {
-    let fixture = Fixture::restore(&world, DAY).await;
-    let ledger = Ledger::open(&world.location).await.unwrap();
+async fn every_entry_comes_through_with_its_verdict_and_its_tries(env: TestEnv) {
+    let fixture = Fixture::restore(&env, DAY).await;
+    let ledger = Ledger::open(&env.location).await.unwrap();
     assert_eq!(ledger.opened(), Opened::Upgraded);
     let entries = assert_whole(&ledger).await;
 
@@ -80,18 +80,18 @@ async fn every_entry_comes_through_with_its_verdict_and_its_tries(world: World) 
     assert_eq!(entry("done").conversation_id(), Some("to-done"));
     assert_eq!(entry("of-shop").account(), "shop");
     assert_eq!(
-        world
+        env
             .sql("SELECT key, tries FROM mapier_messages WHERE conversation = 'to-retried' AND verdict = 'done'")
             .await,
         ["retried|2"]
     );
 }
 
-async fn a_rerun_finishes_what_was_open_and_sends_nothing_twice(world: World) {
-    let fixture = Fixture::restore(&world, Duration::ZERO).await;
-    let client = world.client().await;
+async fn a_rerun_finishes_what_was_open_and_sends_nothing_twice(env: TestEnv) {
+    let fixture = Fixture::restore(&env, Duration::ZERO).await;
+    let client = env.client().await;
     for key in ["queued", fixture.retry_keys("retry-open")[0]] {
-        assert!(world.sandbox.settle(key, &Plan::succeed()));
+        assert!(env.sandbox.settle(key, &Plan::succeed()));
     }
     // The sandbox never settles "attempted": its frame came before the kill, and is in the ledger.
     for (key, verdict) in rerun(&client).await {
@@ -102,24 +102,24 @@ async fn a_rerun_finishes_what_was_open_and_sends_nothing_twice(world: World) {
         };
         assert_eq!(verdict, expected, "{key}");
     }
-    assert_eq!(fixture.posted(&world), ["attempted", "refused", "waiting"]);
-    assert_eq!(world.sandbox.stats().adopted, 1);
+    assert_eq!(fixture.posted(&env), ["attempted", "refused", "waiting"]);
+    assert_eq!(env.sandbox.stats().adopted, 1);
 }
 
-async fn a_rerun_after_mapier_has_forgotten_its_keys_sends_only_what_never_left(world: World) {
-    let fixture = Fixture::restore(&world, DAY).await;
-    world.sandbox.forget_keys();
-    let client = ready(world.builder().await.recover(false)).await;
+async fn a_rerun_after_mapier_has_forgotten_its_keys_sends_only_what_never_left(env: TestEnv) {
+    let fixture = Fixture::restore(&env, DAY).await;
+    env.sandbox.forget_keys();
+    let client = ready(env.builder().await.recover(false)).await;
     for (key, verdict) in rerun(&client).await {
         let is_lost = ["ambiguous", "retry-open", "queued", "attempted"].contains(&key);
         assert_eq!(verdict == Verdict::Unknown, is_lost, "{key}");
     }
-    assert_eq!(fixture.posted(&world), ["refused", "waiting"]);
+    assert_eq!(fixture.posted(&env), ["refused", "waiting"]);
 }
 
-async fn the_key_of_a_retry_still_answers_and_sends_nothing(world: World) {
-    let fixture = Fixture::restore(&world, DAY).await;
-    let client = ready(world.builder().await.recover(false)).await;
+async fn the_key_of_a_retry_still_answers_and_sends_nothing(env: TestEnv) {
+    let fixture = Fixture::restore(&env, DAY).await;
+    let client = ready(env.builder().await.recover(false)).await;
     for key in ["retried", "retried-twice", "done-late"] {
         for derived in fixture.retry_keys(key) {
             let entry = client.entry(derived).await.unwrap().unwrap();
@@ -133,43 +133,37 @@ async fn the_key_of_a_retry_still_answers_and_sends_nothing(world: World) {
         }
     }
     assert_eq!(fixture.retry_keys("retried-twice").len(), 2);
-    assert_eq!(fixture.posted(&world), [""; 0]);
+    assert_eq!(fixture.posted(&env), [""; 0]);
 }
 
-async fn a_retry_goes_under_a_key_that_the_release_has_not_used(world: World) {
-    let fixture = Fixture::restore(&world, Duration::ZERO).await;
-    let client = world.client().await;
+async fn a_retry_goes_under_a_key_that_the_release_has_not_used(env: TestEnv) {
+    let fixture = Fixture::restore(&env, Duration::ZERO).await;
+    let client = env.client().await;
     let used = fixture.retry_keys("retry-open")[0];
-    world.sandbox.settle(used, &Plan::settle("expired"));
+    env.sandbox.settle(used, &Plan::settle("expired"));
     closed(&client, "retry-open").await;
 
     let retry = client.retry("retry-open", command("retry-open")).await;
     let outcome = retry.unwrap().settled().await.unwrap();
     assert_eq!((outcome.verdict(), outcome.tries()), (Verdict::Done, 3));
-    let posted = fixture.posted(&world);
+    let posted = fixture.posted(&env);
     assert!(!posted.iter().any(|key| key == used || key == "retry-open"));
 }
 
-async fn a_named_account_is_found_by_its_name_under_a_new_api_key(world: World) {
-    let fixture = Fixture::restore(&world, DAY).await;
-    world
-        .sandbox
-        .configure(|settings| settings.api_keys.clear());
-    let shop = Account::new(&world.sandbox.url(), "a-new-key").unwrap();
-    let shop = ready(Client::builder(
-        shop.with_name("shop"),
-        world.ledger().await,
-    ))
-    .await;
+async fn a_named_account_is_found_by_its_name_under_a_new_api_key(env: TestEnv) {
+    let fixture = Fixture::restore(&env, DAY).await;
+    env.sandbox.configure(|settings| settings.api_keys.clear());
+    let shop = Account::new(&env.sandbox.url(), "a-new-key").unwrap();
+    let shop = ready(Client::builder(shop.with_name("shop"), env.ledger().await)).await;
     let sent = shop.send("of-shop", command("of-shop")).await.unwrap();
     assert_eq!(sent.settled().await.unwrap().verdict(), Verdict::Done);
     assert!(shop.entry("done").await.unwrap().is_none());
-    assert_eq!(fixture.posted(&world), [""; 0]);
+    assert_eq!(fixture.posted(&env), [""; 0]);
 }
 
-async fn stored_events_come_through_with_their_ids(world: World) {
-    let fixture = Fixture::restore(&world, DAY).await;
-    let client = ready(world.builder().await.recover(false)).await;
+async fn stored_events_come_through_with_their_ids(env: TestEnv) {
+    let fixture = Fixture::restore(&env, DAY).await;
+    let client = ready(env.builder().await.recover(false)).await;
 
     let webhooks = Subscription::events(WEBHOOKS).only(["message"]);
     let mut webhooks = client.subscribe(&webhooks).await.unwrap();
@@ -198,12 +192,12 @@ async fn stored_events_come_through_with_their_ids(world: World) {
     );
 }
 
-async fn subscriptions_go_on_storing_before_their_readers_are_back(world: World) {
-    let fixture = Fixture::restore(&world, Duration::ZERO).await;
-    let client = ready(world.builder().await.recover(false)).await;
+async fn subscriptions_go_on_storing_before_their_readers_are_back(env: TestEnv) {
+    let fixture = Fixture::restore(&env, Duration::ZERO).await;
+    let client = ready(env.builder().await.recover(false)).await;
     // A copy of an event that the release has stored must be known as one.
-    world.sandbox.emit("message", &fixture.parked_message());
-    world.sandbox.inbound("ann", "after the upgrade");
+    env.sandbox.emit("message", &fixture.parked_message());
+    env.sandbox.inbound("ann", "after the upgrade");
     // Its frame comes after those two.
     drop(settle(&client, "new").await);
 
@@ -220,9 +214,9 @@ async fn subscriptions_go_on_storing_before_their_readers_are_back(world: World)
     assert_eq!(keys, ["in-feed", "new"]);
 }
 
-async fn of_several_that_open_it_at_once_one_upgrades_it(world: World) {
-    Fixture::restore(&world, DAY).await;
-    let ledgers = join_all((0..6).map(|_| Ledger::open(&world.location))).await;
+async fn of_several_that_open_it_at_once_one_upgrades_it(env: TestEnv) {
+    Fixture::restore(&env, DAY).await;
+    let ledgers = join_all((0..6).map(|_| Ledger::open(&env.location))).await;
     let mut upgrades = 0;
     for ledger in ledgers.into_iter().map(Result::unwrap) {
         upgrades += usize::from(ledger.opened() == Opened::Upgraded);
@@ -232,23 +226,23 @@ async fn of_several_that_open_it_at_once_one_upgrades_it(world: World) {
 }
 
 /// It takes rounds, because only a server connection that has been used has its catalog cached.
-async fn of_several_that_find_no_ledger_at_once_one_makes_it(world: World) {
+async fn of_several_that_find_no_ledger_at_once_one_makes_it(env: TestEnv) {
     for _ in 0..8 {
-        let world = World::new(world.backend).await;
-        let ledgers = join_all((0..8).map(|_| Ledger::open(&world.location))).await;
+        let env = TestEnv::new(env.backend).await;
+        let ledgers = join_all((0..8).map(|_| Ledger::open(&env.location))).await;
         let opened = ledgers.into_iter().map(|ledger| ledger.unwrap().opened());
         assert_eq!(opened.filter(|it| *it == Opened::Created).count(), 1);
     }
 }
 
-async fn a_damaged_entry_is_never_a_free_key(world: World) {
-    let fixture = Fixture::restore(&world, DAY).await;
+async fn a_damaged_entry_is_never_a_free_key(env: TestEnv) {
+    let fixture = Fixture::restore(&env, DAY).await;
     let keys = ["done", "refused", "waiting"];
     for key in keys {
-        damage(&world, key).await;
+        damage(&env, key).await;
     }
-    damage(&world, "retried").await;
-    let client = world.client().await;
+    damage(&env, "retried").await;
+    let client = env.client().await;
     for key in keys {
         let entry = client.entry(key).await.unwrap().unwrap();
         assert_eq!(
@@ -262,14 +256,14 @@ async fn a_damaged_entry_is_never_a_free_key(world: World) {
     let sent = client.send("retried", command("retried")).await.unwrap();
     assert_eq!(sent.settled().await.unwrap().verdict(), Verdict::Done);
     client.shutdown(SHORT).await.unwrap();
-    assert_eq!(fixture.posted(&world), [""; 0]);
+    assert_eq!(fixture.posted(&env), [""; 0]);
 }
 
-async fn a_damaged_retry_makes_its_key_unknown(world: World) {
-    let fixture = Fixture::restore(&world, DAY).await;
-    damage(&world, fixture.retry_keys("retried")[0]).await;
-    damage(&world, fixture.retry_keys("retried-twice")[0]).await;
-    let client = ready(world.builder().await.recover(false)).await;
+async fn a_damaged_retry_makes_its_key_unknown(env: TestEnv) {
+    let fixture = Fixture::restore(&env, DAY).await;
+    damage(&env, fixture.retry_keys("retried")[0]).await;
+    damage(&env, fixture.retry_keys("retried-twice")[0]).await;
+    let client = ready(env.builder().await.recover(false)).await;
     for (key, verdict) in [
         ("retried", Verdict::Unknown),
         ("retried-twice", Verdict::Done),
@@ -281,37 +275,36 @@ async fn a_damaged_retry_makes_its_key_unknown(world: World) {
     }
     let retry = client.retry("retried", command("retried")).await.unwrap();
     assert_eq!(retry.settled().await.unwrap().verdict(), Verdict::Unknown);
-    let entries = world.ledger().await.list(None, 100).await.unwrap().entries;
+    let entries = env.ledger().await.list(None, 100).await.unwrap().entries;
     assert_eq!(entries.len(), ENTRIES.len());
-    assert_eq!(fixture.posted(&world), [""; 0]);
+    assert_eq!(fixture.posted(&env), [""; 0]);
 }
 
-async fn a_retry_whose_first_try_is_missing_keeps_its_key(world: World) {
-    let fixture = Fixture::restore(&world, DAY).await;
-    world
-        .sql("DELETE FROM mapier_entries WHERE key LIKE '%/retried'")
+async fn a_retry_whose_first_try_is_missing_keeps_its_key(env: TestEnv) {
+    let fixture = Fixture::restore(&env, DAY).await;
+    env.sql("DELETE FROM mapier_entries WHERE key LIKE '%/retried'")
         .await;
-    let client = ready(world.builder().await.recover(false)).await;
+    let client = ready(env.builder().await.recover(false)).await;
     let derived = fixture.retry_keys("retried")[0];
     let sent = client.send(derived, command("retried")).await.unwrap();
     assert_eq!(sent.settled().await.unwrap().verdict(), Verdict::Done);
-    assert_eq!(fixture.posted(&world), [""; 0]);
+    assert_eq!(fixture.posted(&env), [""; 0]);
 }
 
-async fn an_upgrade_that_fails_leaves_format_1_whole(world: World) {
-    Fixture::restore(&world, DAY).await;
+async fn an_upgrade_that_fails_leaves_format_1_whole(env: TestEnv) {
+    Fixture::restore(&env, DAY).await;
     let update =
         |value| format!("UPDATE mapier_accounts SET value = {value} WHERE value LIKE '%shop%'");
-    world.sql(&update("'!' || value")).await;
-    let error = Ledger::open(&world.location).await.unwrap_err();
+    env.sql(&update("'!' || value")).await;
+    let error = Ledger::open(&env.location).await.unwrap_err();
     assert!(error.to_string().contains("mapier_accounts"), "{error}");
     let format = "SELECT value FROM mapier_meta WHERE key = 'format'";
-    assert_eq!(world.sql(format).await, ["1"]);
+    assert_eq!(env.sql(format).await, ["1"]);
 
-    world.sql(&update("substr(value, 2)")).await;
-    assert_whole(&world.ledger().await).await;
+    env.sql(&update("substr(value, 2)")).await;
+    assert_whole(&env.ledger().await).await;
     // The release reads this row, and refuses a number above its own.
-    assert_eq!(world.sql(format).await, ["2"]);
+    assert_eq!(env.sql(format).await, ["2"]);
 }
 
 async fn assert_whole(ledger: &Ledger) -> Vec<Entry> {
@@ -337,10 +330,9 @@ async fn rerun(client: &Client) -> Vec<(&'static str, Verdict)> {
     verdicts
 }
 
-async fn damage(world: &World, key: &str) {
-    world
-        .sql(&format!(
-            "UPDATE mapier_entries SET value = '{{' WHERE key LIKE '%/{key}'"
-        ))
-        .await;
+async fn damage(env: &TestEnv, key: &str) {
+    env.sql(&format!(
+        "UPDATE mapier_entries SET value = '{{' WHERE key LIKE '%/{key}'"
+    ))
+    .await;
 }

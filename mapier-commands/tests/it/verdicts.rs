@@ -3,9 +3,9 @@
 use mapier_commands::{Account, Client, Error, Event, Reason, Stage, Status, Verdict};
 use mapier_sandbox::{API_KEY, Plan, Refusal};
 
-use crate::support::{SHORT, World, closed, entry_once, ready, settle, text};
+use crate::support::{SHORT, TestEnv, closed, ready, settle, text, wait_for_entry};
 
-on_every_store!(
+on_every_database!(
     each_status_gives_its_verdict_and_the_whole_frame_is_kept,
     a_settlement_that_comes_before_its_202_is_not_lost,
     a_lost_reply_is_resent_under_the_same_key_and_acts_once,
@@ -20,9 +20,9 @@ on_every_store!(
     an_unreachable_server_is_not_done,
 );
 
-async fn each_status_gives_its_verdict_and_the_whole_frame_is_kept(world: World) {
+async fn each_status_gives_its_verdict_and_the_whole_frame_is_kept(env: TestEnv) {
     use Verdict::{Done, NotDone, Unknown};
-    let client = world.client().await;
+    let client = env.client().await;
     let statuses = [
         "succeeded",
         "failed",
@@ -36,7 +36,7 @@ async fn each_status_gives_its_verdict_and_the_whole_frame_is_kept(world: World)
         .into_iter()
         .zip([Done, NotDone, NotDone, NotDone, Unknown, Unknown, Unknown])
     {
-        world.sandbox.script([Plan::settle(status)]);
+        env.sandbox.script([Plan::settle(status)]);
         let outcome = settle(&client, status).await;
         assert_eq!(
             (outcome.verdict(), outcome.reason(), outcome.adopted()),
@@ -44,7 +44,7 @@ async fn each_status_gives_its_verdict_and_the_whole_frame_is_kept(world: World)
         );
         assert_eq!(
             outcome.command_id(),
-            Some(&*world.sandbox.command(status).unwrap().command_id)
+            Some(&*env.sandbox.command(status).unwrap().command_id)
         );
         let settlement = outcome.settlement().unwrap();
         assert!(
@@ -53,38 +53,37 @@ async fn each_status_gives_its_verdict_and_the_whole_frame_is_kept(world: World)
     }
 }
 
-async fn a_settlement_that_comes_before_its_202_is_not_lost(world: World) {
-    let client = world.client().await;
-    world.sandbox.script([Plan::succeed().before_reply()]);
+async fn a_settlement_that_comes_before_its_202_is_not_lost(env: TestEnv) {
+    let client = env.client().await;
+    env.sandbox.script([Plan::succeed().before_reply()]);
     assert_eq!(settle(&client, "early").await.verdict(), Verdict::Done);
 }
 
-async fn a_lost_reply_is_resent_under_the_same_key_and_acts_once(world: World) {
-    let client = ready(world.builder().await.request_timeout(5 * SHORT)).await;
+async fn a_lost_reply_is_resent_under_the_same_key_and_acts_once(env: TestEnv) {
+    let client = ready(env.builder().await.request_timeout(5 * SHORT)).await;
     for (key, plan) in [
         ("closed", Plan::succeed().lose_reply()),
         ("stalled", Plan::succeed().stall_reply()),
     ] {
         // It settles long before the resend, whose adopted 202 brings no frame.
-        world.sandbox.script([plan]);
+        env.sandbox.script([plan]);
         let outcome = settle(&client, key).await;
         assert_eq!(
             (
                 outcome.verdict(),
                 outcome.adopted(),
-                world.sandbox.sent_with_text(key)
+                env.sandbox.sent_with_text(key)
             ),
             (Verdict::Done, true, 1)
         );
     }
 }
 
-async fn a_refusal_is_not_done_unless_an_earlier_attempt_may_have_arrived(world: World) {
-    let client = world.client().await;
+async fn a_refusal_is_not_done_unless_an_earlier_attempt_may_have_arrived(env: TestEnv) {
+    let client = env.client().await;
     for status in [422, 403, 404] {
         let refuse = Plan::refuse(Refusal::new(status));
-        world
-            .sandbox
+        env.sandbox
             .script([refuse.clone(), Plan::succeed().lose_reply(), refuse]);
         for (key, verdict) in [
             (format!("clean {status}"), Verdict::NotDone),
@@ -102,11 +101,11 @@ async fn a_refusal_is_not_done_unless_an_earlier_attempt_may_have_arrived(world:
     }
 }
 
-async fn a_409_or_a_5xx_is_never_taken_for_not_done(world: World) {
-    let client = world.client().await;
+async fn a_409_or_a_5xx_is_never_taken_for_not_done(env: TestEnv) {
+    let client = env.client().await;
     for status in [409, 500, 504, 408, 303, 200] {
         let queued_unheard = Plan::succeed().reply_with(Refusal::new(status));
-        world.sandbox.script([
+        env.sandbox.script([
             queued_unheard.clone(),
             Plan::succeed(),
             queued_unheard,
@@ -125,12 +124,12 @@ async fn a_409_or_a_5xx_is_never_taken_for_not_done(world: World) {
             Verdict::Unknown
         );
     }
-    assert_eq!(world.sandbox.stats().sent, 12);
+    assert_eq!(env.sandbox.stats().sent, 12);
 }
 
-async fn an_attempt_that_provably_queued_nothing_raises_no_doubt(world: World) {
+async fn an_attempt_that_provably_queued_nothing_raises_no_doubt(env: TestEnv) {
     use std::sync::atomic::{AtomicUsize, Ordering};
-    let (address, dials) = (world.sandbox.server().address(), AtomicUsize::new(0));
+    let (address, dials) = (env.sandbox.server().address(), AtomicUsize::new(0));
     // The first dial is the lane's; the second, the POST's, is refused.
     let connector = mapier_commands::Connector::builder().dialer(move |_, _| {
         let is_refused = dials.fetch_add(1, Ordering::Relaxed) == 1;
@@ -144,23 +143,23 @@ async fn an_attempt_that_provably_queued_nothing_raises_no_doubt(world: World) {
     });
     let client = ready(
         Client::builder(
-            world.account().with_connector(connector.build()),
-            world.ledger().await,
+            env.account().with_connector(connector.build()),
+            env.ledger().await,
         )
         .lanes(1),
     )
     .await;
-    world.sandbox.script([
+    env.sandbox.script([
         Plan::refuse(Refusal::new(429).retry_after(0)),
         Plan::refuse(Refusal::new(422)),
     ]);
     assert_eq!(settle(&client, "k").await.verdict(), Verdict::NotDone);
-    assert_eq!(world.sandbox.stats().posts, 2);
+    assert_eq!(env.sandbox.stats().posts, 2);
 }
 
-async fn a_lost_settlement_is_unknown_until_a_late_frame_replaces_it(world: World) {
-    let client = ready(world.builder().await.timeout(10 * SHORT)).await;
-    world.sandbox.script([Plan::succeed().lose_frame()]);
+async fn a_lost_settlement_is_unknown_until_a_late_frame_replaces_it(env: TestEnv) {
+    let client = ready(env.builder().await.timeout(10 * SHORT)).await;
+    env.sandbox.script([Plan::succeed().lose_frame()]);
     let outcome = settle(&client, "k").await;
     assert_eq!(outcome.verdict(), Verdict::Unknown);
     assert!(
@@ -171,9 +170,9 @@ async fn a_lost_settlement_is_unknown_until_a_late_frame_replaces_it(world: Worl
         "{outcome}"
     );
 
-    world.sandbox.repeat_settlement("k");
+    env.sandbox.repeat_settlement("k");
     assert_eq!(
-        entry_once(&client, "k", |entry| entry.verdict() == Some(Verdict::Done))
+        wait_for_entry(&client, "k", |entry| entry.verdict() == Some(Verdict::Done))
             .await
             .reason(),
         None
@@ -181,21 +180,20 @@ async fn a_lost_settlement_is_unknown_until_a_late_frame_replaces_it(world: Worl
     assert_eq!(
         (
             settle(&client, "k").await.verdict(),
-            world.sandbox.stats().posts
+            env.sandbox.stats().posts
         ),
         (Verdict::Done, 1)
     );
 }
 
-async fn a_new_frame_replaces_the_verdict_and_a_copy_of_an_old_one_does_not(world: World) {
-    let client = world.client().await;
-    world.sandbox.script([Plan::settle("ambiguous")]);
+async fn a_new_frame_replaces_the_verdict_and_a_copy_of_an_old_one_does_not(env: TestEnv) {
+    let client = env.client().await;
+    env.sandbox.script([Plan::settle("ambiguous")]);
     let first = settle(&client, "k").await;
-    world.sandbox.settle("k", &Plan::succeed());
-    entry_once(&client, "k", |entry| entry.verdict() == Some(Verdict::Done)).await;
+    env.sandbox.settle("k", &Plan::succeed());
+    wait_for_entry(&client, "k", |entry| entry.verdict() == Some(Verdict::Done)).await;
 
-    world
-        .sandbox
+    env.sandbox
         .emit("command", first.settlement().unwrap().json());
     assert_eq!(
         settle(&client, "after the copy").await.verdict(),
@@ -208,15 +206,14 @@ async fn a_new_frame_replaces_the_verdict_and_a_copy_of_an_old_one_does_not(worl
     );
 }
 
-async fn an_unknown_verdict_names_the_gap_that_may_have_swallowed_its_frame(world: World) {
-    let client = ready(world.builder().await.timeout(10 * SHORT)).await;
-    world.sandbox.script([Plan::succeed().hold()]);
+async fn an_unknown_verdict_names_the_gap_that_may_have_swallowed_its_frame(env: TestEnv) {
+    let client = ready(env.builder().await.timeout(10 * SHORT)).await;
+    env.sandbox.script([Plan::succeed().hold()]);
     let handle = client.send("k", text("k")).await.unwrap();
     handle.accepted().await.unwrap();
-    world
-        .sandbox
+    env.sandbox
         .configure(|settings| settings.refuse_streams = Some(Refusal::new(503)));
-    world.sandbox.drop_streams();
+    env.sandbox.drop_streams();
 
     let outcome = handle.settled().await.unwrap();
     assert!(
@@ -233,21 +230,19 @@ async fn an_unknown_verdict_names_the_gap_that_may_have_swallowed_its_frame(worl
     );
 }
 
-async fn a_stream_that_ends_for_good_wakes_the_waiter_at_once(world: World) {
-    let client = world.client().await;
+async fn a_stream_that_ends_for_good_wakes_the_waiter_at_once(env: TestEnv) {
+    let client = env.client().await;
     let mut events = client.lane_events();
-    world
-        .sandbox
+    env.sandbox
         .script([Plan::succeed().hold(), Plan::succeed().stall_reply()]);
     let mut handles = Vec::new();
     for key in ["queued", "posting", "behind"] {
         handles.push(client.send(key, text(key)).await.unwrap());
     }
-    world.sandbox.wait_until(|stats| stats.posts == 2).await;
-    world
-        .sandbox
+    env.sandbox.wait_until(|stats| stats.posts == 2).await;
+    env.sandbox
         .configure(|settings| settings.api_keys = vec!["another".to_owned()]);
-    world.sandbox.drop_streams();
+    env.sandbox.drop_streams();
 
     for (handle, verdict) in
         handles
@@ -272,26 +267,24 @@ async fn a_stream_that_ends_for_good_wakes_the_waiter_at_once(world: World) {
     );
 }
 
-async fn a_bad_api_key_is_told_apart_and_sends_nothing(world: World) {
-    let account = Account::new(&world.sandbox.url(), "wrong").unwrap();
-    let client = Client::connect(account, world.ledger().await)
-        .await
-        .unwrap();
+async fn a_bad_api_key_is_told_apart_and_sends_nothing(env: TestEnv) {
+    let account = Account::new(&env.sandbox.url(), "wrong").unwrap();
+    let client = Client::connect(account, env.ledger().await).await.unwrap();
     assert!(matches!(client.ready().await, Err(Error::Unauthenticated)));
     assert!(matches!(
         client.send("k", text("k")).await,
         Err(Error::Unauthenticated)
     ));
-    assert_eq!(world.sandbox.stats().posts, 0);
+    assert_eq!(env.sandbox.stats().posts, 0);
 }
 
-async fn an_unreachable_server_is_not_done(world: World) {
+async fn an_unreachable_server_is_not_done(env: TestEnv) {
     let refuse =
         async |_, _| Err::<tokio::net::TcpStream, _>(std::io::ErrorKind::ConnectionRefused.into());
-    let account = Account::new(&world.sandbox.url(), API_KEY)
+    let account = Account::new(&env.sandbox.url(), API_KEY)
         .unwrap()
         .with_connector(mapier_commands::Connector::builder().dialer(refuse).build());
-    let client = Client::builder(account, world.ledger().await)
+    let client = Client::builder(account, env.ledger().await)
         .timeout(SHORT)
         .connect()
         .await

@@ -4,9 +4,9 @@ use futures_util::StreamExt;
 use mapier_commands::{Client, Command, Event, Verdict};
 use mapier_sandbox::{Plan, Refusal};
 
-use crate::support::{World, closed, ready, text};
+use crate::support::{TestEnv, closed, ready, text};
 
-on_every_store!(
+on_every_database!(
     two_workers_on_one_batch_both_report_every_verdict_and_post_once,
     opposite_orders_in_one_conversation_do_not_wait_for_each_other,
     a_waiter_wakes_when_another_worker_hears_its_settlement,
@@ -30,8 +30,8 @@ async fn run_batch(client: &Client, rows: impl Iterator<Item = (String, Command)
         .count()
 }
 
-async fn two_workers_on_one_batch_both_report_every_verdict_and_post_once(world: World) {
-    let (first, second) = (world.client().await, world.client().await);
+async fn two_workers_on_one_batch_both_report_every_verdict_and_post_once(env: TestEnv) {
+    let (first, second) = (env.client().await, env.client().await);
     let rows = || {
         (0..300).map(|number| {
             (
@@ -44,46 +44,45 @@ async fn two_workers_on_one_batch_both_report_every_verdict_and_post_once(world:
         tokio::join!(run_batch(&first, rows()), run_batch(&second, rows())),
         (300, 300)
     );
-    assert_eq!(world.sandbox.stats().posts, 300);
+    assert_eq!(env.sandbox.stats().posts, 300);
 }
 
-async fn opposite_orders_in_one_conversation_do_not_wait_for_each_other(world: World) {
-    let (first, second) = (world.client().await, world.client().await);
+async fn opposite_orders_in_one_conversation_do_not_wait_for_each_other(env: TestEnv) {
+    let (first, second) = (env.client().await, env.client().await);
     let rows = || (0..40).map(|number| (number.to_string(), text("hello")));
     assert_eq!(
         tokio::join!(run_batch(&first, rows()), run_batch(&second, rows().rev())),
         (40, 40)
     );
-    assert_eq!(world.sandbox.stats().posts, 40);
+    assert_eq!(env.sandbox.stats().posts, 40);
 }
 
-async fn a_waiter_wakes_when_another_worker_hears_its_settlement(world: World) {
-    let _listener = ready(world.builder().await.lanes(1)).await;
-    world
-        .sandbox
+async fn a_waiter_wakes_when_another_worker_hears_its_settlement(env: TestEnv) {
+    let _listener = ready(env.builder().await.lanes(1)).await;
+    env.sandbox
         .configure(|settings| settings.refuse_streams = Some(Refusal::new(429)));
-    let deaf = world.client().await;
+    let deaf = env.client().await;
     assert_eq!(
         crate::support::settle(&deaf, "k").await.verdict(),
         Verdict::Done
     );
-    assert_eq!(world.sandbox.stats().streams_opened, 1);
+    assert_eq!(env.sandbox.stats().streams_opened, 1);
 }
 
-async fn a_key_can_be_followed_from_any_worker(world: World) {
-    let (sender, follower) = (world.client().await, world.client().await);
-    world.sandbox.script([Plan::succeed().hold()]);
+async fn a_key_can_be_followed_from_any_worker(env: TestEnv) {
+    let (sender, follower) = (env.client().await, env.client().await);
+    env.sandbox.script([Plan::succeed().hold()]);
     sender.send("k", text("k")).await.unwrap();
     let handle = follower.follow("k").await.unwrap().unwrap();
     handle.accepted().await.unwrap();
-    world.sandbox.settle("k", &Plan::succeed());
+    env.sandbox.settle("k", &Plan::succeed());
     assert_eq!(handle.settled().await.unwrap().verdict(), Verdict::Done);
     assert!(follower.follow("never used").await.unwrap().is_none());
 }
 
-async fn a_gap_is_a_time_when_no_worker_had_a_lane(world: World) {
-    let first = ready(world.builder().await.lanes(1)).await;
-    let _second = ready(world.builder().await.lanes(1)).await;
+async fn a_gap_is_a_time_when_no_worker_had_a_lane(env: TestEnv) {
+    let first = ready(env.builder().await.lanes(1)).await;
+    let _second = ready(env.builder().await.lanes(1)).await;
     assert_eq!(
         crate::support::settle(&first, "a sign of life on both lanes")
             .await
@@ -91,7 +90,7 @@ async fn a_gap_is_a_time_when_no_worker_had_a_lane(world: World) {
         Verdict::Done
     );
     let mut events = first.lane_events();
-    world.sandbox.drop_stream();
+    env.sandbox.drop_stream();
     while !matches!(events.next().await.unwrap(), Event::LaneUp { .. }) {}
     assert_eq!(
         crate::support::settle(&first, "another").await.verdict(),
@@ -99,7 +98,7 @@ async fn a_gap_is_a_time_when_no_worker_had_a_lane(world: World) {
     );
 
     let cut_at = mapier_commands::Timestamp::now();
-    world.sandbox.drop_streams();
+    env.sandbox.drop_streams();
     let gap = loop {
         if let Event::Gap(gap) = events.next().await.unwrap() {
             break gap;
@@ -111,20 +110,19 @@ async fn a_gap_is_a_time_when_no_worker_had_a_lane(world: World) {
     );
 }
 
-async fn a_rolling_restart_under_a_cap_of_three_connections_loses_no_verdict(world: World) {
-    world.sandbox.configure(|settings| {
+async fn a_rolling_restart_under_a_cap_of_three_connections_loses_no_verdict(env: TestEnv) {
+    env.sandbox.configure(|settings| {
         settings.max_streams = Some(3);
         settings.mix = vec![(1, Plan::succeed().after(crate::support::SHORT))];
     });
     let mut workers = std::collections::VecDeque::from([
-        world.client().await,
-        world.client().await,
-        world.client().await,
+        env.client().await,
+        env.client().await,
+        env.client().await,
     ]);
     let mut keys = Vec::new();
     for _ in 0..3 {
-        world
-            .sandbox
+        env.sandbox
             .wait_until(|stats| stats.streams_open == 3)
             .await;
         for worker in workers.iter().cycle().take(60) {
@@ -138,7 +136,7 @@ async fn a_rolling_restart_under_a_cap_of_three_connections_loses_no_verdict(wor
             .shutdown(std::time::Duration::ZERO)
             .await
             .unwrap();
-        workers.push_back(world.client().await);
+        workers.push_back(env.client().await);
     }
     for key in &keys {
         assert_eq!(
@@ -147,13 +145,12 @@ async fn a_rolling_restart_under_a_cap_of_three_connections_loses_no_verdict(wor
             "{key}"
         );
     }
-    assert_eq!(world.sandbox.stats().sent, keys.len());
+    assert_eq!(env.sandbox.stats().sent, keys.len());
 }
 
-async fn single_messages_of_two_workers_keep_their_order_in_a_conversation(world: World) {
-    let (first, second) = (world.client().await, world.client().await);
-    world
-        .sandbox
+async fn single_messages_of_two_workers_keep_their_order_in_a_conversation(env: TestEnv) {
+    let (first, second) = (env.client().await, env.client().await);
+    env.sandbox
         .script([Plan::lose_request(), Plan::lose_request()]);
     let mut last = None;
     for (number, worker) in [&first, &second].into_iter().cycle().take(6).enumerate() {
@@ -168,7 +165,7 @@ async fn single_messages_of_two_workers_keep_their_order_in_a_conversation(world
         last.unwrap().settled().await.unwrap().verdict(),
         Verdict::Done
     );
-    let keys: Vec<_> = world
+    let keys: Vec<_> = env
         .sandbox
         .commands()
         .into_iter()
@@ -177,16 +174,15 @@ async fn single_messages_of_two_workers_keep_their_order_in_a_conversation(world
     assert_eq!(keys, ["0", "1", "2", "3", "4", "5"]);
 }
 
-async fn a_settlement_and_its_202_that_two_workers_store_at_once_find_each_other(world: World) {
-    let _listener = ready(world.builder().await.lanes(1)).await;
-    world.sandbox.configure(|settings| {
+async fn a_settlement_and_its_202_that_two_workers_store_at_once_find_each_other(env: TestEnv) {
+    let _listener = ready(env.builder().await.lanes(1)).await;
+    env.sandbox.configure(|settings| {
         settings.refuse_streams = Some(Refusal::new(429));
         settings.settle_delay = std::time::Duration::ZERO;
     });
     // Shorter than the sweep that would mend a miss.
     let deaf = ready(
-        world
-            .builder()
+        env.builder()
             .await
             .timeout(std::time::Duration::from_secs(15)),
     )

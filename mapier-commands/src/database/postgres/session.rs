@@ -12,7 +12,7 @@ use super::connect::Connection;
 use super::direct;
 use super::errors::classify;
 use super::statements::{self, Prepared};
-use crate::database::backend::{Access, Answer, FORMAT, Step};
+use crate::database::backend::{Access, FORMAT, RunResult, Step};
 use crate::database::{Row, Statement};
 use crate::stamp::Stamp;
 use crate::{LedgerError, LedgerErrorKind, lock};
@@ -137,7 +137,7 @@ impl Session {
         self.connection.notifications.recv().await.is_some()
     }
 
-    pub(super) async fn run(&mut self, steps: Vec<Step>) -> Result<Answer, LedgerError> {
+    pub(super) async fn run(&mut self, steps: Vec<Step>) -> Result<RunResult, LedgerError> {
         let requests = steps.into_iter().filter_map(|step| self.request(step));
         let requests: Vec<_> = requests.collect();
         let stays_open = std::mem::replace(&mut self.is_in_transaction, true);

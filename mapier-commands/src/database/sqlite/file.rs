@@ -23,7 +23,7 @@ const LOCK_TRIES: i32 = 1000;
 /// The same for a checkpoint, which keeps writers out while it waits.
 const CHECKPOINT_LOCK_TRIES: i32 = 100;
 
-/// Bounds what a file lacks if it loses its log.
+/// If the `-wal` file is lost, at most this much of the latest commits is lost with it.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// An open SQLite file in WAL mode, which an application may share. Every method blocks.
@@ -35,7 +35,7 @@ pub(crate) struct DatabaseFile {
     last_checkpoint: Option<Instant>,
     /// The number of a checkpoint that is known to have reached the file.
     checkpoint_in_file: Option<i64>,
-    /// When the file had last changed, as of the latest look at its checkpoint number.
+    /// The file's modification time when its checkpoint number was last checked.
     checked_change: Option<SystemTime>,
 }
 

@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use self::values::{OldAccount, OldCommand, OldCrew, OldEntry, OldItem};
+use self::values::{OldAccount, OldCommand, OldEntry, OldItem, OldWorkers};
 use super::Transaction;
 use crate::database::{Row, Script, Statement, fields};
 use crate::key::{self, indexable};
-use crate::ledger::settlements::{self, HeardFrame};
+use crate::ledger::settlements::{self, ReceivedFrame};
 use crate::ledger::store::{Store, Write, Writer};
 use crate::ledger::{LOAD_BYTES, accounts, items, listeners, subscriptions};
 use crate::record::{AccountId, Record};
@@ -21,7 +21,7 @@ use crate::{LedgerError, LedgerErrorKind};
 
 const PAGE: usize = 1000;
 
-const SET_ASIDE: &str = "
+const RENAME_OLD_TABLES: &str = "
     ALTER TABLE mapier_accounts RENAME TO mapier_old_accounts;
     ALTER TABLE mapier_entries RENAME TO mapier_old_entries;
     ALTER TABLE mapier_commands RENAME TO mapier_old_commands;
@@ -104,7 +104,7 @@ fn old_row(mut row: Row) -> Option<OldRow> {
 }
 
 pub(super) async fn upgrade(transaction: &mut Transaction<'_>) -> Result<(), LedgerError> {
-    transaction.batch(SET_ASIDE).await?;
+    transaction.batch(RENAME_OLD_TABLES).await?;
     transaction
         .batch(transaction.database().dialect().schema)
         .await?;
@@ -172,7 +172,7 @@ async fn copy_entries(
             });
         let mut script = Script::default();
         Store::new(&mut script, writes.collect(), Writer::default());
-        // Or a later page would take them for entries of their own.
+        // Deleted so that a later page does not copy them as entries of their own.
         let delete = Statement::new(
             "DELETE FROM mapier_old_entries WHERE key IN (SELECT :key {FROM input})",
             [],
@@ -227,7 +227,7 @@ async fn copy_settlements(
                 (row.split_key(accounts), row.parse())
             {
                 let frames = frames.into_frames();
-                let frame = frames.settlement().map(|settlement| HeardFrame {
+                let frame = frames.settlement().map(|settlement| ReceivedFrame {
                     command_id: indexable(settlement.command_id()),
                     json: settlement.json().into(),
                     received_at: frames.received_at,
@@ -273,18 +273,19 @@ async fn copy_subscriptions_and_coverage(
     while let Some(rows) = pages.next(transaction).await? {
         let mut script = Script::default();
         for row in rows {
-            if let (Some((account, "crew")), Some(crew)) =
-                (row.split_key(accounts), row.parse::<OldCrew>())
+            if let (Some((account, "crew")), Some(workers)) =
+                (row.split_key(accounts), row.parse::<OldWorkers>())
             {
-                // No worker has these ids, so each stands as the subscription of one that is gone.
-                for (worker, (topic, held_at)) in (0..).zip(crew.topics()) {
+                // No worker has these ids, so each subscription looks like that of a worker which
+                // has stopped.
+                for (worker, (spec, held_at)) in (0..).zip(workers.specs()) {
                     script.write(subscriptions::insert(
                         account,
                         worker,
-                        [(&topic, held_at)].into_iter(),
+                        [(&spec, held_at)].into_iter(),
                     ));
                 }
-                script.write(listeners::store_spans(account, crew.spans()));
+                script.write(listeners::store_spans(account, workers.spans()));
             }
         }
         transaction.run(&script).await?;

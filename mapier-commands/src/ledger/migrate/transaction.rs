@@ -1,3 +1,5 @@
+//! The transaction in which a ledger is inspected or migrated.
+
 use std::sync::Arc;
 
 use crate::LedgerError;
@@ -7,7 +9,7 @@ use crate::database::{Access, Connection, Database, Results, Row, Script, Statem
 pub(super) struct Transaction<'a> {
     database: &'a Database,
     connection: Box<dyn Connection>,
-    /// Goes with the first statement.
+    /// The `BEGIN`, which is sent with the first statement to save a round trip.
     begin: Option<Step>,
 }
 

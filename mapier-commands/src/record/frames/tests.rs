@@ -15,7 +15,7 @@ fn a_copy_with_its_fields_in_another_order_is_still_a_copy() {
     assert!(handle(&mut frames, "ambiguous", 0, 0) && handle(&mut frames, "succeeded", 1, 1));
     let copy = Settlement::decode(r#"{ "status":"ambiguous", "commandId":"c" }"#).unwrap();
     assert!(!frames.handle(&copy, Stamp(2000), Stamp(2000)));
-    frames.retire_current();
+    frames.drop_current();
     assert!(!handle(&mut frames, "succeeded", 3, 3));
 }
 

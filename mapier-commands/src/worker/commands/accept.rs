@@ -1,15 +1,15 @@
-//! First, a command comes into a worker's hands: by a call, or by a claim.
+//! Step 1: a worker gets a command, from a call or from a claim.
 
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
-use super::{Change, Commands, Run, Scope, Tracked};
+use super::{BatchRun, Change, Commands, KeyState, Tracking};
 use crate::handle::Progress;
 use crate::key::Key;
 use crate::ledger::load::Loaded;
 use crate::pacer::Slot;
-use crate::record::{Acceptance, AccountId, Intent, Offer, Others, Record, WorkerId};
+use crate::record::{Acceptance, AccountId, Intent, OtherUses, Record, Submission, WorkerId};
 use crate::tracker::Tracker;
 use crate::worker::Now;
 use crate::{Error, Handle};
@@ -17,30 +17,30 @@ use crate::{Error, Handle};
 /// A call of `send`, `retry` or `follow`.
 pub(crate) struct Call {
     pub(crate) key: Key,
-    /// `None` only follows the key.
-    pub(crate) offer: Option<Offer>,
-    pub(crate) scope: Scope,
+    /// `None` for `follow`, which submits nothing.
+    pub(crate) submission: Option<Submission>,
+    pub(crate) batch_run: BatchRun,
     pub(crate) room: OwnedSemaphorePermit,
     /// Gets the handle once the record is durable.
     pub(crate) answer: oneshot::Sender<Result<Handle, Error>>,
 }
 
 impl Call {
-    /// Applies the call to the key's row, which `record` is to become.
+    /// Applies the call to `record`, the working copy of the key's row.
     pub(super) fn apply(
         &self,
         record: &mut Option<Record>,
-        tracked: &Tracked,
+        tracked: &KeyState,
         account: AccountId,
         me: WorkerId,
     ) -> Result<(), Error> {
         let owner_is_live =
             record.as_ref().is_some_and(|it| it.owner == Some(me)) || tracked.owner_is_live;
-        if let Some(offer) = &self.offer {
-            let nothing = Others::default();
+        if let Some(submission) = &self.submission {
+            let nothing = OtherUses::default();
             let others = tracked.others.as_ref().unwrap_or(&nothing);
             if let Acceptance::New(new) =
-                offer.accept(account, record.as_ref(), owner_is_live, others, Some(me))?
+                submission.accept(account, record.as_ref(), owner_is_live, others, Some(me))?
             {
                 *record = Some(*new);
                 return Ok(());
@@ -60,10 +60,11 @@ impl Commands {
     pub(in crate::worker) fn handle_call(&mut self, now: Now, call: Call) {
         let key = Arc::clone(&call.key);
         let tracked = self.tracked.entry(Arc::clone(&key)).or_default();
-        match &call.offer {
-            // Most keys are new, so the row is written without a look, and read only if that fails.
-            Some(offer) if offer.intent != Intent::Retry && tracked.record.is_none() => {
-                self.offered[usize::from(offer.request.is_batch_row())] += 1;
+        match &call.submission {
+            // Most keys are new, so the row is inserted without a read, and is read only if that
+            // fails.
+            Some(submission) if submission.intent != Intent::Retry && tracked.record.is_none() => {
+                self.submitted[usize::from(submission.request.is_batch_row())] += 1;
             }
             _ => tracked.needs_load = true,
         }
@@ -74,8 +75,10 @@ impl Commands {
     /// Answers a call whose effect is durable.
     pub(super) fn answer(&mut self, call: Call, result: Result<(), Error>) {
         let handle = result.and_then(|()| {
-            let (run, handle) = self.run(&call.key, call.scope).ok_or(Error::ShutDown)?;
-            run.room.push(call.room);
+            let (tracking, handle) = self
+                .tracking(&call.key, call.batch_run)
+                .ok_or(Error::ShutDown)?;
+            tracking.room.push(call.room);
             Ok(handle)
         });
         call.answer.send(handle).ok();
@@ -90,21 +93,30 @@ impl Commands {
         let mut handles = Vec::new();
         for loaded in claimed {
             let key = Arc::clone(&loaded.key);
-            self.adopt_loaded(now, loaded);
-            handles.extend(self.run(&key, Scope::default()).map(|(_, handle)| handle));
+            self.set_loaded(now, loaded);
+            handles.extend(
+                self.tracking(&key, BatchRun::default())
+                    .map(|(_, handle)| handle),
+            );
             self.step(now, &key);
         }
         handles
     }
 
-    /// The run of a key that has a row, which starts here if there is none.
-    pub(super) fn run(&mut self, key: &Key, scope: Scope) -> Option<(&mut Run, Handle)> {
-        let Tracked { record, run, .. } = self.tracked.get_mut(key)?;
+    /// Starts tracking a key that has a row, unless it is tracked already, and returns a handle.
+    pub(super) fn tracking(
+        &mut self,
+        key: &Key,
+        batch_run: BatchRun,
+    ) -> Option<(&mut Tracking, Handle)> {
+        let KeyState {
+            record, tracking, ..
+        } = self.tracked.get_mut(key)?;
         let record = record.as_ref()?;
-        let run = run.get_or_insert_with(|| Run {
-            tracker: Tracker::new(self.link.id, record, self.limits),
+        let tracking = tracking.get_or_insert_with(|| Tracking {
+            tracker: Tracker::new(self.shared.id, record, self.limits),
             first: Arc::clone(record),
-            scope,
+            batch_run,
             progress: watch::Sender::new(Progress::Open),
             slot: Slot::default(),
             timer: None,
@@ -112,9 +124,9 @@ impl Commands {
         });
         let handle = Handle::new(
             Arc::clone(key),
-            run.progress.subscribe(),
-            Arc::clone(&self.link.database),
+            tracking.progress.subscribe(),
+            Arc::clone(&self.shared.database),
         );
-        Some((run, handle))
+        Some((tracking, handle))
     }
 }

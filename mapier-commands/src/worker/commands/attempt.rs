@@ -1,13 +1,13 @@
-//! Third, a command is attempted: that is written to the ledger, and only then does its POST leave.
+//! Step 3: an attempt is written to the ledger, and only then is its POST sent.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Change, Class, Commands};
+use super::{Change, Commands, Priority};
 use crate::key::{Key, unique_number};
 use crate::pacer::{Demand, Ready};
 use crate::record::{AttemptId, Origin, Record, Reply, Stage};
-use crate::stamp::{Reading, Stamp};
+use crate::stamp::{Stamp, Stopwatch};
 use crate::tracker::{Conditions, Phase};
 use crate::worker::Now;
 use crate::worker::post::{Post, Posted};
@@ -18,15 +18,16 @@ use crate::worker::post::{Post, Posted};
 const FAST_LINE: Duration = Duration::from_millis(100);
 
 impl Commands {
-    /// What this worker uses and wants of the window. Offers count ahead, which saves them a round.
+    /// What this worker uses and wants of the window. Calls that are not yet recorded count too,
+    /// which saves them a round.
     pub(in crate::worker) fn demand(&mut self, now: Now) -> Demand {
-        let ready = self.ready(now, self.offered);
+        let ready = self.ready(now, self.submitted);
         self.pacer.demand(now.stamp, ready)
     }
 
     /// Asks for room in the same round that claims a command, so that the next round can attempt it.
     pub(in crate::worker) fn expect_command(&mut self) {
-        self.offered[0] = self.offered[0].max(1);
+        self.submitted[0] = self.submitted[0].max(1);
     }
 
     /// Queues an attempt for as many ready commands as the pacer allows.
@@ -34,27 +35,32 @@ impl Commands {
         let allowance = self
             .pacer
             .allowance(now.stamp, self.ready(now, [0; 2]), peers);
-        let resends = std::iter::repeat_n([Class::Resend; 2], allowance.resends);
-        let firsts =
-            std::iter::repeat_n([Class::Single, Class::BatchRow], allowance.first_attempts);
+        let resends = std::iter::repeat_n([Priority::Resend; 2], allowance.resends);
+        let firsts = std::iter::repeat_n(
+            [Priority::Single, Priority::BatchRow],
+            allowance.first_attempts,
+        );
         let mut attempt = None;
-        for classes in resends.chain(firsts) {
-            let Some(key) = classes
+        for priorities in resends.chain(firsts) {
+            let Some(key) = priorities
                 .into_iter()
-                .find_map(|class| self.lines.first_ready(class))
+                .find_map(|priority| self.queues.first_ready(priority))
             else {
                 continue;
             };
             let Some(tracked) = self.tracked.get_mut(&key) else {
                 continue;
             };
-            let Some(run) = &mut tracked.run else {
+            let Some(tracking) = &mut tracked.tracking else {
                 continue;
             };
             // An id need only differ among the attempts of one command.
             let attempt = *attempt.get_or_insert_with(unique_number);
-            self.pacer
-                .start(now.stamp, &mut run.slot, classes[0] == Class::Resend);
+            self.pacer.start(
+                now.stamp,
+                &mut tracking.slot,
+                priorities[0] == Priority::Resend,
+            );
             tracked.attempt = Some(attempt);
             self.attempts += 1;
             self.change(&key, Change::Attempt(attempt));
@@ -80,9 +86,9 @@ impl Commands {
         };
         let is_paused = self.pacer.pause_cause().is_some();
         Ready {
-            resends: take(self.lines.ready(Class::Resend)),
-            singles: take(self.lines.ready(Class::Single) + more[0]),
-            batch_rows: take(self.lines.ready(Class::BatchRow) + more[1]),
+            resends: take(self.queues.ready(Priority::Resend)),
+            singles: take(self.queues.ready(Priority::Single) + more[0]),
+            batch_rows: take(self.queues.ready(Priority::BatchRow) + more[1]),
             has_doubts: is_paused
                 && self
                     .own_records()
@@ -90,29 +96,33 @@ impl Commands {
         }
     }
 
-    /// The row has been written. `told` is the ledger's time at the commit, and `asked` no later.
-    /// Returns the POST if the attempt is in the row and may still leave.
+    /// Called once the row is written. `ledger_time` is the ledger's time at the commit, and
+    /// `stopwatch` was started before it. Returns the POST if the attempt is in the row and may
+    /// still be sent.
     pub(super) fn handle_committed(
         &mut self,
         now: Now,
         key: &Key,
         attempt: AttemptId,
-        (told, asked): (Stamp, Reading),
+        (ledger_time, stopwatch): (Stamp, Stopwatch),
     ) -> Option<Post> {
         let tracked = self.tracked.get_mut(key)?;
-        let granted = (|| {
-            let (record, run) = (tracked.record.as_ref()?, tracked.run.as_mut()?);
+        let post = (|| {
+            let (record, tracking) = (tracked.record.as_ref()?, tracked.tracking.as_mut()?);
             let first = record
                 .latest
                 .first_attempt_at
                 .filter(|_| record.latest.in_flight == Some(attempt))?;
             let left = first
-                .left_of(self.limits.resend_window, told)
-                .saturating_sub(asked.elapsed());
-            let timeout =
-                (record.is_open() && self.pacer.confirm(now.stamp, &run.slot)).then(|| {
-                    run.tracker
-                        .handle_granted(now.moment, now.moment + left, &self.conditions)
+                .left_of(self.limits.resend_window, ledger_time)
+                .saturating_sub(stopwatch.elapsed());
+            let timeout = (record.is_open() && self.pacer.confirm(now.stamp, &tracking.slot))
+                .then(|| {
+                    tracking.tracker.handle_committed(
+                        now.moment,
+                        now.moment + left,
+                        &self.conditions,
+                    )
                 })??;
             Some(Post {
                 record: Arc::clone(record),
@@ -120,14 +130,15 @@ impl Commands {
                 timeout,
             })
         })();
-        if granted.is_none() {
-            self.withhold(now, key, attempt);
+        if post.is_none() {
+            self.abort_attempt(now, key, attempt);
         }
-        granted
+        post
     }
 
-    /// The POST will not leave. The attempt may be in the row all the same, so it is struck out.
-    pub(super) fn withhold(&mut self, now: Now, key: &Key, attempt: AttemptId) {
+    /// Gives up an attempt before its POST is sent. The attempt may be in the row already, so a
+    /// reply that says "not sent" is recorded.
+    pub(super) fn abort_attempt(&mut self, now: Now, key: &Key, attempt: AttemptId) {
         let Some(tracked) = self.tracked.get_mut(key) else {
             return;
         };
@@ -135,9 +146,11 @@ impl Commands {
             .record
             .as_ref()
             .map_or(0, |record| record.latest.generation);
-        if let Some(run) = &mut tracked.run {
-            run.tracker.handle_not_granted(now.moment, fastrand::f64());
-            self.pacer.release(now.stamp, &mut run.slot);
+        if let Some(tracking) = &mut tracked.tracking {
+            tracking
+                .tracker
+                .handle_not_committed(now.moment, fastrand::f64());
+            self.pacer.release(now.stamp, &mut tracking.slot);
         }
         let reply = Reply::Deferred {
             cause: "the POST was held back".to_owned(),
@@ -159,14 +172,16 @@ impl Commands {
             request,
             ..
         } = &*post.record;
-        if let Some(run) = self
+        if let Some(tracking) = self
             .tracked
             .get_mut(key)
-            .and_then(|tracked| tracked.run.as_mut())
+            .and_then(|tracked| tracked.tracking.as_mut())
         {
-            run.tracker
+            tracking
+                .tracker
                 .handle_reply(now.moment, &reply, fastrand::f64());
-            self.pacer.handle_reply(now.stamp, &mut run.slot, &reply);
+            self.pacer
+                .handle_reply(now.stamp, &mut tracking.slot, &reply);
         }
         let mut awaits_settlement = false;
         if let Reply::Queued { command_id, .. } = &reply {

@@ -1,4 +1,4 @@
-//! Fourth, a settlement finds its command: in this worker's memory, or by way of the ledger.
+//! Step 4: a settlement is matched to its command, in this worker's memory or through the ledger.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::{Change, Commands};
 use crate::Settlement;
 use crate::database::{Output, Script};
 use crate::key::{Key, indexable};
-use crate::ledger::settlements::{self, HeardFrame, Match};
+use crate::ledger::settlements::{self, Match, ReceivedFrame};
 use crate::record::{AccountId, Record};
 use crate::stamp::Stamp;
 use crate::worker::Now;
@@ -17,11 +17,11 @@ use crate::worker::Now;
 const EVICT_EVERY: usize = 500;
 
 #[derive(Default)]
-pub(super) struct Frames {
+pub(super) struct Settlements {
     /// The keys of the tracked commands that Mapier has queued.
     by_command_id: HashMap<Arc<str>, Key>,
     /// Frames for no command in memory, which the next round stores.
-    unmatched: Vec<HeardFrame>,
+    unmatched: Vec<ReceivedFrame>,
     /// Commands whose frames may have been stored by another worker.
     to_look_up: Vec<Arc<str>>,
     /// Stored frames that are now in their commands' rows.
@@ -29,14 +29,14 @@ pub(super) struct Frames {
     stored_since_eviction: usize,
 }
 
-/// This part of a round.
-pub(super) struct Matching {
-    unmatched: Vec<HeardFrame>,
+/// What a round stores and looks up for settlements, kept until its results come.
+pub(super) struct SettlementQueries {
+    unmatched: Vec<ReceivedFrame>,
     looked_up: Vec<Arc<str>>,
     pub(super) matches: Output,
 }
 
-impl Frames {
+impl Settlements {
     /// Returns whether the id was new.
     pub(super) fn expect(&mut self, command_id: &str, key: &Key) -> bool {
         self.by_command_id
@@ -78,7 +78,7 @@ impl Frames {
         account: AccountId,
         now: Stamp,
         new_ids: impl Iterator<Item = Arc<str>>,
-    ) -> Matching {
+    ) -> SettlementQueries {
         let unmatched = std::mem::take(&mut self.unmatched);
         let mut looked_up = std::mem::take(&mut self.to_look_up);
         looked_up.extend(new_ids);
@@ -94,28 +94,28 @@ impl Frames {
         let heard = unmatched.iter().map(|frame| Arc::clone(&frame.command_id));
         let ids: Vec<_> = heard.chain(looked_up.iter().cloned()).collect();
         let matches = script.read(settlements::select_by_id(account, &ids));
-        Matching {
+        SettlementQueries {
             unmatched,
             looked_up,
             matches,
         }
     }
 
-    /// If this is lost, a sweep finds the frames again, as copies.
+    /// If this write is lost, a sweep finds the frames again, and they are ignored as copies.
     pub(super) fn write_deletions(&mut self, script: &mut Script) {
         let mut applied = std::mem::take(&mut self.applied);
         applied.sort_unstable();
         script.write(settlements::delete(&applied));
     }
 
-    pub(super) fn handle_failure(&mut self, matching: Matching) {
+    pub(super) fn handle_failure(&mut self, matching: SettlementQueries) {
         self.unmatched.splice(..0, matching.unmatched);
         self.to_look_up.extend(matching.looked_up);
     }
 }
 
 impl Commands {
-    pub(in crate::worker) fn handle_frame(&mut self, frame: HeardFrame) {
+    pub(in crate::worker) fn handle_frame(&mut self, frame: ReceivedFrame) {
         self.frames.unmatched.push(frame);
     }
 
@@ -142,7 +142,7 @@ impl Commands {
                     .is_ok_and(|it| record.has_command_id(it.command_id()))
             };
             if command.record.as_ref().is_ok_and(is_in_row) {
-                self.adopt_loaded(now, command);
+                self.set_loaded(now, command);
                 self.change(&key, Change::Frame(frame, Some(id)));
                 self.step(now, &key);
             }

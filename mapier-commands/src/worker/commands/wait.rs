@@ -1,11 +1,12 @@
-//! Second, a command waits: for the earlier ones of its conversation, and then among those that are ready.
+//! Step 2: a command waits, first in its conversation's queue, and then among the commands that are
+//! ready.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Change, Tracked};
+use super::{Change, KeyState};
 use crate::key::Key;
 use crate::record::{Origin, Record, Reply, Request, Stage};
 use crate::stamp::Stamp;
@@ -13,9 +14,9 @@ use crate::stamp::Stamp;
 /// Tells apart the batches that one client runs, by the time at which each began. Single messages and
 /// claimed commands have the default.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Scope(pub(crate) Stamp);
+pub(crate) struct BatchRun(pub(crate) Stamp);
 
-impl Scope {
+impl BatchRun {
     /// When the command was asked for. A cancellation of its batch since then applies to it.
     pub(super) fn asked_at(self, record: &Record) -> Stamp {
         if self != Self::default() {
@@ -30,7 +31,7 @@ impl Scope {
 
 /// The kinds of command that are ready, in the order in which they go.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Class {
+pub(super) enum Priority {
     Resend,
     Single,
     BatchRow,
@@ -39,9 +40,9 @@ pub(super) enum Class {
 /// The commands that keep their order: those of one conversation, among the single messages or
 /// within one batch.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct LineId {
+struct QueueId {
     conversation: Arc<str>,
-    scope: Scope,
+    batch_run: BatchRun,
     batch: Option<Arc<str>>,
     is_of_batch: bool,
 }
@@ -49,31 +50,32 @@ struct LineId {
 /// A command's time and row. All workers use this one order, so none can wait for another in a circle.
 type Order = (Stamp, i64);
 
-/// Where a command that is still to be posted stands. One that another worker owns stands in line too.
+/// The place of a command that is still to be posted. One that another worker owns has a place too.
 #[derive(Clone, PartialEq)]
-pub(super) struct Standing {
-    line: Option<LineId>,
+pub(super) struct QueuePosition {
+    queue: Option<QueueId>,
     order: Order,
-    /// Its class and its rank there, if only its line can hold it back.
-    ready: Option<(Class, Order)>,
+    /// Its priority and its rank within that, if nothing but its queue holds it back.
+    ready: Option<(Priority, Order)>,
 }
 
-impl Standing {
-    pub(super) fn of(tracked: &Tracked, is_ready: bool) -> Option<Self> {
+impl QueuePosition {
+    pub(super) fn of(tracked: &KeyState, is_ready: bool) -> Option<Self> {
         let mut changes = tracked.changes.iter();
-        let (Some(run), Some(record)) = (&tracked.run, &tracked.record) else {
-            // An offer keeps its place while it is being recorded.
-            let (offer, scope) = changes.find_map(|change| match change {
-                Change::Call(call) => Some((call.offer.as_ref()?, call.scope)),
+        let (Some(tracking), Some(record)) = (&tracked.tracking, &tracked.record) else {
+            // A submitted command has a place while it is being recorded.
+            let (submission, batch_run) = changes.find_map(|change| match change {
+                Change::Call(call) => Some((call.submission.as_ref()?, call.batch_run)),
                 _ => None,
             })?;
             return Some(Self {
-                line: line_id(&offer.request, scope),
-                order: (offer.request.due_at, 0),
+                queue: queue_id(&submission.request, batch_run),
+                order: (submission.request.due_at, 0),
                 ready: None,
             });
         };
-        // With its 202 in hand it is past posting, so the next attempt can share the commit of that reply.
+        // Once its 202 has come it leaves the queue, so that the next attempt need not wait for
+        // that reply's commit.
         if changes.any(|change| {
             matches!(
                 change,
@@ -88,100 +90,102 @@ impl Standing {
         let waiting = (record.request.due_at, record.id);
         let (order, ready) = match record.stage() {
             Stage::Queued | Stage::Closed => return None,
-            // Commands in doubt take turns, and nothing overtakes them.
+            // A command in doubt is first in its queue. Among such commands, the one with the
+            // fewest attempts goes first.
             Stage::Attempted => (
                 (Stamp(0), record.id),
                 (
-                    Class::Resend,
-                    (Stamp(run.tracker.attempts().into()), record.id),
+                    Priority::Resend,
+                    (Stamp(tracking.tracker.attempts().into()), record.id),
                 ),
             ),
             Stage::Recorded if record.request.is_batch_row() => {
-                (waiting, (Class::BatchRow, waiting))
+                (waiting, (Priority::BatchRow, waiting))
             }
-            Stage::Recorded => (waiting, (Class::Single, waiting)),
+            Stage::Recorded => (waiting, (Priority::Single, waiting)),
         };
         Some(Self {
-            line: line_id(&record.request, run.scope),
+            queue: queue_id(&record.request, tracking.batch_run),
             order,
             ready: is_ready.then_some(ready),
         })
     }
 }
 
-fn line_id(request: &Request, scope: Scope) -> Option<LineId> {
-    Some(LineId {
+fn queue_id(request: &Request, batch_run: BatchRun) -> Option<QueueId> {
+    Some(QueueId {
         conversation: Arc::clone(request.conversation.as_ref()?),
-        scope,
+        batch_run,
         batch: request.batch.clone(),
         is_of_batch: request.origin == Origin::Batch,
     })
 }
 
 #[derive(Default)]
-pub(super) struct Lines {
-    standings: HashMap<Key, Standing>,
-    by_id: HashMap<LineId, BTreeSet<(Order, Key)>>,
-    /// By class: the commands that are ready and first in their line.
+pub(super) struct ConversationQueues {
+    positions: HashMap<Key, QueuePosition>,
+    by_id: HashMap<QueueId, BTreeSet<(Order, Key)>>,
+    /// By priority: the commands that are ready and first in their queues.
     ready: [BTreeSet<(Order, Key)>; 3],
 }
 
-impl Lines {
-    pub(super) fn ready(&self, class: Class) -> usize {
-        self.ready[class as usize].len()
+impl ConversationQueues {
+    pub(super) fn ready(&self, priority: Priority) -> usize {
+        self.ready[priority as usize].len()
     }
 
-    pub(super) fn first_ready(&self, class: Class) -> Option<Key> {
-        self.ready[class as usize]
+    pub(super) fn first_ready(&self, priority: Priority) -> Option<Key> {
+        self.ready[priority as usize]
             .first()
             .map(|(_, key)| Arc::clone(key))
     }
 
-    pub(super) fn set(&mut self, key: &Key, standing: Option<Standing>) {
-        if self.standings.get(key) == standing.as_ref() {
+    pub(super) fn set(&mut self, key: &Key, position: Option<QueuePosition>) {
+        if self.positions.get(key) == position.as_ref() {
             return;
         }
-        self.list(key, false);
-        if let Some(Standing {
-            line: Some(id),
+        self.set_ready(key, false);
+        if let Some(QueuePosition {
+            queue: Some(id),
             order,
             ..
-        }) = self.standings.remove(key)
+        }) = self.positions.remove(key)
         {
-            self.change_line(&id, |line| _ = line.remove(&(order, Arc::clone(key))));
+            self.change_queue(&id, |queue| _ = queue.remove(&(order, Arc::clone(key))));
         }
-        let Some(standing) = standing else { return };
-        let (line, order) = (standing.line.clone(), standing.order);
-        self.standings.insert(Arc::clone(key), standing);
-        match line {
-            Some(id) => self.change_line(&id, |line| _ = line.insert((order, Arc::clone(key)))),
-            None => self.list(key, true),
+        let Some(position) = position else { return };
+        let (queue, order) = (position.queue.clone(), position.order);
+        self.positions.insert(Arc::clone(key), position);
+        match queue {
+            Some(id) => self.change_queue(&id, |queue| _ = queue.insert((order, Arc::clone(key)))),
+            None => self.set_ready(key, true),
         }
     }
 
-    /// Changes a line, and keeps its first command, and no other, among those that are ready.
-    fn change_line(&mut self, id: &LineId, change: impl FnOnce(&mut BTreeSet<(Order, Key)>)) {
-        let first = |line: &BTreeSet<(Order, Key)>| line.first().map(|(_, key)| Arc::clone(key));
-        let line = self.by_id.entry(id.clone()).or_default();
-        let before = first(line);
-        change(line);
-        let after = first(line);
+    /// Changes a queue, and keeps its first command, and no other, among those that are ready.
+    fn change_queue(&mut self, id: &QueueId, change: impl FnOnce(&mut BTreeSet<(Order, Key)>)) {
+        let first = |queue: &BTreeSet<(Order, Key)>| queue.first().map(|(_, key)| Arc::clone(key));
+        let queue = self.by_id.entry(id.clone()).or_default();
+        let before = first(queue);
+        change(queue);
+        let after = first(queue);
         if before == after {
             return;
         }
         if let Some(key) = before {
-            self.list(&key, false);
+            self.set_ready(&key, false);
         }
         match after {
-            Some(key) => self.list(&key, true),
+            Some(key) => self.set_ready(&key, true),
             None => drop(self.by_id.remove(id)),
         }
     }
 
-    fn list(&mut self, key: &Key, is_listed: bool) {
-        if let Some((class, rank)) = self.standings.get(key).and_then(|standing| standing.ready) {
-            let (ready, entry) = (&mut self.ready[class as usize], (rank, Arc::clone(key)));
-            _ = if is_listed {
+    fn set_ready(&mut self, key: &Key, is_ready: bool) {
+        if let Some((priority, rank)) = self.positions.get(key).and_then(|position| position.ready)
+        {
+            let (ready, entry) = (&mut self.ready[priority as usize], (rank, Arc::clone(key)));
+            _ = if is_ready {
                 ready.insert(entry)
             } else {
                 ready.remove(&entry)

@@ -3,7 +3,7 @@
 use mapier_commands::{Client, Ledger, Opened, Verdict};
 
 use super::server::Server;
-use crate::support::{Backend, World, in_time, postgres, ready, settle, until};
+use crate::support::{Backend, TestEnv, postgres, ready, settle, until, with_deadline};
 
 const INSERT: &str = "INSERT INTO mapier_outbox (key, conversation, text) VALUES ('k', 'c', 'hi')";
 const TRIGGERS: &str = "SELECT count(*) FROM pg_trigger WHERE tgrelid = 'mapier_outbox'::regclass";
@@ -17,17 +17,17 @@ async fn a_direct_connection_listens_and_prepares_its_statements_with_or_without
     server.write("own.key", identity.signing_key.serialize_pem());
     let log_names = "log_statement = all\nlog_line_prefix = '%a '";
     server.restart_with_tls("own", "host all all all trust", log_names);
-    let world = World::new(Backend::Memory).await;
+    let env = TestEnv::new(Backend::Memory).await;
     for mode in ["disable", "prefer", "require"] {
         let query = format!("sslmode={mode}&application_name={mode}");
         let ledger = Ledger::open(server.url("localhost", &query)).await.unwrap();
-        let client = ready(Client::builder(world.account(), ledger).serve_outbox(true)).await;
+        let client = ready(Client::builder(env.account(), ledger).serve_outbox(true)).await;
         assert_eq!(settle(&client, mode).await.verdict(), Verdict::Done);
         let has_logged = |words| {
             let log = std::fs::read_to_string(server.home().join("log")).unwrap();
             log.contains(&format!("{mode} LOG:  {words}"))
         };
-        in_time(until(|| {
+        with_deadline(until(|| {
             has_logged("statement: DO $$") && has_logged("execute s")
         }))
         .await;
@@ -37,15 +37,15 @@ async fn a_direct_connection_listens_and_prepares_its_statements_with_or_without
 #[tokio::test]
 #[ignore = "needs PgBouncer"]
 async fn nothing_is_left_in_the_sessions_of_pgbouncer() {
-    let world = World::new(Backend::PgBouncer).await;
-    let _client = ready(world.builder().await.serve_outbox(true)).await;
-    world.sql(INSERT).await;
-    in_time(world.until_sql("SELECT verdict FROM mapier_messages", &["done"])).await;
+    let env = TestEnv::new(Backend::PgBouncer).await;
+    let _client = ready(env.builder().await.serve_outbox(true)).await;
+    env.sql(INSERT).await;
+    with_deadline(env.until_sql("SELECT verdict FROM mapier_messages", &["done"])).await;
 
     let state = "SELECT 1 FROM pg_prepared_statements UNION SELECT 1 FROM pg_listening_channels()
         UNION SELECT 1 WHERE current_setting('enable_seqscan') = 'off'
                           OR current_setting('plan_cache_mode') <> 'auto'";
-    let pooled = postgres(world.location.split_once('?').unwrap().0).await;
+    let pooled = postgres(env.location.split_once('?').unwrap().0).await;
     // The pooler hands out its sessions in rotation.
     for _ in 0..32 {
         assert!(pooled.query_typed(state, &[]).await.unwrap().is_empty());
@@ -55,20 +55,23 @@ async fn nothing_is_left_in_the_sessions_of_pgbouncer() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_ledger_without_the_trigger_gains_it_unless_a_transaction_is_in_the_way() {
-    let world = World::new(Backend::Postgres).await;
+    let env = TestEnv::new(Backend::Postgres).await;
     let released = include_str!("../../../migrations/postgres/0002_relational.sql");
-    world.sql(released).await;
-    let application = postgres(&world.location).await;
+    env.sql(released).await;
+    let application = postgres(&env.location).await;
     let begin = format!("BEGIN; {INSERT}");
     application.batch_execute(&begin).await.unwrap();
 
-    let _client = ready(world.builder().await.serve_outbox(true)).await;
-    assert_eq!(world.sql(TRIGGERS).await, ["0"]);
+    let _client = ready(env.builder().await.serve_outbox(true)).await;
+    assert_eq!(env.sql(TRIGGERS).await, ["0"]);
     application.batch_execute("COMMIT").await.unwrap();
-    in_time(world.until_sql("SELECT verdict FROM mapier_messages", &["done"])).await;
+    with_deadline(env.until_sql("SELECT verdict FROM mapier_messages", &["done"])).await;
 
-    while world.sql(TRIGGERS).await != ["1"] {
-        assert_eq!(in_time(world.ledger()).await.opened(), Opened::Unchanged);
+    while env.sql(TRIGGERS).await != ["1"] {
+        assert_eq!(
+            with_deadline(env.ledger()).await.opened(),
+            Opened::Unchanged
+        );
     }
 }
 

@@ -14,7 +14,7 @@ use mapier_commands::{
 use mapier_sandbox::{API_KEY, Sandbox, Settings};
 use tokio::time::Instant;
 
-use super::rig::Rig;
+use super::injector::FaultInjector;
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) const MINUTE: Duration = Duration::from_secs(60);
@@ -25,8 +25,8 @@ pub(crate) struct Simulation {
     start: (Timestamp, Instant),
 }
 
-/// Tells the paused clock's time, and leaves the rest to a rig.
-struct PausedClock((Timestamp, Instant), Rig);
+/// Reports the paused clock's time, and leaves the other hooks to a fault injector.
+struct PausedClock((Timestamp, Instant), FaultInjector);
 
 impl Hooks for PausedClock {
     fn clock(&self, _: Timestamp) -> Timestamp {
@@ -72,17 +72,17 @@ impl Simulation {
     }
 
     /// The ledger, as one more process has it.
-    pub(crate) fn rigged_ledger(&self) -> (Ledger, Rig) {
-        let rig = Rig::new(Arc::default());
+    pub(crate) fn ledger_with_injector(&self) -> (Ledger, FaultInjector) {
+        let injector = FaultInjector::new(Arc::default());
         (
             self.ledger
-                .with_hooks(Arc::new(PausedClock(self.start, rig.clone()))),
-            rig,
+                .with_hooks(Arc::new(PausedClock(self.start, injector.clone()))),
+            injector,
         )
     }
 
     pub(crate) fn builder(&self) -> ClientBuilder {
-        Client::builder(self.account(), self.rigged_ledger().0)
+        Client::builder(self.account(), self.ledger_with_injector().0)
     }
 
     pub(crate) async fn client(&self) -> Client {

@@ -7,7 +7,7 @@ use mapier_commands::{Client, Command, Ledger, Timestamp};
 use mapier_sandbox::Plan;
 use serde::Deserialize;
 
-use crate::support::{Backend, World};
+use crate::support::{Backend, TestEnv};
 
 /// What the release and its sandbox said about a dump.
 #[derive(Deserialize)]
@@ -30,27 +30,27 @@ pub(super) struct Fixture {
 
 impl Fixture {
     /// Makes the ledger, with its last write `age` ago. The sandbox gets the commands that were open.
-    pub(super) async fn restore(world: &World, age: Duration) -> Self {
-        let (dump, facts) = if matches!(world.backend, Backend::Sqlite) {
+    pub(super) async fn restore(env: &TestEnv, age: Duration) -> Self {
+        let (dump, facts) = if matches!(env.backend, Backend::Sqlite) {
             (include_str!("sqlite.sql"), include_str!("sqlite.json"))
         } else {
             (include_str!("postgres.sql"), include_str!("postgres.json"))
         };
         let mut fixture: Self = serde_json::from_str(facts).unwrap();
         fixture.dump = move_times(dump, fixture.written_at, Timestamp::now() - age)
-            .replace(&fixture.base_url, &world.sandbox.url());
-        fixture.queue_open_commands(world).await;
-        world.sql(&fixture.dump).await;
+            .replace(&fixture.base_url, &env.sandbox.url());
+        fixture.queue_open_commands(env).await;
+        env.sql(&fixture.dump).await;
         fixture
     }
 
     /// The sandbox makes up new ids for them, which replace those in the dump.
-    async fn queue_open_commands(&mut self, world: &World) {
-        let client = Client::connect(world.account(), Ledger::memory());
+    async fn queue_open_commands(&mut self, env: &TestEnv) {
+        let client = Client::connect(env.account(), Ledger::memory());
         let client = client.await.unwrap();
         let retry = self.retry_keys("retry-open")[0].to_owned();
         for key in ["queued", "attempted", &retry] {
-            world.sandbox.script([Plan::succeed().hold()]);
+            env.sandbox.script([Plan::succeed().hold()]);
             let text = key.split(".retry-").next().unwrap();
             let sent = client.send(key, command(text)).await.unwrap();
             let entry = sent.accepted().await.unwrap();
@@ -59,7 +59,7 @@ impl Fixture {
             self.command_ids.insert(key.to_owned(), id.to_owned());
         }
         client.interrupt(Duration::ZERO).await.unwrap();
-        self.earlier_posts = world.sandbox.stats().posts;
+        self.earlier_posts = env.sandbox.stats().posts;
     }
 
     pub(super) fn command_id(&self, key: &str) -> &str {
@@ -84,8 +84,8 @@ impl Fixture {
     }
 
     /// The key of each POST since the ledger was restored, sorted.
-    pub(super) fn posted(&self, world: &World) -> Vec<String> {
-        let posts = world.sandbox.command_requests().into_iter();
+    pub(super) fn posted(&self, env: &TestEnv) -> Vec<String> {
+        let posts = env.sandbox.command_requests().into_iter();
         let keys = posts.skip(self.earlier_posts).filter_map(|post| post.key);
         let mut keys: Vec<_> = keys.collect();
         keys.sort();

@@ -1,7 +1,8 @@
 //! Checkpoints that leave a record in the row `file` of `mapier_meta`.
 //!
-//! The row's `rank` is a number that rises with each checkpoint, which shows an older copy of the
-//! file for what it is. Its `value` is the file's path, which says where the log is after a move.
+//! The row's `rank` rises with each checkpoint, so a lower one shows that the file was replaced by
+//! an older copy. Its `value` is the file's path, which says where to look for the `-wal` file
+//! after a move.
 
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};

@@ -9,7 +9,7 @@ use crate::coverage::Span;
 use crate::entry::AccountRecord;
 use crate::key::{indexable, unique_number};
 use crate::ledger::items::{self, Content, Kind, NewItem, State};
-use crate::ledger::subscriptions::{Source, Topic};
+use crate::ledger::subscriptions::{QueueSpec, Source};
 use crate::record::{AccountId, Closed, Frames, Origin, Queued, Record, Request, Try};
 use crate::stamp::Stamp;
 use crate::{Reason, RetryAdvice, Verdict};
@@ -251,7 +251,7 @@ impl OldItem {
             frame_id,
             data,
         } = self.content;
-        let is_verdict = queue == Topic::verdicts().queue && !data.is_empty();
+        let is_verdict = queue == QueueSpec::verdicts().queue && !data.is_empty();
         let content = if is_verdict {
             items::verdict_content(
                 &serde_json::from_str::<OldEntry>(&data)
@@ -289,7 +289,7 @@ impl OldItem {
 }
 
 #[derive(Deserialize)]
-pub(super) struct OldCrew {
+pub(super) struct OldWorkers {
     members: Vec<OldMember>,
     coverage: Vec<(Millis, Millis)>,
     subscriptions: Vec<(OldTopic, Millis)>,
@@ -320,15 +320,15 @@ enum OldSource {
     Events(Option<Vec<String>>),
 }
 
-impl OldCrew {
-    pub(super) fn topics(&self) -> impl Iterator<Item = (Topic, Stamp)> {
-        self.subscriptions.iter().map(|(topic, held_at)| {
-            let source = match &topic.source {
+impl OldWorkers {
+    pub(super) fn specs(&self) -> impl Iterator<Item = (QueueSpec, Stamp)> {
+        self.subscriptions.iter().map(|(spec, held_at)| {
+            let source = match &spec.source {
                 OldSource::Verdicts => Source::Verdicts,
                 OldSource::Messages => Source::Messages,
                 OldSource::Events(names) => Source::Events(names.clone()),
             };
-            (Topic::new(&topic.queue, source), (*held_at).into())
+            (QueueSpec::new(&spec.queue, source), (*held_at).into())
         })
     }
 

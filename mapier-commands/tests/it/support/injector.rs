@@ -21,84 +21,85 @@ pub(crate) enum Fault {
     Error,
     /// The process dies.
     Death,
-    /// The process stands still until [`Rig::thaw`].
+    /// The process stands still until [`FaultInjector::thaw`].
     Freeze,
 }
 
 #[derive(Clone)]
-pub(crate) struct Rig {
-    orders: Arc<Mutex<Orders>>,
+pub(crate) struct FaultInjector {
+    state: Arc<Mutex<InjectorState>>,
     /// How far the clock is ahead, in seconds.
     clock_step: Arc<Mutex<i64>>,
 }
 
 #[derive(Default)]
-struct Orders {
+struct InjectorState {
     /// Counts down the commits that write this text; any commit, if it is empty.
     armed: Option<(usize, &'static str, When, Fault)>,
-    struck: Option<Fault>,
+    injected_fault: Option<Fault>,
     is_full: bool,
     round_trips: usize,
 }
 
-impl Rig {
+impl FaultInjector {
     pub(super) fn new(clock_step: Arc<Mutex<i64>>) -> Self {
         Self {
-            orders: Arc::default(),
+            state: Arc::default(),
             clock_step,
         }
     }
 
-    /// Strikes at the commit after `skipped` others that write a row containing `text`.
+    /// Injects the fault at a commit that writes a row containing `text`, after skipping `skipped`
+    /// such commits.
     pub(crate) fn arm(&self, skipped: usize, text: &'static str, when: When, fault: Fault) {
-        self.orders.lock().unwrap().armed = Some((skipped, text, when, fault));
+        self.state.lock().unwrap().armed = Some((skipped, text, when, fault));
     }
 
-    pub(crate) fn struck(&self) -> Option<Fault> {
-        self.orders.lock().unwrap().struck
+    pub(crate) fn injected_fault(&self) -> Option<Fault> {
+        self.state.lock().unwrap().injected_fault
     }
 
     pub(crate) fn kill(&self) {
-        self.orders.lock().unwrap().struck = Some(Fault::Death);
+        self.state.lock().unwrap().injected_fault = Some(Fault::Death);
     }
 
     pub(crate) fn freeze(&self) {
-        self.orders.lock().unwrap().struck = Some(Fault::Freeze);
+        self.state.lock().unwrap().injected_fault = Some(Fault::Freeze);
     }
 
     pub(crate) fn thaw(&self) {
-        self.orders.lock().unwrap().struck = None;
+        self.state.lock().unwrap().injected_fault = None;
     }
 
     pub(crate) fn set_full(&self, is_full: bool) {
-        self.orders.lock().unwrap().is_full = is_full;
+        self.state.lock().unwrap().is_full = is_full;
     }
 
     pub(crate) fn round_trips(&self) -> usize {
-        self.orders.lock().unwrap().round_trips
+        self.state.lock().unwrap().round_trips
     }
 
     async fn pass(&self, transaction: Transaction<'_>, now: When) -> Result<(), LedgerError> {
-        let is_error = self.strike_if_due(transaction, now) == Some(Fault::Error);
-        while self.struck() == Some(Fault::Freeze) {
+        let is_error = self.inject_if_due(transaction, now) == Some(Fault::Error);
+        while self.injected_fault() == Some(Fault::Freeze) {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
-        if is_error || self.struck() == Some(Fault::Death) {
+        if is_error || self.injected_fault() == Some(Fault::Death) {
             return Err(injected(LedgerErrorKind::Unreachable));
         }
         Ok(())
     }
 
-    fn strike_if_due(&self, transaction: Transaction<'_>, now: When) -> Option<Fault> {
-        let mut orders = self.orders.lock().unwrap();
-        let (skipped, text, when, fault) = orders.armed.take_if(|(_, text, when, _)| {
+    fn inject_if_due(&self, transaction: Transaction<'_>, now: When) -> Option<Fault> {
+        let mut state = self.state.lock().unwrap();
+        let (skipped, text, when, fault) = state.armed.take_if(|(_, text, when, _)| {
             *when == now && transaction.is_write() && (text.is_empty() || transaction.writes(text))
         })?;
-        orders.armed = skipped
+        state.armed = skipped
             .checked_sub(1)
             .map(|skipped| (skipped, text, when, fault));
-        let fault = orders.armed.is_none().then_some(fault)?;
-        orders.struck = Some(fault);
+        let fault = state.armed.is_none().then_some(fault)?;
+        state.injected_fault = Some(fault);
         Some(fault)
     }
 }
@@ -107,7 +108,7 @@ fn injected(kind: LedgerErrorKind) -> LedgerError {
     LedgerError::new(kind, "an injected fault")
 }
 
-impl Hooks for Rig {
+impl Hooks for FaultInjector {
     fn clock(&self, told: Timestamp) -> Timestamp {
         told + SignedDuration::from_secs(*self.clock_step.lock().unwrap())
     }
@@ -116,9 +117,9 @@ impl Hooks for Rig {
         &'a self,
         transaction: Transaction<'a>,
     ) -> BoxFuture<'a, Result<(), LedgerError>> {
-        let mut orders = self.orders.lock().unwrap();
-        orders.round_trips += 1;
-        if orders.is_full && transaction.is_write() {
+        let mut state = self.state.lock().unwrap();
+        state.round_trips += 1;
+        if state.is_full && transaction.is_write() {
             return std::future::ready(Err(injected(LedgerErrorKind::Full))).boxed();
         }
         self.pass(transaction, When::BeforeCommit).boxed()

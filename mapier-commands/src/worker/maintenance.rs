@@ -1,4 +1,4 @@
-//! The part of a round that no command asks for: claiming what has no owner, and tidying.
+//! The background work of a round: claiming commands that have no owner, and deleting old rows.
 
 use std::time::Duration;
 
@@ -6,19 +6,19 @@ use mapier_stream::Moment;
 use tokio::sync::oneshot;
 
 use super::commands::Commands;
-use super::{Link, MAX_OPEN, Now, Settings};
+use super::{MAX_OPEN, Now, Settings, Shared};
 use crate::database::{Output, Results, Script};
 use crate::ledger::claims::{self, Claim};
 use crate::ledger::columns::ClaimGroup;
 use crate::ledger::load::Loaded;
-use crate::ledger::subscriptions::{self, Topic};
+use crate::ledger::subscriptions::{self, QueueSpec};
 use crate::ledger::{event_log, items, listeners, settlements, workers};
 use crate::listeners::LEASE;
 use crate::record::{AccountId, WorkerId};
 use crate::stamp::Stamp;
 use crate::{Handle, LedgerError};
 
-/// How often to tidy, and to look for what a worker has left behind unnoticed.
+/// How often to delete old rows, and to look for what a dead worker has left behind.
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
 /// How many waiting commands of one group a worker holds at most, and how many bytes of them.
 const MAX_HELD: usize = 1024;
@@ -28,18 +28,18 @@ const LEAST_CLAIM: usize = 16;
 
 type RecoveryRequest = oneshot::Sender<Result<Vec<Handle>, LedgerError>>;
 
-pub(super) struct Upkeep {
+pub(super) struct Maintenance {
     me: WorkerId,
     account: AccountId,
     recovers: bool,
     serves_outbox: bool,
     is_long_running: bool,
     concurrency: usize,
-    topics: Vec<Topic>,
-    letting_go: Vec<oneshot::Sender<()>>,
+    specs: Vec<QueueSpec>,
+    pending_unsubscribes: Vec<oneshot::Sender<()>>,
     sweep_at: Moment,
     /// The groups in which more commands are likely to wait.
-    promising: Vec<ClaimGroup>,
+    likely_groups: Vec<ClaimGroup>,
     recovery_requests: Vec<RecoveryRequest>,
     /// The claims of a round that failed. They may have taken effect, so they are read before any other.
     unconfirmed: Vec<Claim>,
@@ -47,62 +47,61 @@ pub(super) struct Upkeep {
     recovered: Vec<Handle>,
 }
 
-/// What a round may do for this part.
+/// What kind of round this is.
 #[derive(Clone, Copy)]
 #[expect(clippy::struct_excessive_bools, reason = "each holds on its own")]
-pub(super) struct Occasion {
+pub(super) struct RoundKind {
     pub(super) is_heartbeat: bool,
     pub(super) is_poll: bool,
-    /// Whether this worker is fit to take silent ones for gone.
-    pub(super) may_judge: bool,
+    /// Whether this worker may treat a silent one as dead.
+    pub(super) may_expire_peers: bool,
     pub(super) has_silent_worker: bool,
 }
 
-/// This part of a round.
-pub(super) struct Chores {
+/// What a round claims and reads in the background, kept until its results come.
+pub(super) struct MaintenanceQueries {
     claims: Vec<(Claim, Output)>,
     recovery_request: Option<RecoveryRequest>,
     is_sweep: bool,
     releases: bool,
-    left_behind: Output,
-    forgotten: Output,
+    leftovers: Output,
+    deleted: Output,
 }
 
-impl Upkeep {
-    pub(super) fn new(link: &Link, settings: &Settings) -> Self {
+impl Maintenance {
+    pub(super) fn new(shared: &Shared, settings: &Settings) -> Self {
         Self {
-            me: link.id,
-            account: link.account.id,
+            me: shared.id,
+            account: shared.account.id,
             recovers: settings.recovers,
             serves_outbox: settings.serves_outbox,
-            is_long_running: settings.may_listen
-                || settings.recovers
-                || !settings.topics.is_empty(),
+            is_long_running: settings.may_listen || settings.recovers || !settings.specs.is_empty(),
             concurrency: settings.concurrency,
-            topics: settings.topics.clone(),
-            letting_go: Vec::new(),
+            specs: settings.specs.clone(),
+            pending_unsubscribes: Vec::new(),
             sweep_at: Moment::ZERO,
-            promising: Vec::new(),
+            likely_groups: Vec::new(),
             recovery_requests: Vec::new(),
             unconfirmed: Vec::new(),
             recovered: Vec::new(),
         }
     }
 
-    pub(super) fn hold(&mut self, topic: Topic) {
-        self.topics.retain(|held| held.queue != topic.queue);
-        self.topics.push(topic);
+    pub(super) fn subscribe(&mut self, spec: QueueSpec) {
+        self.specs.retain(|held| held.queue != spec.queue);
+        self.specs.push(spec);
         self.is_long_running = true;
     }
 
-    pub(super) fn let_go(&mut self, topic: &Topic, answer: oneshot::Sender<()>) {
-        self.topics.retain(|held| held.queue != topic.queue);
-        self.letting_go.push(answer);
+    pub(super) fn unsubscribe(&mut self, spec: &QueueSpec, answer: oneshot::Sender<()>) {
+        self.specs.retain(|held| held.queue != spec.queue);
+        self.pending_unsubscribes.push(answer);
     }
 
-    /// Called between rounds, when none can still renew a topic that was let go.
-    pub(super) fn confirm_letting_go(&mut self) {
-        for answer in self.letting_go.drain(..) {
+    /// Answers the calls of `unsubscribe`. Call it between rounds, when none can still renew their
+    /// subscriptions.
+    pub(super) fn confirm_unsubscribes(&mut self) {
+        for answer in self.pending_unsubscribes.drain(..) {
             answer.send(()).ok();
         }
     }
@@ -112,7 +111,7 @@ impl Upkeep {
     }
 
     pub(super) fn expect_commands(&mut self) {
-        self.promising = vec![ClaimGroup::Outbox, ClaimGroup::Detached];
+        self.likely_groups = vec![ClaimGroup::Outbox, ClaimGroup::Detached];
     }
 
     pub(super) fn is_urgent(&self) -> bool {
@@ -120,10 +119,10 @@ impl Upkeep {
     }
 
     /// The claims that are worth making now.
-    pub(super) fn claims(&self, now: Now, commands: &Commands, occasion: Occasion) -> Vec<Claim> {
+    pub(super) fn claims(&self, now: Now, commands: &Commands, round: RoundKind) -> Vec<Claim> {
         let claim =
             |group, due_before, limit| Claim::new(self.account, self.me, group, due_before, limit);
-        let is_promising = |group| self.promising.contains(&group);
+        let is_likely = |group| self.likely_groups.contains(&group);
         let mut claims = Vec::new();
         if !self.unconfirmed.is_empty() {
             return claims;
@@ -132,26 +131,26 @@ impl Upkeep {
         if !self.recovery_requests.is_empty() {
             claims.push(claim(ClaimGroup::Recovery, Stamp(i64::MAX), MAX_OPEN));
         } else if self.recovers
-            && (occasion.is_heartbeat || is_promising(ClaimGroup::Recovery))
+            && (round.is_heartbeat || is_likely(ClaimGroup::Recovery))
             && room >= MAX_HELD
         {
-            let held = commands.held_in(ClaimGroup::Recovery);
+            let held = commands.owned_in(ClaimGroup::Recovery);
             // With no room, it claims only what its own commands may be waiting for.
             let due_before = held.earliest.filter(|_| held.bytes >= MAX_HELD_BYTES);
             let due_before = due_before.unwrap_or(Stamp(i64::MAX));
             claims.push(claim(ClaimGroup::Recovery, due_before, MAX_HELD));
         }
         for group in [ClaimGroup::Outbox, ClaimGroup::Detached] {
-            if !self.serves_outbox || !(occasion.is_poll || is_promising(group)) {
+            if !self.serves_outbox || !(round.is_poll || is_likely(group)) {
                 continue;
             }
             // Enough to start the next round's attempts, and no more, so that other workers get theirs.
             let enough = 2 * commands.pacer().window(now.stamp).min(self.concurrency);
             let lacking = enough.saturating_sub(commands.ready_in(group));
-            if 2 * lacking < enough && !occasion.is_heartbeat {
+            if 2 * lacking < enough && !round.is_heartbeat {
                 continue;
             }
-            let held = commands.held_in(group);
+            let held = commands.owned_in(group);
             let room = if held.bytes < MAX_HELD_BYTES {
                 MAX_HELD.saturating_sub(held.count).min(room)
             } else {
@@ -159,7 +158,7 @@ impl Upkeep {
             };
             if 2 * lacking >= enough && room >= LEAST_CLAIM {
                 claims.push(claim(group, now.stamp, lacking.min(room)));
-            } else if let Some(earliest) = held.earliest.filter(|_| occasion.is_heartbeat) {
+            } else if let Some(earliest) = held.earliest.filter(|_| round.is_heartbeat) {
                 // What it holds may be waiting for an earlier command that has lost its owner.
                 claims.push(claim(group, earliest.min(now.stamp), LEAST_CLAIM));
             }
@@ -170,7 +169,7 @@ impl Upkeep {
     /// The writes that come before those of the commands.
     pub(super) fn write_subscriptions(&self, script: &mut Script, now: Now) {
         if self.is_sweep_due(now) {
-            subscriptions::hold(script, self.account, self.me, &self.topics, now.stamp);
+            subscriptions::renew(script, self.account, self.me, &self.specs, now.stamp);
         }
     }
 
@@ -179,16 +178,17 @@ impl Upkeep {
         script: &mut Script,
         now: Now,
         claims: Vec<Claim>,
-        occasion: Occasion,
-    ) -> Chores {
+        round: RoundKind,
+    ) -> MaintenanceQueries {
         let recovery_request = (self
             .recovery_requests
             .pop_if(|_| self.unconfirmed.is_empty()))
         .filter(|_| !claims.is_empty());
         let is_sweep = self.is_sweep_due(now);
-        let is_called_for = is_sweep || (occasion.is_heartbeat && occasion.has_silent_worker);
-        // A caller who asks for a recovery has first waited for the living to renew their leases.
-        let releases = recovery_request.is_some() || (is_called_for && occasion.may_judge);
+        let is_due = is_sweep || (round.is_heartbeat && round.has_silent_worker);
+        // A caller who asks for a recovery has already waited for the running workers to renew
+        // their leases.
+        let releases = recovery_request.is_some() || (is_due && round.may_expire_peers);
         if releases {
             script.write(workers::delete_gone(now.stamp));
             script.write(claims::release_abandoned(
@@ -203,51 +203,51 @@ impl Upkeep {
         let claims = (self.unconfirmed.drain(..).chain(claims))
             .map(|claim| (claim, script.read(claim.select_taken())))
             .collect();
-        let (mut left_behind, mut forgotten) = (Output::Empty, Output::Empty);
+        let (mut leftovers, mut deleted) = (Output::Empty, Output::Empty);
         if is_sweep {
             script.write(listeners::delete_old_spans(self.account, true, now.stamp));
-            forgotten = items::tidy(script, self.account, now.stamp);
+            deleted = items::clean_up(script, self.account, now.stamp);
             event_log::erase_if_lapsed(script, now.stamp);
             settlements::evict(script, now.stamp);
-            left_behind = script.read(settlements::select_left_behind(self.account));
+            leftovers = script.read(settlements::select_leftovers(self.account));
         }
-        Chores {
+        MaintenanceQueries {
             claims,
             recovery_request,
             is_sweep,
             releases,
-            left_behind,
-            forgotten,
+            leftovers,
+            deleted,
         }
     }
 
     pub(super) fn finish(
         &mut self,
-        chores: Chores,
+        queries: MaintenanceQueries,
         results: &mut Results,
         now: Now,
         commands: &mut Commands,
-        link: &Link,
+        shared: &Shared,
     ) {
-        for (claim, taken) in chores.claims {
+        for (claim, taken) in queries.claims {
             let taken: Vec<_> = Loaded::decode_all(results.take(taken)).collect();
-            self.promising.retain(|group| *group != claim.group);
-            self.promising
+            self.likely_groups.retain(|group| *group != claim.group);
+            self.likely_groups
                 .extend((!taken.is_empty()).then_some(claim.group));
             let handles = commands.handle_claimed(now, taken);
-            let is_asked_for = chores.recovery_request.is_some() || self.is_urgent();
+            let is_asked_for = queries.recovery_request.is_some() || self.is_urgent();
             if is_asked_for && claim.group == ClaimGroup::Recovery {
                 self.recovered.extend(handles);
             }
         }
-        if let Some(answer) = chores.recovery_request {
+        if let Some(answer) = queries.recovery_request {
             answer.send(Ok(std::mem::take(&mut self.recovered))).ok();
         }
-        if chores.releases {
-            link.items_changed.send_replace(());
+        if queries.releases {
+            shared.items_changed.send_replace(());
         }
-        if chores.is_sweep {
-            let has_more = results.take(chores.forgotten).len() == items::FORGOTTEN_AT_ONCE;
+        if queries.is_sweep {
+            let has_more = results.take(queries.deleted).len() == items::DELETED_AT_ONCE;
             self.sweep_at = now.moment
                 + if has_more {
                     Duration::ZERO
@@ -257,14 +257,18 @@ impl Upkeep {
         }
         commands.handle_matches(
             now,
-            settlements::decode_matches(results.take(chores.left_behind)),
+            settlements::decode_matches(results.take(queries.leftovers)),
         );
     }
 
     /// `error` is set once the ledger's patience has ended.
-    pub(super) fn handle_failure(&mut self, chores: Chores, error: Option<&LedgerError>) {
-        self.recovery_requests.extend(chores.recovery_request);
-        self.unconfirmed = chores.claims.into_iter().map(|(claim, _)| claim).collect();
+    pub(super) fn handle_failure(
+        &mut self,
+        queries: MaintenanceQueries,
+        error: Option<&LedgerError>,
+    ) {
+        self.recovery_requests.extend(queries.recovery_request);
+        self.unconfirmed = queries.claims.into_iter().map(|(claim, _)| claim).collect();
         if let Some(error) = error {
             for answer in self.recovery_requests.drain(..) {
                 answer.send(Err(error.clone())).ok();
@@ -273,8 +277,8 @@ impl Upkeep {
     }
 
     /// Frees what a worker that leaves still has.
-    pub(super) fn write_farewell(&self, script: &mut Script, now: Now) {
-        subscriptions::hold_until(script, self.account, self.me, &self.topics, now.stamp);
+    pub(super) fn write_shutdown(&self, script: &mut Script, now: Now) {
+        subscriptions::renew_until(script, self.account, self.me, &self.specs, now.stamp);
         script.write(claims::release_own(self.me));
         script.write(items::release_abandoned(now.stamp));
         settlements::evict(script, now.stamp);

@@ -1,4 +1,5 @@
-//! A worker among the others of its account: what it says of itself, and what it last saw of them.
+//! A worker's membership of its account: the rows that it writes about itself, and what it last
+//! read about the other workers.
 
 mod own_lanes;
 
@@ -8,8 +9,8 @@ use mapier_stream::Moment;
 
 use self::own_lanes::OwnLanes;
 use super::stream::LaneChange;
-use super::{Link, Now, Settings};
-use crate::coverage::{self, GapReporter, Hole, Span};
+use super::{Now, Settings, Shared};
+use crate::coverage::{self, GapReporter, LedgerGap, Span};
 use crate::database::{Output, Results, Script};
 use crate::ledger::listeners as tables;
 use crate::ledger::workers::{self, Report};
@@ -19,12 +20,13 @@ use crate::record::{AccountId, WorkerId};
 use crate::stamp::Stamp;
 use crate::tracker::Outage;
 
-/// How long a worker whose POST got a 401 uses only lanes of its own, which put its API key to the test.
-const KEY_TEST: Duration = Duration::from_secs(30);
+/// After a POST got a 401, the worker uses its own lanes for this long, to learn whether its API
+/// key is still valid.
+const KEY_TEST_TIME: Duration = Duration::from_secs(30);
 /// How often a window that keeps changing is written.
 const PACE_EVERY: Duration = Duration::from_millis(250);
 
-pub(super) struct Presence {
+pub(super) struct Membership {
     me: WorkerId,
     account: AccountId,
     may_listen: bool,
@@ -33,29 +35,30 @@ pub(super) struct Presence {
     own: OwnLanes,
     /// What the ledger holds of this worker, and when it was written.
     reported: Option<(Report, Now)>,
-    /// An outage or a step of the clock has kept this worker from its lease, and so perhaps the others.
-    forgives_until: Moment,
+    /// Until then no silent worker is treated as dead. It is set when this worker has missed its
+    /// own renewal, because the same outage or clock step may have hit the others.
+    spares_peers_until: Moment,
     tests_key_until: Moment,
-    seen: Seen,
+    peers: Peers,
     outage: Option<Outage>,
     gaps: GapReporter,
 }
 
 /// The other workers, as of the last round that looked.
-struct Seen {
+struct Peers {
     listeners: Listeners,
-    /// Decided when the listeners are read, so that an old sight of them opens no lane.
+    /// Decided when the listeners are read, so that stale data about them opens no lane.
     needs_own_lanes: Option<bool>,
     is_relied_on: bool,
     has_silent_worker: bool,
     /// Their demands, if they were read after this worker's own was written.
     demands: Option<(Vec<Demand>, Moment)>,
     pace: Pace,
-    holes: Vec<Hole>,
+    gaps: Vec<LedgerGap>,
 }
 
-/// What a round is to do for this part.
-pub(super) struct Duties {
+/// What a round is to write and read about membership.
+pub(super) struct MembershipInput {
     pub(super) demand: Demand,
     pub(super) pace: Pace,
     /// All that was heard before this is stored by the round.
@@ -65,8 +68,8 @@ pub(super) struct Duties {
     pub(super) wants_gaps: bool,
 }
 
-/// This part of a round.
-pub(super) struct Look {
+/// What a round has written and reads about membership, kept until its results come.
+pub(super) struct MembershipQueries {
     report: Report,
     renewed_at: Option<Now>,
     closed_spans: usize,
@@ -80,26 +83,26 @@ pub(super) struct Look {
     pace: Output,
 }
 
-impl Presence {
-    pub(super) fn new(link: &Link, settings: &Settings) -> Self {
+impl Membership {
+    pub(super) fn new(shared: &Shared, settings: &Settings) -> Self {
         Self {
-            me: link.id,
-            account: link.account.id,
+            me: shared.id,
+            account: shared.account.id,
             may_listen: settings.may_listen,
             serves_outbox: settings.serves_outbox,
             is_leaving: false,
             own: OwnLanes::new(settings.may_listen),
             reported: None,
-            forgives_until: Moment::ZERO,
+            spares_peers_until: Moment::ZERO,
             tests_key_until: Moment::ZERO,
-            seen: Seen {
-                listeners: Listeners::new(link.id, Vec::new()),
+            peers: Peers {
+                listeners: Listeners::new(shared.id, Vec::new()),
                 needs_own_lanes: None,
                 is_relied_on: true,
                 has_silent_worker: false,
                 demands: None,
                 pace: Pace::default(),
-                holes: Vec::new(),
+                gaps: Vec::new(),
             },
             outage: Some(Outage::default()),
             gaps: GapReporter::default(),
@@ -115,32 +118,32 @@ impl Presence {
         self.own.close(now.stamp, None);
     }
 
-    /// What the closed lanes brought from this time on will not be stored.
+    /// Records that the events received from this time on will not be stored.
     pub(super) fn handle_lost_events(&mut self, from: Stamp) {
         self.own.shorten_last_span(from);
     }
 
-    pub(super) fn doubt_api_key(&mut self, now: Now) {
-        self.tests_key_until = now.moment + KEY_TEST;
+    pub(super) fn test_api_key(&mut self, now: Now) {
+        self.tests_key_until = now.moment + KEY_TEST_TIME;
     }
 
-    pub(super) fn begin_to_leave(&mut self) {
+    pub(super) fn begin_shutdown(&mut self) {
         (self.is_leaving, self.own.has_changed) = (true, true);
     }
 
     pub(super) fn wants_lanes(&self, now: Now) -> bool {
-        self.seen.needs_own_lanes == Some(true) || now.moment < self.tests_key_until
+        self.peers.needs_own_lanes == Some(true) || now.moment < self.tests_key_until
     }
 
     /// Whether the others can do without this worker's lanes.
     pub(super) fn may_close_lanes(&self) -> bool {
-        self.own.up == 0 || !self.seen.is_relied_on
+        self.own.up == 0 || !self.peers.is_relied_on
     }
 
     /// The outage as of `now`, if a settlement would not be heard.
     pub(super) fn outage(&mut self, now: Now) -> Option<Outage> {
-        let listeners = &self.seen.listeners;
-        // A listener that is new or leaving will do only once this worker's own lanes have failed.
+        let listeners = &self.peers.listeners;
+        // A listener that is new or leaving counts only once this worker's own lanes have failed.
         let by_another = listeners.can_rely(now.stamp)
             || (self.own.failure.is_some() && listeners.is_another_hearing(now.stamp));
         let is_heard = self.own.up > 0 || (by_another && now.moment >= self.tests_key_until);
@@ -159,7 +162,7 @@ impl Presence {
         self.outage
             .as_ref()
             .is_none_or(|outage| outage.since.is_some())
-            || self.seen.listeners.is_another_hearing(now.stamp)
+            || self.peers.listeners.is_another_hearing(now.stamp)
     }
 
     pub(super) fn lanes_up(&self) -> usize {
@@ -175,34 +178,35 @@ impl Presence {
     }
 
     pub(super) fn holds_place(&self) -> bool {
-        self.seen.listeners.holds_place()
+        self.peers.listeners.holds_place()
     }
 
-    /// Whether a worker that has been silent may be taken for gone.
-    pub(super) fn may_judge(&self, now: Now) -> bool {
+    /// Whether this worker may treat a silent one as dead. It may not if it has itself been late
+    /// with its lease.
+    pub(super) fn may_expire_peers(&self, now: Now) -> bool {
         let is_own_lease_good = self
             .reported
             .is_none_or(|(_, at)| now.since(at) + HEARTBEAT < LEASE);
-        is_own_lease_good && now.moment >= self.forgives_until
+        is_own_lease_good && now.moment >= self.spares_peers_until
     }
 
     pub(super) fn has_silent_worker(&self) -> bool {
-        self.seen.has_silent_worker
+        self.peers.has_silent_worker
     }
 
-    /// The demands of the other workers, if they are fit to start commands by.
+    /// The demands of the other workers, if they were read recently enough to start commands by.
     pub(super) fn peers(&self, now: Now) -> Option<&[Demand]> {
-        let (demands, read_at) = self.seen.demands.as_ref()?;
+        let (demands, read_at) = self.peers.demands.as_ref()?;
         (now.moment - *read_at < HEARTBEAT).then_some(demands)
     }
 
-    /// Whether the ledger is behind on what this worker has to say.
-    pub(super) fn has_news(&self, demand: Demand, pace: &Pace) -> bool {
+    /// Whether this worker has anything new to write about itself.
+    pub(super) fn has_unwritten_changes(&self, demand: Demand, pace: &Pace) -> bool {
         self.own.has_changed
             || self
                 .reported
                 .is_none_or(|(report, _)| report != self.report(demand))
-            || pace.pause.changed_at > self.seen.pace.pause.changed_at
+            || pace.pause.changed_at > self.peers.pace.pause.changed_at
     }
 
     fn report(&self, demand: Demand) -> Report {
@@ -223,22 +227,27 @@ impl Presence {
         }
     }
 
-    pub(super) fn write(&mut self, script: &mut Script, now: Now, duties: &Duties) -> Look {
-        let (account, report) = (self.account, self.report(duties.demand));
-        let is_heartbeat = std::mem::take(&mut self.own.has_changed) || duties.is_heartbeat;
+    pub(super) fn write(
+        &mut self,
+        script: &mut Script,
+        now: Now,
+        input: &MembershipInput,
+    ) -> MembershipQueries {
+        let (account, report) = (self.account, self.report(input.demand));
+        let is_heartbeat = std::mem::take(&mut self.own.has_changed) || input.is_heartbeat;
         let renews = is_heartbeat || self.reported.is_none_or(|(reported, _)| reported != report);
         if renews {
             script.write(workers::renew(account, &report, now.stamp));
         }
         let asks_for_place = is_heartbeat && self.wants_place(now);
         if asks_for_place {
-            tables::take_place(script, account, &self.listener(now, duties.heard_until));
+            tables::take_place(script, account, &self.listener(now, input.heard_until));
         }
         if is_heartbeat {
-            self.write_lanes(script, now, duties.heard_until);
+            self.write_lanes(script, now, input.heard_until);
         }
-        let (window, known) = (duties.pace.window, &self.seen.pace);
-        if duties
+        let (window, known) = (input.pace.window, &self.peers.pace);
+        if input
             .pace
             .pause
             .changed_at
@@ -248,7 +257,7 @@ impl Presence {
                 now.stamp + PACE_EVERY,
             )
         {
-            script.write(workers::store_pace(account, &duties.pace));
+            script.write(workers::store_pace(account, &input.pace));
         }
 
         let mut read_if = |is_wanted: bool, statement| {
@@ -258,8 +267,8 @@ impl Presence {
                 Output::Empty
             }
         };
-        let is_active = !duties.demand.is_idle();
-        Look {
+        let is_active = !input.demand.is_idle();
+        MembershipQueries {
             report,
             renewed_at: renews.then_some(now),
             closed_spans: if is_heartbeat {
@@ -279,7 +288,7 @@ impl Presence {
                 workers::select_silent(account, now.stamp - LEASE),
             ),
             spans: read_if(
-                is_heartbeat && (duties.wants_gaps || self.reported.is_none()),
+                is_heartbeat && (input.wants_gaps || self.reported.is_none()),
                 tables::select_spans(account),
             ),
             demands: read_if(
@@ -293,8 +302,8 @@ impl Presence {
     fn wants_place(&self, now: Now) -> bool {
         self.may_listen
             && !self.is_leaving
-            && self.may_judge(now)
-            && self.seen.listeners.has_place_to_take(now.stamp)
+            && self.may_expire_peers(now)
+            && self.peers.listeners.has_place_to_take(now.stamp)
     }
 
     fn write_lanes(&self, script: &mut Script, now: Now, heard_until: Stamp) {
@@ -319,80 +328,85 @@ impl Presence {
         ));
     }
 
-    /// Returns the gaps that are news.
-    pub(super) fn finish(&mut self, look: &Look, results: &mut Results, now: Now) -> Vec<Hole> {
-        if let Some(renewed_at) = look.renewed_at {
+    /// Returns the gaps that have not been reported yet.
+    pub(super) fn finish(
+        &mut self,
+        queries: &MembershipQueries,
+        results: &mut Results,
+        now: Now,
+    ) -> Vec<LedgerGap> {
+        if let Some(renewed_at) = queries.renewed_at {
             if self
                 .reported
                 .is_some_and(|(_, at)| now.since(at) + HEARTBEAT / 2 >= LEASE)
             {
-                self.forgives_until = now.moment + LEASE;
+                self.spares_peers_until = now.moment + LEASE;
             }
-            self.reported = Some((look.report, renewed_at));
+            self.reported = Some((queries.report, renewed_at));
         }
-        self.own.closed.drain(..look.closed_spans);
-        self.seen.demands = (!look.report.demand.is_idle()).then(|| {
+        self.own.closed.drain(..queries.closed_spans);
+        self.peers.demands = (!queries.report.demand.is_idle()).then(|| {
             (
-                results.decode(look.demands, workers::decode_demand),
+                results.decode(queries.demands, workers::decode_demand),
                 now.moment,
             )
         });
-        if let Some(pace) = results.decode(look.pace, workers::decode_pace).pop() {
-            self.seen.pace = pace;
+        if let Some(pace) = results.decode(queries.pace, workers::decode_pace).pop() {
+            self.peers.pace = pace;
         }
-        if look.is_heartbeat {
-            self.finish_heartbeat(look, results, now);
+        if queries.is_heartbeat {
+            self.finish_heartbeat(queries, results, now);
         }
-        if matches!(look.spans, Output::Empty) {
+        if matches!(queries.spans, Output::Empty) {
             return Vec::new();
         }
-        let spans = results.decode(look.spans, tables::decode_span);
-        self.seen.holes = coverage::holes(&spans, results.now);
-        if self.may_judge(now) || !self.gaps.has_looked() {
-            self.gaps.news(&spans, results.now)
+        let spans = results.decode(queries.spans, tables::decode_span);
+        self.peers.gaps = coverage::find_gaps(&spans, results.now);
+        if self.may_expire_peers(now) || !self.gaps.has_checked() {
+            self.gaps.new_gaps(&spans, results.now)
         } else {
             Vec::new()
         }
     }
 
-    fn finish_heartbeat(&mut self, look: &Look, results: &mut Results, now: Now) {
+    fn finish_heartbeat(&mut self, queries: &MembershipQueries, results: &mut Results, now: Now) {
         let listeners = Listeners::new(
             self.me,
-            results.decode(look.places, tables::decode_listener),
+            results.decode(queries.places, tables::decode_listener),
         );
         let can_rely = listeners.can_rely(results.now);
-        if self.may_judge(now) || self.seen.needs_own_lanes.is_none() {
-            self.seen.needs_own_lanes = Some(listeners.holds_place() || !can_rely);
+        if self.may_expire_peers(now) || self.peers.needs_own_lanes.is_none() {
+            self.peers.needs_own_lanes = Some(listeners.holds_place() || !can_rely);
         }
-        if !matches!(look.relying, Output::Empty) {
-            self.seen.is_relied_on = !can_rely && !results.take(look.relying).is_empty();
+        if !matches!(queries.relying, Output::Empty) {
+            self.peers.is_relied_on = !can_rely && !results.take(queries.relying).is_empty();
         }
-        self.seen.has_silent_worker = !results.take(look.silent).is_empty();
-        self.seen.listeners = listeners;
+        self.peers.has_silent_worker = !results.take(queries.silent).is_empty();
+        self.peers.listeners = listeners;
         // A place that has just come free is taken at once, not a heartbeat later.
-        self.own.has_changed |= !look.asks_for_place && self.wants_place(now);
+        self.own.has_changed |= !queries.asks_for_place && self.wants_place(now);
     }
 
-    /// The round failed, so what it carried is still to be said.
+    /// The round failed, so the next must write the same again.
     pub(super) fn handle_failure(&mut self) {
         self.own.has_changed = true;
     }
 
     pub(super) fn shared_pace(&self) -> &Pace {
-        &self.seen.pace
+        &self.peers.pace
     }
 
-    pub(super) fn holes(&self) -> &[Hole] {
-        &self.seen.holes
+    pub(super) fn gaps(&self) -> &[LedgerGap] {
+        &self.peers.gaps
     }
 
     /// Whether a gap was over before this worker's own stream could report it.
-    pub(super) fn was_before_own_lanes(&self, hole: Hole) -> bool {
-        self.own.first_up_at.is_none_or(|up_at| hole.to <= up_at)
+    pub(super) fn was_before_own_lanes(&self, gap: LedgerGap) -> bool {
+        self.own.first_up_at.is_none_or(|up_at| gap.to <= up_at)
     }
 
-    /// The last words of a worker whose lanes are closed.
-    pub(super) fn write_farewell(&self, script: &mut Script, now: Now, pace: &Pace) {
+    /// The last writes of a worker whose lanes are closed.
+    pub(super) fn write_shutdown(&self, script: &mut Script, now: Now, pace: &Pace) {
         script.write(workers::delete(self.me));
         self.write_lanes(script, now, now.stamp);
         script.write(tables::delete_old_spans(
@@ -400,7 +414,7 @@ impl Presence {
             self.may_listen,
             now.stamp,
         ));
-        let known = &self.seen.pace;
+        let known = &self.peers.pace;
         if pace.window.measured_at > known.window.measured_at
             || pace.pause.changed_at > known.pause.changed_at
         {

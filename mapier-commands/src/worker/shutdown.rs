@@ -1,4 +1,5 @@
-//! A worker's end: it finishes its commands, hands its place over, and writes out what it has heard.
+//! Shutting a worker down: it finishes its commands, hands its listener place over, and stores what
+//! it has received.
 
 use std::time::Duration;
 
@@ -11,10 +12,10 @@ use crate::{LedgerError, Reason};
 
 /// How long a listener keeps its lanes for workers that rely on them, until they have their own.
 const HANDOVER: Duration = Duration::from_secs(5);
-/// After this, a ledger that takes nothing no longer keeps the worker.
-const LAST_STEPS: Duration = Duration::from_secs(15);
+/// After this long the worker stops, even if it could not write everything.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(super) struct Leaving {
+pub(super) struct Shutdown {
     since: Moment,
     was_listener: bool,
     /// Set when the ledger's patience has ended.
@@ -22,33 +23,34 @@ pub(super) struct Leaving {
 }
 
 impl Worker {
-    /// Takes the next step toward leaving, between two rounds. Gives a result once the worker has left.
-    pub(super) async fn leave_if_done(&mut self, now: Now) -> Option<Result<(), LedgerError>> {
+    /// Takes the next step of the shutdown, between two rounds. Returns a result once the worker
+    /// has stopped.
+    pub(super) async fn advance_shutdown(&mut self, now: Now) -> Option<Result<(), LedgerError>> {
         match self.commands.conditions().phase {
             Phase::Running => return None,
             Phase::Draining | Phase::Interrupted => {
-                if self.commands.is_idle() && *self.link.deliveries.borrow() == 0 {
-                    self.link.advance(Phase::Stopped(Reason::ShutDown));
+                if self.commands.is_idle() && *self.shared.deliveries.borrow() == 0 {
+                    self.shared.advance(Phase::Stopped(Reason::ShutDown));
                 }
                 return None;
             }
             Phase::Stopped(_) => {}
         }
-        let leaving = self.leaving.get_or_insert_with(|| {
-            self.presence.begin_to_leave();
+        let shutdown = self.shutdown.get_or_insert_with(|| {
+            self.membership.begin_shutdown();
             self.schedule.poll_now(now);
-            Leaving {
+            Shutdown {
                 since: now.moment,
-                was_listener: self.presence.holds_place(),
+                was_listener: self.membership.holds_place(),
                 error: None,
             }
         });
-        if let Some(error) = leaving.error.take() {
+        if let Some(error) = shutdown.error.take() {
             return Some(Err(error));
         }
-        let waited = now.moment - leaving.since;
+        let waited = now.moment - shutdown.since;
         let is_handed_over =
-            !leaving.was_listener || self.presence.may_close_lanes() || waited >= HANDOVER;
+            !shutdown.was_listener || self.membership.may_close_lanes() || waited >= HANDOVER;
         // The lanes stay open for the replies that are still to come, whose settlements may be quick.
         let has_posts = !self.posts.is_empty() || !self.committed_posts.is_empty();
         if self.lanes.is_open() && is_handed_over && !has_posts {
@@ -56,18 +58,18 @@ impl Worker {
         }
         let is_written_out =
             !self.lanes.is_open() && self.commands.is_idle() && self.inbound.is_empty();
-        if !is_written_out && waited < LAST_STEPS {
+        if !is_written_out && waited < SHUTDOWN_TIMEOUT {
             return None;
         }
-        self.presence.handle_lanes_closed(now);
-        self.presence
+        self.membership.handle_lanes_closed(now);
+        self.membership
             .handle_lost_events(self.inbound.stored_until(now));
         let mut script = Script::default();
-        self.presence
-            .write_farewell(&mut script, now, &self.commands.pacer().pace());
-        self.upkeep.write_farewell(&mut script, now);
-        self.commands.write_farewell(&mut script);
+        self.membership
+            .write_shutdown(&mut script, now, &self.commands.pacer().pace());
+        self.maintenance.write_shutdown(&mut script, now);
+        self.commands.write_shutdown(&mut script);
         script.scrub();
-        Some(self.link.database.run(&script).await.map(drop))
+        Some(self.shared.database.run(&script).await.map(drop))
     }
 }

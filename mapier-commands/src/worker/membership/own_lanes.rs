@@ -62,7 +62,8 @@ impl OwnLanes {
             self.end(span, from);
             self.open_span(to);
         } else if let Some(span) = self.last_closed.filter(|span| span.started_at < to)
-            // Two readings of one moment differ a little, and a gap is known by its start.
+            // Two estimates of one time differ a little. A gap is identified by its start, so a
+            // small difference must not move that.
             && span.ended_at > from + HEARTBEAT
         {
             self.end(span, from);

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::settle::Matching;
-use super::{Change, Commands, Scope, Tracked};
+use super::settle::SettlementQueries;
+use super::{BatchRun, Change, Commands, KeyState};
 use crate::database::{Output, Results, Script};
 use crate::key::{Key, indexable};
 use crate::ledger::load::{self, LoadKeys, Loaded};
 use crate::ledger::store::{Store, Write};
 use crate::ledger::{claims, settlements};
 use crate::record::{Record, Stage};
-use crate::stamp::{Reading, Stamp};
+use crate::stamp::{Stamp, Stopwatch};
 use crate::tracker::Phase;
 use crate::worker::Now;
 use crate::worker::post::Post;
@@ -21,39 +21,39 @@ use crate::{Error, LedgerError, Settlement};
 
 /// How long an owner may be silent before a worker that was given the same key takes over. It is less
 /// than the lease, because somebody is waiting, and being wrong costs only a resend.
-const OWNER_SILENCE: Duration = Duration::from_secs(2);
+const OWNER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a round reads besides the rows that have changes waiting.
 #[derive(Clone, Copy)]
 #[expect(clippy::struct_excessive_bools, reason = "each is chosen on its own")]
-pub(in crate::worker) struct Look {
-    /// The rows whose next change another process will make.
+pub(in crate::worker) struct ReadOptions {
+    /// Whether to poll the rows that another process will change next.
     pub(in crate::worker) watches: bool,
     /// Whether this worker hears the settlements of its own commands.
     pub(in crate::worker) has_own_lane: bool,
     /// Whether to check that the ledger gives this worker the rows that it believes it has.
     pub(in crate::worker) counts_own: bool,
-    pub(in crate::worker) may_judge: bool,
+    pub(in crate::worker) may_expire_peers: bool,
 }
 
-pub(in crate::worker) struct Exchange {
-    /// For each write: what became of each change that went into it.
+pub(in crate::worker) struct CommandQueries {
+    /// For each write, the result of each change that went into it.
     applied: Vec<Vec<Result<(), Error>>>,
     store: Store,
     loading: Vec<Key>,
     load: LoadKeys,
-    matching: Matching,
+    matching: SettlementQueries,
     watched: Output,
     owned: Output,
-    may_judge: bool,
+    may_expire_peers: bool,
 }
 
 #[derive(Default)]
-pub(in crate::worker) struct Outcome {
+pub(in crate::worker) struct RoundOutcome {
     pub(in crate::worker) posts: Vec<Post>,
     pub(in crate::worker) has_progressed: bool,
-    /// Whether a verdict may have entered the feed.
-    pub(in crate::worker) has_fed: bool,
+    /// Whether a verdict may have been stored in a durable queue.
+    pub(in crate::worker) has_queued_verdicts: bool,
 }
 
 impl Commands {
@@ -61,20 +61,20 @@ impl Commands {
         !self.dirty.is_empty() || self.frames.has_work()
     }
 
-    pub(in crate::worker) fn awaits_others(&self, look: Look) -> bool {
-        self.watched(look).next().is_some()
+    pub(in crate::worker) fn awaits_others(&self, options: ReadOptions) -> bool {
+        self.watched(options).next().is_some()
     }
 
-    fn watched(&self, look: Look) -> impl Iterator<Item = &Record> {
+    fn watched(&self, options: ReadOptions) -> impl Iterator<Item = &Record> {
         let running = self
             .tracked
             .values()
-            .filter(|it| it.run.is_some() && it.changes.is_empty());
+            .filter(|it| it.tracking.is_some() && it.changes.is_empty());
         running
             .filter_map(|tracked| tracked.record.as_deref())
             .filter(move |record| {
-                record.owner != Some(self.link.id)
-                    || (!look.has_own_lane && record.stage() == Stage::Queued)
+                record.owner != Some(self.shared.id)
+                    || (!options.has_own_lane && record.stage() == Stage::Queued)
             })
     }
 
@@ -82,10 +82,10 @@ impl Commands {
         &mut self,
         script: &mut Script,
         now: Now,
-        look: Look,
-    ) -> Exchange {
+        options: ReadOptions,
+    ) -> CommandQueries {
         self.match_in_memory();
-        self.offered = [0; 2];
+        self.submitted = [0; 2];
         let (mut writes, mut applied, mut loading) = (Vec::new(), Vec::new(), Vec::new());
         for key in std::mem::take(&mut self.dirty) {
             let Some(tracked) = self.tracked.get_mut(&key).filter(|it| it.is_dirty) else {
@@ -99,7 +99,10 @@ impl Commands {
             let tracked = &self.tracked[&key];
             match self.apply_changes(tracked, now.stamp) {
                 (Some(after), results) if tracked.record.as_deref() != Some(&after) => {
-                    let asked_at = tracked.run.as_ref().map(|run| run.scope.asked_at(&after));
+                    let asked_at = tracked
+                        .tracking
+                        .as_ref()
+                        .map(|tracking| tracking.batch_run.asked_at(&after));
                     writes.push(Write {
                         before: tracked.record.clone(),
                         after,
@@ -108,17 +111,17 @@ impl Commands {
                     });
                     applied.push(results);
                 }
-                (_, results) => drop(self.conclude(now, &key, results, None)),
+                (_, results) => drop(self.complete_changes(now, &key, results, None)),
             }
         }
 
-        let (me, account) = (self.link.id, Arc::clone(&self.link.account));
+        let (me, account) = (self.shared.id, Arc::clone(&self.shared.account));
         if self.conditions.phase != Phase::Running {
             // It claims nothing more, so it must not wait for a command that has no owner.
             (self.writer.recovers, self.writer.serves) = (false, false);
         }
         let store = Store::new(script, writes, self.writer);
-        script.write(claims::set_aside(me, &std::mem::take(&mut self.damaged)));
+        script.write(claims::quarantine(me, &std::mem::take(&mut self.damaged)));
         let new_ids = store
             .writes()
             .iter()
@@ -126,15 +129,19 @@ impl Commands {
             .map(indexable);
         let matching = self.frames.write(script, account.id, now.stamp, new_ids);
         let load = LoadKeys::new(script, &account, &loading);
-        let silent_since = if look.may_judge {
-            now.stamp - OWNER_SILENCE
+        let silent_since = if options.may_expire_peers {
+            now.stamp - OWNER_TIMEOUT
         } else {
             Stamp::default()
         };
-        let watched = look
-            .watches
-            .then(|| script.read(load::select_changed(self.watched(look), me, silent_since)));
-        let counts_own = look.counts_own && !matches!(self.conditions.phase, Phase::Stopped(_));
+        let watched = options.watches.then(|| {
+            script.read(load::select_changed(
+                self.watched(options),
+                me,
+                silent_since,
+            ))
+        });
+        let counts_own = options.counts_own && !matches!(self.conditions.phase, Phase::Stopped(_));
         let owned = counts_own.then(|| {
             let is_mine = |record: Option<&Record>| {
                 usize::from(record.is_some_and(|it| it.owner == Some(me)))
@@ -154,7 +161,7 @@ impl Commands {
                 self.own_records().count() + gained - lost,
             ))
         });
-        Exchange {
+        CommandQueries {
             applied,
             store,
             loading,
@@ -162,22 +169,22 @@ impl Commands {
             matching,
             watched: watched.unwrap_or(Output::Empty),
             owned: owned.unwrap_or(Output::Empty),
-            may_judge: look.may_judge,
+            may_expire_peers: options.may_expire_peers,
         }
     }
 
     /// The row as the queued changes leave it, and what becomes of each.
     fn apply_changes(
         &self,
-        tracked: &Tracked,
+        tracked: &KeyState,
         now: Stamp,
     ) -> (Option<Record>, Vec<Result<(), Error>>) {
-        let me = self.link.id;
+        let me = self.shared.id;
         let mut row = tracked.record.as_deref().cloned();
         let apply = |change: &Change| {
             match (change, &mut row) {
                 (Change::Call(call), row) => {
-                    return call.apply(row, tracked, self.link.account.id, me);
+                    return call.apply(row, tracked, self.shared.account.id, me);
                 }
                 (_, None) => {}
                 (Change::TakeOver, Some(record)) => record.owner = record.is_open().then_some(me),
@@ -209,26 +216,29 @@ impl Commands {
 
     pub(in crate::worker) fn finish(
         &mut self,
-        exchange: Exchange,
+        queries: CommandQueries,
         results: &mut Results,
         now: Now,
-        asked: Reading,
-    ) -> Outcome {
-        let mut outcome = Outcome::default();
-        self.may_judge = exchange.may_judge;
-        for ((key, stored), applied) in exchange
+        stopwatch: Stopwatch,
+    ) -> RoundOutcome {
+        let mut outcome = RoundOutcome::default();
+        self.may_expire_peers = queries.may_expire_peers;
+        for ((key, stored), applied) in queries
             .store
             .finish(results)
             .into_iter()
-            .zip(exchange.applied)
+            .zip(queries.applied)
         {
             if let Some(record) = stored {
                 outcome.has_progressed = true;
-                outcome.has_fed |= self.writer.has_feed && !record.is_open();
-                self.adopt(record);
-                outcome
-                    .posts
-                    .extend(self.conclude(now, &key, applied, Some((results.now, asked))));
+                outcome.has_queued_verdicts |= self.writer.has_verdict_queue && !record.is_open();
+                self.set_record(record);
+                outcome.posts.extend(self.complete_changes(
+                    now,
+                    &key,
+                    applied,
+                    Some((results.now, stopwatch)),
+                ));
             } else {
                 self.reload(now, &key);
             }
@@ -236,44 +246,44 @@ impl Commands {
         // In the order of the reads, so that no row is replaced by an older one.
         self.handle_matches(
             now,
-            settlements::decode_matches(results.take(exchange.matching.matches)),
+            settlements::decode_matches(results.take(queries.matching.matches)),
         );
-        let mut holdings = exchange.load.finish(results, &self.link.account);
-        for key in exchange.loading {
-            let held = holdings.remove(&key).unwrap_or_default();
+        let mut key_rows = queries.load.finish(results, &self.shared.account);
+        for key in queries.loading {
+            let rows = key_rows.remove(&key).unwrap_or_default();
             let Some(tracked) = self.tracked.get_mut(&key) else {
                 continue;
             };
-            (tracked.others, tracked.needs_load) = (Some(held.others), false);
-            match held.own {
-                Some(loaded) => self.adopt_loaded(now, loaded),
+            (tracked.others, tracked.needs_load) = (Some(rows.others), false);
+            match rows.own {
+                Some(loaded) => self.set_loaded(now, loaded),
                 None if tracked.record.is_some() => {
-                    self.abandon(now, &key, &crate::database::unreadable("key"));
+                    self.fail_damaged(now, &key, &crate::database::unreadable("key"));
                 }
                 None => {}
             }
             self.resume(now, &key);
         }
-        for loaded in Loaded::decode_all(results.take(exchange.watched)) {
+        for loaded in Loaded::decode_all(results.take(queries.watched)) {
             let key = Arc::clone(&loaded.key);
             outcome.has_progressed = true;
-            self.adopt_loaded(now, loaded);
+            self.set_loaded(now, loaded);
             self.resume(now, &key);
         }
-        self.handle_owned(now, results, exchange.owned);
+        self.handle_owned(now, results, queries.owned);
         outcome
     }
 
-    /// Carries out what follows from changes that are in the row. `committed` holds the times of the
-    /// write, if there was one.
-    fn conclude(
+    /// Acts on changes that are now in the row: it answers calls, and returns the POST of an
+    /// attempt. `committed` holds the times of the write, if there was one.
+    fn complete_changes(
         &mut self,
         now: Now,
         key: &Key,
         results: Vec<Result<(), Error>>,
-        committed: Option<(Stamp, Reading)>,
+        committed: Option<(Stamp, Stopwatch)>,
     ) -> Option<Post> {
-        let has_call = |tracked: &Tracked| {
+        let has_call = |tracked: &KeyState| {
             tracked
                 .changes
                 .iter()
@@ -282,9 +292,10 @@ impl Commands {
         if self
             .tracked
             .get(key)
-            .is_some_and(|tracked| tracked.run.is_some() && has_call(tracked))
+            .is_some_and(|tracked| tracked.tracking.is_some() && has_call(tracked))
         {
-            // A run that the row has ended must not get the new callers.
+            // If the row has ended the current tracking, finish that first, so that the new callers
+            // do not get its result.
             self.step(now, key);
         }
         let changes: Vec<_> = self
@@ -300,7 +311,7 @@ impl Commands {
                 (Change::Attempt(attempt), Some(times)) => {
                     post = self.handle_committed(now, key, attempt, times);
                 }
-                (Change::Attempt(attempt), None) => self.withhold(now, key, attempt),
+                (Change::Attempt(attempt), None) => self.abort_attempt(now, key, attempt),
                 (Change::Frame(_, Some(row)), _) => self.frames.handle_applied(row),
                 _ => {}
             }
@@ -309,7 +320,8 @@ impl Commands {
         post
     }
 
-    /// The row is not what was thought, or may not be. Its changes wait until it has been read.
+    /// Reads the row again, because the copy in memory may be stale. The key's changes wait until
+    /// then.
     fn reload(&mut self, now: Now, key: &Key) {
         self.drop_decisions(now, key);
         self.tracked.entry(Arc::clone(key)).or_default().needs_load = true;
@@ -327,42 +339,44 @@ impl Commands {
             .collect();
         for change in dropped {
             if let Change::Attempt(attempt) = change {
-                self.withhold(now, key, attempt);
+                self.abort_attempt(now, key, attempt);
             }
         }
     }
 
-    fn adopt(&mut self, record: Arc<Record>) {
+    fn set_record(&mut self, record: Arc<Record>) {
         self.frames.handle_record(&record);
         let tracked = self.tracked.entry(Arc::clone(&record.key)).or_default();
         tracked.owner_is_live &= record.owner.is_some();
         tracked.record = Some(record);
     }
 
-    /// Takes a row as it was read. The caller steps the key afterwards.
-    pub(super) fn adopt_loaded(&mut self, now: Now, loaded: Loaded) {
+    /// Replaces the copy in memory by a row that was read. The caller then calls `step` for the
+    /// key.
+    pub(super) fn set_loaded(&mut self, now: Now, loaded: Loaded) {
         let Loaded {
             key,
             record,
             owner_seen_at,
-            has_feed,
+            has_verdict_queue,
             batch_cancelled_at,
             ..
         } = loaded;
-        self.writer.has_feed = has_feed;
+        self.writer.has_verdict_queue = has_verdict_queue;
         let record = match record {
             Ok(record) => record,
-            Err(damage) => return self.abandon(now, &key, &damage),
+            Err(damage) => return self.fail_damaged(now, &key, &damage),
         };
         self.cancelled_batches
             .extend(record.request.batch.clone().zip(batch_cancelled_at));
         self.drop_decisions(now, &key);
-        let is_heard_of = owner_seen_at.is_some_and(|at| at.age(now.stamp) < OWNER_SILENCE);
-        self.tracked.entry(key).or_default().owner_is_live = is_heard_of || !self.may_judge;
-        self.adopt(record);
+        let is_heard_of = owner_seen_at.is_some_and(|at| at.age(now.stamp) < OWNER_TIMEOUT);
+        self.tracked.entry(key).or_default().owner_is_live = is_heard_of || !self.may_expire_peers;
+        self.set_record(record);
     }
 
-    /// Goes on with a key whose row is known. An open command of this worker's is always run.
+    /// Continues with a key whose row is known. An open command that this worker owns is always
+    /// tracked.
     fn resume(&mut self, now: Now, key: &Key) {
         let Some(tracked) = self.tracked.get(key) else {
             return;
@@ -370,23 +384,23 @@ impl Commands {
         let is_mine = tracked
             .record
             .as_ref()
-            .is_some_and(|it| it.owner == Some(self.link.id));
-        let needs_run = is_mine && tracked.run.is_none() && tracked.changes.is_empty();
+            .is_some_and(|it| it.owner == Some(self.shared.id));
+        let needs_tracking = is_mine && tracked.tracking.is_none() && tracked.changes.is_empty();
         if !tracked.changes.is_empty() {
             self.mark_dirty(key);
-        } else if needs_run {
-            self.run(key, Scope::default());
+        } else if needs_tracking {
+            self.tracking(key, BatchRun::default());
         }
         self.step(now, key);
     }
 
     /// Fails all who wait on a key whose row is damaged or gone.
-    fn abandon(&mut self, now: Now, key: &Key, damage: &LedgerError) {
-        let damage = self.link.database.locate(damage.clone());
+    fn fail_damaged(&mut self, now: Now, key: &Key, damage: &LedgerError) {
+        let damage = self.shared.database.locate(damage.clone());
         tracing::warn!(error = %damage, "the entry {key:?} is left as it is");
         self.damaged.push(Arc::clone(key));
         self.drop_decisions(now, key);
-        self.finish_run(now, key, Err(damage.clone()));
+        self.finish_tracking(now, key, Err(damage.clone()));
         let Some(tracked) = self.tracked.get_mut(key) else {
             return;
         };
@@ -425,17 +439,17 @@ impl Commands {
     /// `error` is set once the ledger's patience has ended: callers then get it.
     pub(in crate::worker) fn handle_failure(
         &mut self,
-        exchange: Exchange,
+        queries: CommandQueries,
         now: Now,
         error: Option<&LedgerError>,
     ) {
-        self.frames.handle_failure(exchange.matching);
-        let written = exchange
+        self.frames.handle_failure(queries.matching);
+        let written = queries
             .store
             .writes()
             .iter()
             .map(|write| Arc::clone(&write.after.key));
-        for key in written.chain(exchange.loading).collect::<Vec<_>>() {
+        for key in written.chain(queries.loading).collect::<Vec<_>>() {
             self.reload(now, &key);
         }
         let Some(error) = error else { return };
@@ -456,7 +470,7 @@ impl Commands {
         }
     }
 
-    pub(in crate::worker) fn write_farewell(&mut self, script: &mut Script) {
+    pub(in crate::worker) fn write_shutdown(&mut self, script: &mut Script) {
         self.frames.write_deletions(script);
     }
 }

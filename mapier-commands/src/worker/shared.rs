@@ -11,7 +11,7 @@ use crate::database::Database;
 use crate::entry::AccountRecord;
 use crate::events::Subscribers;
 use crate::key::unique_number;
-use crate::ledger::subscriptions::Topic;
+use crate::ledger::subscriptions::QueueSpec;
 use crate::record::WorkerId;
 use crate::tracker::Phase;
 use crate::{Error, Event, Handle, Health, LedgerError, Reason, lock};
@@ -24,8 +24,8 @@ const BYTES_PER_COMMAND: usize = 16 << 10;
 pub(crate) enum Message {
     Call(Call),
     Recover(oneshot::Sender<Result<Vec<Handle>, LedgerError>>),
-    Subscribed(Topic),
-    Unsubscribed(Topic, oneshot::Sender<()>),
+    Subscribed(QueueSpec),
+    Unsubscribed(QueueSpec, oneshot::Sender<()>),
     /// Rows of the outbox have become commands.
     NewCommands,
     /// Somebody wants live events, for which the worker needs lanes of its own.
@@ -39,14 +39,14 @@ struct Status {
     lane_failure: Option<String>,
 }
 
-pub(crate) struct Link {
+pub(crate) struct Shared {
     pub(crate) id: WorkerId,
     pub(crate) database: Arc<Database>,
     pub(crate) account: Arc<AccountRecord>,
     /// Changes when this worker has stored or given back an item of a durable queue.
     pub(crate) items_changed: watch::Sender<()>,
     pub(super) phase: watch::Sender<Phase>,
-    /// How many deliveries are in hand.
+    /// How many deliveries the application holds.
     pub(super) deliveries: watch::Sender<usize>,
     /// What ended the response stream, if that has stopped the worker.
     pub(super) stream_error: OnceLock<Error>,
@@ -55,11 +55,11 @@ pub(crate) struct Link {
     /// Wakes its watchers only when the lanes change.
     status: watch::Sender<Status>,
     room: Arc<Semaphore>,
-    left: watch::Sender<Option<Result<(), LedgerError>>>,
+    stopped: watch::Sender<Option<Result<(), LedgerError>>>,
 }
 
-/// Keeps a worker that is shutting down from leaving, while a delivery is handled.
-pub(crate) struct DeliveryGuard(Arc<Link>);
+/// Keeps a worker from finishing its shutdown while a delivery is being handled.
+pub(crate) struct DeliveryGuard(Arc<Shared>);
 
 impl Drop for DeliveryGuard {
     fn drop(&mut self) {
@@ -67,14 +67,14 @@ impl Drop for DeliveryGuard {
     }
 }
 
-impl Link {
+impl Shared {
     pub(crate) fn new(
         database: Arc<Database>,
         account: Arc<AccountRecord>,
         subscribers: Subscribers,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<Message>) {
         let (messages, received) = mpsc::unbounded_channel();
-        let link = Self {
+        let shared = Self {
             id: unique_number(),
             database,
             account,
@@ -86,12 +86,12 @@ impl Link {
             subscribers: Mutex::new(subscribers),
             status: watch::Sender::default(),
             room: Arc::new(Semaphore::new(MAX_OPEN)),
-            left: watch::Sender::default(),
+            stopped: watch::Sender::default(),
         };
-        (Arc::new(link), received)
+        (Arc::new(shared), received)
     }
 
-    /// A message to a worker that has left is dropped, and its sender of an answer with it.
+    /// A message to a stopped worker is dropped, which closes any reply channel in it.
     pub(crate) fn send(&self, message: Message) {
         self.messages.send(message).ok();
     }
@@ -105,14 +105,17 @@ impl Link {
         DeliveryGuard(Arc::clone(self))
     }
 
-    pub(crate) async fn find_room(&self, body_bytes: usize) -> Result<OwnedSemaphorePermit, Error> {
+    pub(crate) async fn reserve_capacity(
+        &self,
+        body_bytes: usize,
+    ) -> Result<OwnedSemaphorePermit, Error> {
         let weight = u32::try_from(1 + body_bytes / BYTES_PER_COMMAND).unwrap_or(u32::MAX);
         // Tried first because it never yields, and a yield could reorder calls that are polled together.
         if let Ok(room) = Arc::clone(&self.room).try_acquire_many_owned(weight) {
             return Ok(room);
         }
         let room = Arc::clone(&self.room).acquire_many_owned(weight);
-        (self.database.unless_in_trouble(room).await?).map_err(|_| Error::ShutDown)
+        (self.database.unless_failing(room).await?).map_err(|_| Error::ShutDown)
     }
 
     pub(crate) fn health(&self) -> Health {
@@ -155,19 +158,19 @@ impl Link {
     /// Goes on in `phase` for up to `grace`, then stops and leaves.
     pub(crate) async fn stop(&self, phase: Phase, grace: Duration) -> Result<(), LedgerError> {
         self.advance(phase);
-        let mut left = self.left.subscribe();
-        if timeout(grace, left.wait_for(Option::is_some))
+        let mut stopped = self.stopped.subscribe();
+        if timeout(grace, stopped.wait_for(Option::is_some))
             .await
             .is_err()
         {
             self.advance(Phase::Stopped(Reason::ShutDown));
         }
-        let left = left
+        let stopped = stopped
             .wait_for(Option::is_some)
             .await
             .ok()
-            .and_then(|left| left.clone());
-        left.unwrap_or_else(|| Err(LedgerError::stopped()))
+            .and_then(|stopped| stopped.clone());
+        stopped.unwrap_or_else(|| Err(LedgerError::stopped()))
     }
 
     /// Moves to a later phase; never back.
@@ -193,15 +196,15 @@ impl Link {
     }
 
     /// The error for a call that the worker dropped.
-    pub(crate) fn why_stopped(&self) -> Error {
-        match &*self.left.borrow() {
+    pub(crate) fn stop_error(&self) -> Error {
+        match &*self.stopped.borrow() {
             Some(Err(error)) => error.clone().into(),
             _ => self.check_running().err().unwrap_or(Error::ShutDown),
         }
     }
 
-    pub(crate) fn has_left(&self) -> bool {
-        self.left.borrow().is_some()
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.stopped.borrow().is_some()
     }
 
     pub(crate) async fn stopping(&self) {
@@ -212,13 +215,13 @@ impl Link {
             .ok();
     }
 
-    /// Replaces the health but for its outbox problem, and tells of a pause that begins or ends.
+    /// Replaces the health, except for its outbox problem, and reports a pause that begins or ends.
     pub(super) fn publish(&self, mut health: Health, lane_failure: Option<&str>) {
-        let mut news = None;
+        let mut event = None;
         self.status.send_if_modified(|status| {
             let before = &mut status.health;
             if before.paused != health.paused {
-                news = Some(
+                event = Some(
                     health
                         .paused
                         .clone()
@@ -235,8 +238,8 @@ impl Link {
             *before = health;
             is_new_failure || have_lanes_changed
         });
-        if let Some(news) = news {
-            self.subscribers().lanes.send(news);
+        if let Some(event) = event {
+            self.subscribers().lanes.send(event);
         }
     }
 
@@ -247,16 +250,17 @@ impl Link {
         });
     }
 
-    /// The worker has left.
-    pub(super) fn end(&self, left: Result<(), LedgerError>) {
+    /// Called once the worker has stopped. It ends the live events and wakes those who wait for the
+    /// shutdown.
+    pub(super) fn end(&self, stopped: Result<(), LedgerError>) {
         self.status
             .send_modify(|status| status.health = Health::default());
         let ended = self.check_running();
         let mut subscribers = self.subscribers();
         if let Err(error @ (Error::Unauthenticated | Error::StreamEnded { .. })) = ended {
-            subscribers.tell_all(Event::Ended(error));
+            subscribers.send_to_all(Event::Ended(error));
         }
         subscribers.close();
-        self.left.send_replace(Some(left));
+        self.stopped.send_replace(Some(stopped));
     }
 }

@@ -1,4 +1,4 @@
-//! What a key that is offered leads to: a new record, an existing one, or a refusal.
+//! Decides what a submitted command leads to: a new record, an existing one, or a refusal.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ const MAX_OUTBOX_BODY_BYTES: usize = 2 << 20;
 
 /// A command that a caller wants sent.
 #[derive(Clone)]
-pub(crate) struct Offer {
+pub(crate) struct Submission {
     pub(crate) key: Key,
     pub(crate) request: Arc<Request>,
     pub(crate) body: Arc<str>,
@@ -30,7 +30,7 @@ pub(crate) enum Intent {
 
 /// Where a command comes from, and when it may go.
 #[derive(Clone, Default)]
-pub(crate) struct Terms {
+pub(crate) struct SendOptions {
     pub(crate) origin: Origin,
     pub(crate) batch: Option<Arc<str>>,
     pub(crate) send_after: Option<Stamp>,
@@ -39,9 +39,9 @@ pub(crate) struct Terms {
 
 /// What the ledger holds under the key, besides the account's own record.
 #[derive(Clone, Default)]
-pub(crate) struct Others {
+pub(crate) struct OtherUses {
     /// The label of an account that may be the same one, and has used the key.
-    pub(crate) rival: Option<String>,
+    pub(crate) ambiguous_account: Option<String>,
     pub(crate) in_outbox: Option<InOutbox>,
 }
 
@@ -53,30 +53,30 @@ pub(crate) struct InOutbox {
 }
 
 pub(crate) enum Acceptance {
-    /// The existing record answers for the offer.
+    /// The existing record is the result, and nothing new is sent.
     Existing,
     /// This is to be stored in its place.
     New(Box<Record>),
 }
 
-impl Offer {
-    /// Offers that are made at later times go out later.
+impl Submission {
+    /// `at` is the time of the call, which sets the order of sending.
     pub(crate) fn new(
         key: &str,
         command: &Command,
         intent: Intent,
-        terms: Terms,
+        options: SendOptions,
         at: Stamp,
     ) -> Result<Self, Error> {
         validate_key(key)?;
-        let limit = match terms.origin {
+        let limit = match options.origin {
             Origin::Outbox => MAX_OUTBOX_BODY_BYTES,
             Origin::Send | Origin::Batch => MAX_BODY_BYTES,
         };
         if command.body().len() > limit {
             return Err(Error::TooLarge { limit });
         }
-        if terms
+        if options
             .batch
             .as_ref()
             .is_some_and(|name| validate_key(name).is_err())
@@ -87,11 +87,11 @@ impl Offer {
             kind: command.kind().into(),
             digest: digest(&[command.kind(), command.body()]).into(),
             conversation: command.conversation_id().map(key::indexable),
-            origin: terms.origin,
-            batch: terms.batch,
+            origin: options.origin,
+            batch: options.batch,
             recorded_at: at,
-            due_at: terms.send_after.map_or(at, |after| after.max(at)),
-            send_by: terms.send_by,
+            due_at: options.send_after.map_or(at, |after| after.max(at)),
+            send_by: options.send_by,
         };
         Ok(Self {
             key: key.into(),
@@ -101,11 +101,12 @@ impl Offer {
         })
     }
 
-    /// An offer to retry a command with the body that the ledger has kept.
+    /// A retry with the body that the ledger has kept.
     pub(crate) fn from_stored(record: &Record, at: Stamp) -> Result<Self, Error> {
         let body = match &record.body {
             Some(body) => Arc::clone(body),
-            // The rules below refuse these, or follow them, whatever the body.
+            // The body is never sent: `accept` refuses such a retry, or returns the existing
+            // record.
             None if record.retry_advice() == RetryAdvice::Never => "".into(),
             None => {
                 let key = record.key.to_string();
@@ -135,13 +136,14 @@ impl Offer {
         }
     }
 
-    /// Decides between the offer and the `existing` record. A new record belongs to `owner`.
+    /// Decides whether this command or the `existing` record counts. A new record belongs to
+    /// `owner`.
     pub(crate) fn accept(
         &self,
         account: AccountId,
         existing: Option<&Record>,
         owner_is_live: bool,
-        others: &Others,
+        others: &OtherUses,
         owner: Option<WorkerId>,
     ) -> Result<Acceptance, Error> {
         let key = || self.key.to_string();
@@ -167,7 +169,7 @@ impl Offer {
             }
             _ => {}
         }
-        if let Some(account) = others.rival.clone() {
+        if let Some(account) = others.ambiguous_account.clone() {
             return Err(Error::OtherAccount {
                 key: key(),
                 account,
@@ -196,14 +198,15 @@ impl Offer {
         Ok(Acceptance::New(Box::new(record)))
     }
 
-    /// A key is free again if nothing under it can have reached Mapier, nobody is about to send it,
-    /// and nobody has decided against that.
+    /// Whether the existing record keeps the key. The key is free again only if no attempt can have
+    /// reached Mapier, nobody is about to send it, and it was not cancelled, resolved or too late.
     fn is_held_by(&self, record: &Record, owner_is_live: bool) -> bool {
         if record.is_open() && !record.may_have_arrived() {
             // A reply that was recorded has won, even if its worker died before sending it.
             owner_is_live || record.request.origin == Origin::Outbox || self.intent == Intent::Reply
         } else {
-            // Several workers may take one row of the outbox, which is still one offer.
+            // Several workers may move one row of the outbox, and that must count as one
+            // submission.
             record.keeps_key()
                 || (self.request.origin == Origin::Outbox && record.request == self.request)
         }
