@@ -38,7 +38,7 @@ pub(crate) use self::commands::{BatchRun, Call};
 use self::inbound::Inbound;
 use self::maintenance::Maintenance;
 use self::membership::Membership;
-use self::post::{Post, Posted, Poster};
+use self::post::{Posted, Poster};
 use self::round::{Round, Schedule};
 pub(crate) use self::shared::{DeliveryGuard, MAX_OPEN, Message, Shared};
 use self::shutdown::Shutdown;
@@ -96,8 +96,6 @@ pub(crate) struct Worker {
     lanes: Lanes,
     is_stream_drained: bool,
     poster: Arc<Poster>,
-    /// The attempts that the last round has committed, until their tasks are spawned.
-    committed_posts: Vec<Post>,
     posts: JoinSet<Posted>,
     schedule: Schedule,
     round: Option<Round>,
@@ -126,7 +124,6 @@ impl Worker {
             lanes: Lanes::new(&settings),
             is_stream_drained: true,
             poster: Arc::new(Poster::new(&settings.account, shared.phase.subscribe())),
-            committed_posts: Vec::new(),
             posts: JoinSet::new(),
             schedule: Schedule::default(),
             round: None,
@@ -157,9 +154,7 @@ impl Worker {
             }
             // The new round is sent first, so that the database works while the POSTs are made.
             let results = Round::results(&mut self.round).now_or_never();
-            for post in self.committed_posts.drain(..) {
-                self.posts.spawn(Arc::clone(&self.poster).send(post));
-            }
+            self.spawn_posts();
             if let Some(results) = results {
                 self.finish_round(results);
                 continue;
@@ -178,6 +173,13 @@ impl Worker {
             }
         };
         self.shared.end(result);
+    }
+
+    fn spawn_posts(&mut self) {
+        let now = self.now();
+        while let Some(post) = self.commands.next_post(now, self.posts.len()) {
+            self.posts.spawn(Arc::clone(&self.poster).send(post));
+        }
     }
 
     fn take_ready_inputs(&mut self) {

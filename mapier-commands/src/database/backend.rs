@@ -53,6 +53,8 @@ pub(crate) enum Step {
 pub(crate) enum Access {
     Read,
     Write,
+    /// Writes, and need not wait for the disk at its commit.
+    WriteWithoutSync,
     /// Reads a database of any format, or of none.
     Inspect,
     /// Writes a database of any format, and locks out other migrations and the writers of format 1.

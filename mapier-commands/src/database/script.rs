@@ -67,7 +67,12 @@ impl Script {
 
     pub(super) fn steps(&self) -> Vec<Step> {
         let mut steps = Vec::new();
-        for (access, statements) in [(Access::Write, &self.writes), (Access::Read, &self.reads)] {
+        let write = if self.writes.iter().any(|it| it.needs_sync) {
+            Access::Write
+        } else {
+            Access::WriteWithoutSync
+        };
+        for (access, statements) in [(write, &self.writes), (Access::Read, &self.reads)] {
             if !statements.is_empty() {
                 steps.push(Step::Begin(access));
                 steps.extend(statements.iter().cloned().map(Step::Run));

@@ -179,7 +179,7 @@ impl Session {
             }
             match step {
                 Step::Begin(access) => {
-                    self.is_writing = matches!(access, Access::Write | Access::Migrate);
+                    self.is_writing = !matches!(access, Access::Read | Access::Inspect);
                     if self.is_writing {
                         storage.on_file(DatabaseFile::before_write)?;
                     }
@@ -188,7 +188,7 @@ impl Session {
                     } else {
                         "BEGIN"
                     })?;
-                    if matches!(access, Access::Read | Access::Write) {
+                    if !matches!(access, Access::Inspect | Access::Migrate) {
                         storage.require_format()?;
                     }
                 }

@@ -29,6 +29,7 @@ pub(crate) struct Statement {
     pub(super) parameters: Vec<(&'static str, Value)>,
     pub(super) input: Option<Input>,
     pub(super) reports_changes: bool,
+    pub(super) needs_sync: bool,
 }
 
 #[derive(Default)]
@@ -55,6 +56,7 @@ impl Statement {
             parameters: parameters.into_iter().collect(),
             input: None,
             reports_changes: false,
+            needs_sync: true,
         }
     }
 
@@ -76,6 +78,13 @@ impl Statement {
     /// Makes an `UPDATE` give, as `position`, the index of each input row that changed something.
     pub(crate) fn reporting_changes(mut self) -> Self {
         self.reports_changes = true;
+        self
+    }
+
+    /// Marks a write that a crash of the database may undo without harm. PostgreSQL does not wait for
+    /// its disk if a transaction has only such writes.
+    pub(crate) fn without_sync(mut self) -> Self {
+        self.needs_sync = false;
         self
     }
 

@@ -70,6 +70,8 @@ impl Claim {
                 bytes: LOAD_BYTES,
             },
         )
+        // If the claim is lost, the worker's next write finds another version and has no effect.
+        .without_sync()
     }
 
     /// Reads what [`take`](Self::take) took. That comes after the commit, so that no lock is held

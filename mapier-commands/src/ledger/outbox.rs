@@ -187,6 +187,8 @@ pub(super) fn delete(ids: impl Iterator<Item = i64>) -> Statement {
         [],
     )
     .for_each(ids.map(|id| fields! { id: id }))
+    // If this is lost, the row is taken again and finds its own command.
+    .without_sync()
 }
 
 pub(super) fn set_problems(problems: impl Iterator<Item = (i64, String)>) -> Statement {

@@ -41,6 +41,8 @@ pub(crate) fn renew(account: AccountId, report: &Report, now: Stamp) -> Statemen
             waiting_since: report.demand.waiting_since,
         },
     )
+    // If this is lost, the lease only ends sooner.
+    .without_sync()
 }
 
 pub(crate) fn delete(worker: WorkerId) -> Statement {

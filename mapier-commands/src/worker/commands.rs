@@ -22,6 +22,7 @@ use mapier_stream::Moment;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 pub(crate) use self::accept::Call;
+use self::attempt::Committed;
 pub(super) use self::persist::{CommandQueries, ReadOptions};
 use self::settle::Settlements;
 pub(crate) use self::wait::BatchRun;
@@ -60,6 +61,7 @@ pub(super) struct Commands {
     submitted: [usize; 2],
     /// The attempts that are being written or posted.
     attempts: usize,
+    committed: VecDeque<Committed>,
     /// Whether, in the last round, this worker could treat a silent owner as dead.
     may_expire_peers: bool,
     frames: Settlements,
@@ -151,6 +153,7 @@ impl Commands {
             queues: ConversationQueues::default(),
             submitted: [0; 2],
             attempts: 0,
+            committed: VecDeque::new(),
             may_expire_peers: true,
             frames: Settlements::default(),
             cancelled_batches: HashMap::default(),

@@ -194,16 +194,10 @@ impl Worker {
             }
         }
         self.commands.handle_shared(now, &self.membership);
-        // The attempts below must not be sent if the worker stopped or lost its lane during the
-        // commit.
-        let phase = self.phase.borrow().clone();
-        self.commands
-            .handle_time(now, phase, self.membership.outage(now));
 
         let outcome = self
             .commands
             .finish(round.commands, &mut results, now, round.stopwatch);
-        self.committed_posts.extend(outcome.posts);
         if outcome.has_progressed {
             self.schedule.poll_soon(now);
         }

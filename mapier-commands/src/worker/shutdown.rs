@@ -52,8 +52,7 @@ impl Worker {
         let is_handed_over =
             !shutdown.was_listener || self.membership.may_close_lanes() || waited >= HANDOVER;
         // The lanes stay open for the replies that are still to come, whose settlements may be quick.
-        let has_posts = !self.posts.is_empty() || !self.committed_posts.is_empty();
-        if self.lanes.is_open() && is_handed_over && !has_posts {
+        if self.lanes.is_open() && is_handed_over && self.posts.is_empty() {
             self.close_lanes(now);
         }
         let is_written_out =

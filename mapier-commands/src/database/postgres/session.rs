@@ -198,9 +198,12 @@ impl Session {
                 return self.settings(Scope::Transaction, &MIGRATION_TIMEOUTS) + LOCK_FOR_MIGRATION;
             }
             Access::Read | Access::Write => self.script_settings(),
+            Access::WriteWithoutSync => {
+                self.script_settings() + "SET LOCAL synchronous_commit = off;"
+            }
         };
         _ = write!(sql, "SELECT mapier_require_format('{FORMAT}')");
-        if access == Access::Write {
+        if access != Access::Read {
             _ = write!(sql, ", {MARK_AS_WRITER};");
             let mut ended_stalled_at = lock(&self.server.ended_stalled_at);
             if ended_stalled_at.elapsed() >= END_STALLED_EVERY {

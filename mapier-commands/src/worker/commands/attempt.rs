@@ -12,10 +12,23 @@ use crate::tracker::{Conditions, Phase};
 use crate::worker::Now;
 use crate::worker::post::{Post, Posted};
 
-/// On a line that settles in less than this, the ledger limits a batch's rate before the default window
-/// does. So there a row's `202` waits up to this long, to be written together with its settlement. If
-/// the worker dies meanwhile, the row is resent under the same key, as after a lost reply.
+/// On a line that settles in less than this, the ledger limits the rate before the default window does.
+/// Two things then save it work:
+///
+/// - The next attempts are written while all POSTs are still under way, so each round carries more.
+/// - The `202` of a batch's row waits up to this long, to be written together with its settlement. If
+///   the worker dies meanwhile, the row is resent under the same key, as after a lost reply.
 const FAST_LINE: Duration = Duration::from_millis(100);
+
+/// An attempt that is in the ledger, and whose POST has not begun.
+pub(super) struct Committed {
+    pub(super) key: Key,
+    pub(super) attempt: AttemptId,
+    /// The ledger's time at the commit.
+    pub(super) at: Stamp,
+    /// Started before the commit.
+    pub(super) stopwatch: Stopwatch,
+}
 
 impl Commands {
     /// What this worker uses and wants of the window. Calls that are not yet recorded count too,
@@ -78,7 +91,8 @@ impl Commands {
         if outage.is_some() || now.moment < *hold_until || matches!(phase, Phase::Stopped(_)) {
             return Ready::default();
         }
-        let mut slots = self.concurrency.saturating_sub(self.attempts);
+        let most_attempts = self.concurrency * if self.is_fast_line() { 2 } else { 1 };
+        let mut slots = most_attempts.saturating_sub(self.attempts);
         let mut take = |wanted: usize| {
             let taken = wanted.min(slots);
             slots -= taken;
@@ -96,44 +110,43 @@ impl Commands {
         }
     }
 
-    /// Called once the row is written. `ledger_time` is the ledger's time at the commit, and
-    /// `stopwatch` was started before it. Returns the POST if the attempt is in the row and may
-    /// still be sent.
-    pub(super) fn handle_committed(
-        &mut self,
-        now: Now,
-        key: &Key,
-        attempt: AttemptId,
-        (ledger_time, stopwatch): (Stamp, Stopwatch),
-    ) -> Option<Post> {
-        let tracked = self.tracked.get_mut(key)?;
-        let post = (|| {
-            let (record, tracking) = (tracked.record.as_ref()?, tracked.tracking.as_mut()?);
-            let first = record
-                .latest
-                .first_attempt_at
-                .filter(|_| record.latest.in_flight == Some(attempt))?;
-            let left = first
-                .left_of(self.limits.resend_window, ledger_time)
-                .saturating_sub(stopwatch.elapsed());
-            let timeout = (record.is_open() && self.pacer.confirm(now.stamp, &tracking.slot))
-                .then(|| {
-                    tracking.tracker.handle_committed(
-                        now.moment,
-                        now.moment + left,
-                        &self.conditions,
-                    )
-                })??;
-            Some(Post {
-                record: Arc::clone(record),
-                attempt,
-                timeout,
-            })
-        })();
-        if post.is_none() {
-            self.abort_attempt(now, key, attempt);
+    fn is_fast_line(&self) -> bool {
+        self.pacer.quickest().is_some_and(|it| it < FAST_LINE)
+    }
+
+    /// The next POST to begin, if one waits and fewer than the limit are `under_way`. Attempts that
+    /// may no longer be sent are aborted.
+    pub(in crate::worker) fn next_post(&mut self, now: Now, under_way: usize) -> Option<Post> {
+        while under_way < self.concurrency
+            && let Some(committed) = self.committed.pop_front()
+        {
+            if let Some(post) = self.post_if_allowed(now, &committed) {
+                return Some(post);
+            }
+            self.abort_attempt(now, &committed.key, committed.attempt);
+            self.step(now, &committed.key);
         }
-        post
+        None
+    }
+
+    /// The row, the pace or the lanes may have changed since the attempt was started.
+    fn post_if_allowed(&mut self, now: Now, committed: &Committed) -> Option<Post> {
+        let tracked = self.tracked.get_mut(&committed.key)?;
+        let (record, tracking) = (tracked.record.as_ref()?, tracked.tracking.as_mut()?);
+        let first_attempt_at = record.latest.first_attempt_at?;
+        let is_in_row = record.is_open() && record.latest.in_flight == Some(committed.attempt);
+        if !is_in_row || !self.pacer.confirm(now.stamp, &tracking.slot) {
+            return None;
+        }
+        let window_left = first_attempt_at
+            .left_of(self.limits.resend_window, committed.at)
+            .saturating_sub(committed.stopwatch.elapsed());
+        let (tracker, window_ends) = (&mut tracking.tracker, now.moment + window_left);
+        Some(Post {
+            record: Arc::clone(record),
+            attempt: committed.attempt,
+            timeout: tracker.handle_committed(now.moment, window_ends, &self.conditions)?,
+        })
     }
 
     /// Gives up an attempt before its POST is sent. The attempt may be in the row already, so a
@@ -186,8 +199,8 @@ impl Commands {
         let mut awaits_settlement = false;
         if let Reply::Queued { command_id, .. } = &reply {
             self.frames.expect(command_id, key);
-            let is_fast_line = self.pacer.quickest().is_some_and(|it| it < FAST_LINE);
-            awaits_settlement = is_fast_line && has_own_lane && request.origin == Origin::Batch;
+            awaits_settlement =
+                self.is_fast_line() && has_own_lane && request.origin == Origin::Batch;
         }
         self.end_attempt(key, latest.generation, post.attempt, reply);
         if awaits_settlement {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::attempt::Committed;
 use super::settle::SettlementQueries;
 use super::{BatchRun, Change, Commands, KeyState};
 use crate::database::{Output, Results, Script};
@@ -16,7 +17,6 @@ use crate::record::{Record, Stage};
 use crate::stamp::{Stamp, Stopwatch};
 use crate::tracker::Phase;
 use crate::worker::Now;
-use crate::worker::post::Post;
 use crate::{Error, LedgerError, Settlement};
 
 /// How long an owner may be silent before a worker that was given the same key takes over. It is less
@@ -50,7 +50,6 @@ pub(in crate::worker) struct CommandQueries {
 
 #[derive(Default)]
 pub(in crate::worker) struct RoundOutcome {
-    pub(in crate::worker) posts: Vec<Post>,
     pub(in crate::worker) has_progressed: bool,
     /// Whether a verdict may have been stored in a durable queue.
     pub(in crate::worker) has_queued_verdicts: bool,
@@ -111,7 +110,7 @@ impl Commands {
                     });
                     applied.push(results);
                 }
-                (_, results) => drop(self.complete_changes(now, &key, results, None)),
+                (_, results) => self.complete_changes(now, &key, results, None),
             }
         }
 
@@ -233,12 +232,7 @@ impl Commands {
                 outcome.has_progressed = true;
                 outcome.has_queued_verdicts |= self.writer.has_verdict_queue && !record.is_open();
                 self.set_record(record);
-                outcome.posts.extend(self.complete_changes(
-                    now,
-                    &key,
-                    applied,
-                    Some((results.now, stopwatch)),
-                ));
+                self.complete_changes(now, &key, applied, Some((results.now, stopwatch)));
             } else {
                 self.reload(now, &key);
             }
@@ -274,7 +268,7 @@ impl Commands {
         outcome
     }
 
-    /// Acts on changes that are now in the row: it answers calls, and returns the POST of an
+    /// Acts on changes that are now in the row: it answers calls, and queues the POST of an
     /// attempt. `committed` holds the times of the write, if there was one.
     fn complete_changes(
         &mut self,
@@ -282,7 +276,7 @@ impl Commands {
         key: &Key,
         results: Vec<Result<(), Error>>,
         committed: Option<(Stamp, Stopwatch)>,
-    ) -> Option<Post> {
+    ) {
         let has_call = |tracked: &KeyState| {
             tracked
                 .changes
@@ -298,18 +292,21 @@ impl Commands {
             // do not get its result.
             self.step(now, key);
         }
-        let changes: Vec<_> = self
-            .tracked
-            .get_mut(key)?
-            .changes
-            .drain(..results.len())
-            .collect();
-        let mut post = None;
+        let Some(tracked) = self.tracked.get_mut(key) else {
+            return;
+        };
+        let changes: Vec<_> = tracked.changes.drain(..results.len()).collect();
         for (change, result) in changes.into_iter().zip(results) {
             match (change, committed) {
                 (Change::Call(call), _) => self.answer(call, result),
-                (Change::Attempt(attempt), Some(times)) => {
-                    post = self.handle_committed(now, key, attempt, times);
+                (Change::Attempt(attempt), Some((at, stopwatch))) => {
+                    let key = Arc::clone(key);
+                    self.committed.push_back(Committed {
+                        key,
+                        attempt,
+                        at,
+                        stopwatch,
+                    });
                 }
                 (Change::Attempt(attempt), None) => self.abort_attempt(now, key, attempt),
                 (Change::Frame(_, Some(row)), _) => self.frames.handle_applied(row),
@@ -317,7 +314,6 @@ impl Commands {
             }
         }
         self.resume(now, key);
-        post
     }
 
     /// Reads the row again, because the copy in memory may be stale. The key's changes wait until
