@@ -9,6 +9,8 @@ mod connect;
 mod direct;
 mod errors;
 mod notifications;
+mod parameters;
+mod server;
 mod session;
 mod statements;
 mod tls;
@@ -24,7 +26,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
 use self::address::Address;
-use self::session::{Server, Session};
+use self::session::{Endpoint, Session};
 use super::backend::{Backend, Connection, Dialect, RunResult, Step, Trigger};
 use crate::{LedgerError, LedgerErrorKind};
 
@@ -45,26 +47,26 @@ const DIALECT: Dialect = Dialect {
 const POOL_SIZE: usize = 4;
 
 pub(super) struct Postgres {
-    server: Arc<Server>,
+    endpoint: Arc<Endpoint>,
     pool: Pool<Connector>,
 }
 
 impl Postgres {
     pub(super) fn new(url: &str) -> Result<Self, LedgerError> {
-        let server = Arc::new(Server::new(Address::parse(url)?));
-        let pool = Pool::builder(Connector(Arc::clone(&server)))
+        let endpoint = Arc::new(Endpoint::new(Address::parse(url)?));
+        let pool = Pool::builder(Connector(Arc::clone(&endpoint)))
             .max_size(POOL_SIZE)
             // The connection that was used last has the most statements prepared.
             .queue_mode(QueueMode::Lifo)
             .build()
             .map_err(|error| LedgerError::new(LedgerErrorKind::Other, error))?;
-        Ok(Self { server, pool })
+        Ok(Self { endpoint, pool })
     }
 }
 
 impl Backend for Postgres {
     fn location(&self) -> String {
-        self.server.address.to_string()
+        self.endpoint.address.to_string()
     }
 
     fn dialect(&self) -> &'static Dialect {
@@ -83,11 +85,11 @@ impl Backend for Postgres {
     }
 
     fn watch_outbox<'a>(&'a self, inserted: &'a Notify) -> BoxFuture<'a, Infallible> {
-        notifications::forward(&self.server, inserted).boxed()
+        notifications::forward(&self.endpoint, inserted).boxed()
     }
 }
 
-struct Connector(Arc<Server>);
+struct Connector(Arc<Endpoint>);
 
 impl managed::Manager for Connector {
     type Type = Session;

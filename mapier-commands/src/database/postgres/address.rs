@@ -1,22 +1,19 @@
 //! A `postgres://` URL, read as libpq reads it: where to connect, as whom, and how securely.
 
 mod options;
-mod parameters;
 mod password_file;
-mod service_file;
-mod url;
 
 use std::fmt;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio_postgres::Config;
 
-pub(super) use self::parameters::Parameters;
+use super::parameters::{Parameters, invalid};
+use super::server::Server;
 use super::tls::Tls;
-use crate::{LedgerError, LedgerErrorKind};
+use crate::LedgerError;
 
 const DEFAULT_PORT: u16 = 5432;
 
@@ -40,15 +37,6 @@ pub(crate) struct Address {
     config: Config,
     password_file: Option<PathBuf>,
     search_path: Option<String>,
-}
-
-/// One entry of the list of hosts.
-pub(super) struct Server {
-    /// A name, an IP address or a socket's directory.
-    pub(super) host: String,
-    /// `hostaddr`, which is used in place of a look-up.
-    pub(super) ip: Option<IpAddr>,
-    pub(super) port: u16,
 }
 
 /// `target_session_attrs`.
@@ -155,29 +143,6 @@ impl fmt::Display for Address {
     }
 }
 
-impl Server {
-    pub(super) fn is_socket(&self) -> bool {
-        cfg!(unix) && self.ip.is_none() && self.host.starts_with('/')
-    }
-
-    pub(super) fn is_loopback(&self) -> bool {
-        match self.ip.or_else(|| self.host.parse().ok()) {
-            Some(ip) => ip.to_canonical().is_loopback(),
-            None => self.host.eq_ignore_ascii_case("localhost"),
-        }
-    }
-}
-
-impl fmt::Display for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.host.contains(':') {
-            write!(f, "[{}]:{}", self.host, self.port)
-        } else {
-            write!(f, "{}:{}", self.host.replace('/', "%2F"), self.port)
-        }
-    }
-}
-
 /// Pairs up the lists `host`, `hostaddr` and `port`, where an empty item means the default.
 fn servers(parameters: &Parameters) -> Result<Vec<Server>, LedgerError> {
     let [hosts, ips, ports]: [Vec<&str>; 3] = ["host", "hostaddr", "port"].map(|name| {
@@ -214,10 +179,6 @@ fn default_host(port: u16) -> &'static str {
         .into_iter()
         .find(|directory| cfg!(unix) && Path::new(directory).join(&socket).exists())
         .unwrap_or("localhost")
-}
-
-pub(super) fn invalid(problem: impl fmt::Display) -> LedgerError {
-    LedgerError::new(LedgerErrorKind::InvalidLocation, problem)
 }
 
 #[cfg(test)]

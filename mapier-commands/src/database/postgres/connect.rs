@@ -11,8 +11,9 @@ use tokio_postgres::config::{SslMode, SslNegotiation};
 use tokio_postgres::tls::TlsStream;
 use tokio_postgres::{AsyncMessage, Client, Config, NoTls, SimpleQueryMessage, Socket};
 
-use super::address::{Address, Server, Target};
+use super::address::{Address, Target};
 use super::errors::classify;
+use super::server::Server;
 use super::tls::Mode;
 use crate::{LedgerError, LedgerErrorKind};
 

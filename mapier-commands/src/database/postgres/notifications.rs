@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use super::session::{Server, Session};
+use super::session::{Endpoint, Session};
 use crate::LedgerError;
 use crate::database::{Access, Step};
 
@@ -16,9 +16,9 @@ const LISTEN: &str = "DO $$ BEGIN
 const RECONNECT_PAUSE: Duration = Duration::from_secs(2);
 
 /// Passes each notification on to `inserted`. Behind a pooler it holds no connection, and does nothing.
-pub(super) async fn forward(server: &Arc<Server>, inserted: &Notify) -> Infallible {
+pub(super) async fn forward(endpoint: &Arc<Endpoint>, inserted: &Notify) -> Infallible {
     loop {
-        match listen(server).await {
+        match listen(endpoint).await {
             Ok(Some(mut session)) => {
                 while session.notified().await {
                     inserted.notify_one();
@@ -32,8 +32,8 @@ pub(super) async fn forward(server: &Arc<Server>, inserted: &Notify) -> Infallib
 }
 
 /// `None` behind a pooler, where `LISTEN` would stay on a connection that other clients get.
-async fn listen(server: &Arc<Server>) -> Result<Option<Session>, LedgerError> {
-    let mut session = Session::open(server).await?;
+async fn listen(endpoint: &Arc<Endpoint>) -> Result<Option<Session>, LedgerError> {
+    let mut session = Session::open(endpoint).await?;
     let begin = Step::Begin(Access::Inspect);
     session.run(vec![begin.clone(), Step::Commit]).await?;
     if !session.is_direct() {

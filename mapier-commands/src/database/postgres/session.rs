@@ -53,13 +53,13 @@ const COMMIT: &str =
     "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, pg_backend_pid(); COMMIT";
 
 /// What the sessions of one ledger share.
-pub(super) struct Server {
+pub(super) struct Endpoint {
     pub(super) address: Address,
     /// Outlives a session, since one that has waited in vain for a stalled writer is dropped.
     ended_stalled_at: Mutex<Instant>,
 }
 
-impl Server {
+impl Endpoint {
     pub(super) fn new(address: Address) -> Self {
         Self {
             address,
@@ -70,7 +70,7 @@ impl Server {
 
 pub(super) struct Session {
     connection: Connection,
-    server: Arc<Server>,
+    endpoint: Arc<Endpoint>,
     /// The process id that the server gave at login.
     login_pid: Option<i64>,
     /// Known from the first commit on.
@@ -105,12 +105,12 @@ enum Scope {
 }
 
 impl Session {
-    pub(super) async fn open(server: &Arc<Server>) -> Result<Self, LedgerError> {
-        let connection = server.address.connect().await?;
+    pub(super) async fn open(endpoint: &Arc<Endpoint>) -> Result<Self, LedgerError> {
+        let connection = endpoint.address.connect().await?;
         Ok(Self {
             login_pid: direct::login_pid(&connection.client).await,
             connection,
-            server: Arc::clone(server),
+            endpoint: Arc::clone(endpoint),
             is_direct: false,
             prepared: None,
             busy_since_planning: Duration::ZERO,
@@ -205,7 +205,7 @@ impl Session {
         _ = write!(sql, "SELECT mapier_require_format('{FORMAT}')");
         if access != Access::Read {
             _ = write!(sql, ", {MARK_AS_WRITER};");
-            let mut ended_stalled_at = lock(&self.server.ended_stalled_at);
+            let mut ended_stalled_at = lock(&self.endpoint.ended_stalled_at);
             if ended_stalled_at.elapsed() >= END_STALLED_EVERY {
                 *ended_stalled_at = Instant::now();
                 sql += END_STALLED;
@@ -234,7 +234,7 @@ impl Session {
     fn settings(&self, scope: Scope, settings: &[&str]) -> String {
         let is_local = scope == Scope::Transaction;
         let mut sql = String::new();
-        if let Some(path) = self.server.address.search_path() {
+        if let Some(path) = self.endpoint.address.search_path() {
             let quoted = path.replace('\\', r"\\").replace('\'', "''");
             _ = write!(
                 sql,

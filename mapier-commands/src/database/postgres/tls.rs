@@ -13,7 +13,8 @@ use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, InconsistentKeys, SupportedProtocolVersion};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::address::{Parameters, Server, invalid};
+use super::parameters::{Parameters, invalid};
+use super::server::Server;
 use crate::{LedgerError, LedgerErrorKind};
 
 /// `sslmode`.

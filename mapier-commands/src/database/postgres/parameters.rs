@@ -1,12 +1,14 @@
 //! libpq's connection parameters: which exist, and where their values come from.
 
+mod service_file;
+mod url;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 use tokio_postgres::Config;
 
-use super::{invalid, service_file, url};
-use crate::LedgerError;
+use crate::{LedgerError, LedgerErrorKind};
 
 /// Looks up an environment variable.
 pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -256,4 +258,8 @@ pub(super) fn unknown(name: &str, source: &str) -> LedgerError {
         "{source} has the unknown parameter `{}`; {remedy}",
         name.escape_debug()
     ))
+}
+
+pub(super) fn invalid(problem: impl std::fmt::Display) -> LedgerError {
+    LedgerError::new(LedgerErrorKind::InvalidLocation, problem)
 }

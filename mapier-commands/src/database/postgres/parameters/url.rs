@@ -46,7 +46,7 @@ pub(super) fn split(url: &str) -> Result<Vec<(String, String)>, LedgerError> {
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
         let pair = parameter.split_once('=');
         let name = decode(pair.map_or(parameter, |(name, _)| name))?;
-        let is_understood = pair.is_some() && super::parameters::is_known(&name);
+        let is_understood = pair.is_some() && super::is_known(&name);
         match pair {
             Some((_, value)) if is_understood => parameters.push((name.clone(), decode(value)?)),
             // In these two cases the name may be a piece of a password.
@@ -60,7 +60,7 @@ pub(super) fn split(url: &str) -> Result<Vec<(String, String)>, LedgerError> {
                     "its URL has an unknown parameter after `password`; in a password, write `&` as %26",
                 ));
             }
-            Some(_) => return Err(super::parameters::unknown(&name, "its URL")),
+            Some(_) => return Err(super::unknown(&name, "its URL")),
             None => return Err(invalid("a parameter in its URL has no `=`")),
         }
         follows_password |= name.ends_with("password");

@@ -3,8 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::invalid;
-use super::parameters::Environment;
+use super::{Environment, invalid};
 use crate::LedgerError;
 
 /// The service's parameters, from the user's file or else the system's.
