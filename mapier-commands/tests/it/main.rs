@@ -32,6 +32,7 @@ macro_rules! on_every_database {
 mod errors;
 mod faults;
 mod floods;
+mod http2;
 mod keys;
 mod large_rows;
 mod listeners;
