@@ -47,6 +47,7 @@ pub(crate) struct Ready {
     pub(crate) has_doubts: bool,
 }
 
+/// How many commands may start now.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Allowance {
     pub(crate) resends: usize,
@@ -64,6 +65,7 @@ pub(crate) struct Slot {
 /// Numbers this worker's attempts in the order of their starts.
 type Ticket = u64;
 
+/// A command that counts against the window.
 struct UnderWay {
     started_at: Stamp,
     queued_at: Option<Stamp>,

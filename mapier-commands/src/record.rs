@@ -1,8 +1,8 @@
 //! One key's row in the ledger, and every way in which it can change. No I/O and no clock.
 //!
-//! The one invariant: an attempt is written down before its POST leaves, and is struck out only by
-//! proof from that same attempt. So "no attempt can have arrived" is a fact of the record, whoever
-//! reads it and whenever, and no timer or lease can make a verdict false.
+//! The one invariant is that an attempt is recorded before its POST is sent, and is removed only by
+//! proof from that same attempt. So the record alone shows whether an attempt can have arrived, and
+//! no timer or lease can make a verdict false.
 //!
 //! [`Submission::accept`] makes a command's record, [`Record::begin_attempt`] and
 //! [`Record::handle_reply`] are called before and after each POST, and [`Record::handle_frame`]
@@ -32,7 +32,8 @@ pub(crate) const SETTLEMENT_WAIT: Duration = Duration::from_secs(6 * 60);
 pub(crate) type AccountId = i64;
 pub(crate) type WorkerId = i64;
 
-/// Its JSON is what the feed of verdicts stores, and so is part of the ledger's format.
+/// One key's row. Its JSON is what the queue of verdicts stores, and so is part of the ledger's
+/// format.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
     /// Given by the database; 0 until then.
@@ -74,7 +75,8 @@ pub(crate) struct Request {
     pub(crate) send_by: Option<Stamp>,
 }
 
-/// Where a command came from, which decides who sends it if its worker goes before it has left.
+/// Where a command came from. That decides who sends it if its worker stops before the first
+/// attempt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Origin {

@@ -56,6 +56,7 @@ pub(crate) struct Conditions {
     pub(crate) hold_until: Moment,
 }
 
+/// Whether the worker is running, or how it is stopping.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Phase {
     #[default]
@@ -67,6 +68,7 @@ pub(crate) enum Phase {
     Stopped(Reason),
 }
 
+/// A time in which no lane would receive a settlement.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Outage {
     /// `None` if no lane has been up since the worker began, at [`Moment::ZERO`].
@@ -95,6 +97,7 @@ pub(crate) struct Context<'a> {
     pub(crate) line_sent_at: Stamp,
 }
 
+/// What the driver is to do about a command.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step {
     /// The record has its verdict.

@@ -139,7 +139,7 @@ impl Client {
             let retry = submission.as_retry(self.shared().database.now());
             match async { self.submit(retry, batch_run).await?.await }.await {
                 Ok(handle) => outcome = handle.settled().await?,
-                // The retry may have been recorded, so the last verdict no longer stands.
+                // The retry may have been recorded, so the last verdict may be out of date.
                 Err(error @ Error::Ledger(_)) => return Err(error),
                 Err(_) => break,
             }

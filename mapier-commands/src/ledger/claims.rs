@@ -109,7 +109,7 @@ pub(crate) fn quarantine(worker: WorkerId, keys: &[Key]) -> Statement {
     .for_each(keys.iter().map(|key| fields! { key: *key }))
 }
 
-/// Frees the commands of a worker that leaves.
+/// Frees the commands of a worker that shuts down.
 pub(crate) fn release_own(worker: WorkerId) -> Statement {
     Statement::new(
         "UPDATE mapier_commands SET owner = NULL, version = :version WHERE id IN (

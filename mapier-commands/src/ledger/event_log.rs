@@ -128,7 +128,8 @@ pub(crate) fn erase_expired(now: Stamp) -> Statement {
     )
 }
 
-/// For any long-running worker: erases what a log that no gateway holds any more has left behind.
+/// Erases the items and expired events of logs that no process renews any more. Any long-running
+/// worker does this.
 pub(crate) fn erase_if_lapsed(script: &mut Script, now: Stamp) {
     // The lock keeps out a gateway that is renewing the log right now. The last condition keeps the
     // items of one that has subscribed again but not yet renewed the log.

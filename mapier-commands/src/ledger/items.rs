@@ -124,7 +124,7 @@ pub(crate) enum LeaseUpdate {
     Acknowledge,
     Renew(Duration),
     RetryAfter(Duration),
-    /// The same, and the item leaves its order.
+    /// The same, and the item no longer holds up those with its order key.
     StepAside(Duration),
     /// The item was not tried, so the lease does not count as a try.
     GiveBack,

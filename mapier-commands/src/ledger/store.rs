@@ -92,7 +92,9 @@ pub(crate) struct Writer {
     /// Whether a queue takes verdicts. If this is wrongly `false`, the write of a verdict has no
     /// effect, and the next read of the row corrects it.
     pub(crate) has_verdict_queue: bool,
+    /// Whether it claims the commands that other clients left open.
     pub(crate) recovers: bool,
+    /// Whether it claims the commands of the outbox.
     pub(crate) serves: bool,
 }
 

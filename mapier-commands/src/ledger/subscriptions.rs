@@ -141,7 +141,8 @@ pub(crate) fn select(account: AccountId) -> Statement {
     )
 }
 
-/// What is to be stored now, by queue, with an ordered topic before an unordered one of its queue.
+/// The subscriptions that have not lapsed, sorted by queue. Within a queue, an ordered one comes
+/// first.
 pub(crate) fn decode(rows: Vec<Row>, now: Stamp) -> Vec<QueueSpec> {
     let decode = |mut row: Row| -> Result<Option<QueueSpec>, LedgerError> {
         let queue = row.take("queue")?;

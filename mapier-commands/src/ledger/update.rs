@@ -24,7 +24,7 @@ pub(super) struct CurrentRow<'a> {
 }
 
 impl CurrentRow<'_> {
-    /// The record that an offer makes, which has no owner; `None` if the existing one answers.
+    /// The new record for a submission, with no owner. `None` if the existing record is the result.
     pub(super) fn accept(&self, submission: &Submission) -> Result<Option<Record>, Error> {
         let accepted = submission.accept(
             self.account.id,

@@ -13,7 +13,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// A pause ends by itself if nobody has had a probe to send for this long.
 const IDLE_PAUSE_LIMIT: Duration = Duration::from_secs(120);
 
-/// What the workers of an account share of the breaker. The newest change stands.
+/// The breaker's state, which the workers of an account share. The newest change wins.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct PauseState {
     pub(crate) pause: Option<Pause>,

@@ -7,6 +7,7 @@
 use crate::record::WorkerId;
 use crate::stamp::Stamp;
 
+/// How much of the window one worker uses and wants.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Demand {
     pub(crate) worker: WorkerId,

@@ -188,7 +188,7 @@ impl Try {
             return;
         }
         if self.is_resolved() && frame.verdict() == Verdict::Unknown {
-            // The finding stands until a frame decides.
+            // An operator's finding is replaced only by a frame that says done or not done.
             self.frames.drop_current();
         } else {
             self.close(frame.verdict(), frame.retry_advice(), None, now);

@@ -87,6 +87,7 @@ struct KeyState {
     tracking: Option<Tracking>,
 }
 
+/// A change to a row that waits for the next round.
 enum Change {
     Call(Call),
     TakeOver,

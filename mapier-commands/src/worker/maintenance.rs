@@ -276,7 +276,7 @@ impl Maintenance {
         }
     }
 
-    /// Frees what a worker that leaves still has.
+    /// Frees the commands and items of a worker that shuts down.
     pub(super) fn write_shutdown(&self, script: &mut Script, now: Now) {
         subscriptions::renew_until(script, self.account, self.me, &self.specs, now.stamp);
         script.write(claims::release_own(self.me));

@@ -317,7 +317,7 @@ impl Membership {
             ended_at: heard_until.max(span.started_at),
             ..span
         });
-        // A span that was shortened comes twice, and the later stands.
+        // A span that was shortened is in the list twice, and its later version counts.
         let closed = &self.own.closed;
         let closed = closed
             .chunk_by(|one, other| one.id == other.id)

@@ -155,7 +155,8 @@ impl Shared {
         }
     }
 
-    /// Goes on in `phase` for up to `grace`, then stops and leaves.
+    /// Lets the worker go on in `phase` for up to `grace`, then stops it and waits for its last
+    /// writes.
     pub(crate) async fn stop(&self, phase: Phase, grace: Duration) -> Result<(), LedgerError> {
         self.advance(phase);
         let mut stopped = self.stopped.subscribe();

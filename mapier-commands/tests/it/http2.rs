@@ -27,7 +27,11 @@ async fn only_a_refused_stream_proves_that_an_attempt_was_not_processed() {
 async fn start_server(reason: h2::Reason) -> Account {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = identity.signing_key.serialize_der().try_into().unwrap();
-    let mut config = rustls::ServerConfig::builder()
+    #[expect(deprecated, reason = "the client uses ring too")]
+    let provider = rustls::crypto::ring::default_provider();
+    let mut config = rustls::ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![identity.cert.der().clone()], key)
         .unwrap();

@@ -112,7 +112,7 @@ fn render(statement: &Statement) -> String {
         }
         _ = write!(sql, "unnest(${number}) AS in_position) ");
     }
-    // Both forms leave the planner one way, an index probe for each input row, whatever its statistics.
+    // These two rewrites force an index look-up for each input row, whatever the statistics say.
     let mut text = (statement.sql.replace(['{', '}'], "")).replace("IN (:id)", "= ANY(ARRAY[:id])");
     if statement.input.is_some() && text.starts_with("SELECT") {
         text = format!("SELECT found.* FROM input, LATERAL ({text} OFFSET 0) found");

@@ -141,11 +141,15 @@ impl Commands {
         let window_left = first_attempt_at
             .left_of(self.limits.resend_window, committed.at)
             .saturating_sub(committed.stopwatch.elapsed());
-        let (tracker, window_ends) = (&mut tracking.tracker, now.moment + window_left);
+        let window_ends = now.moment + window_left;
         Some(Post {
             record: Arc::clone(record),
             attempt: committed.attempt,
-            timeout: tracker.handle_committed(now.moment, window_ends, &self.conditions)?,
+            timeout: (tracking.tracker).handle_committed(
+                now.moment,
+                window_ends,
+                &self.conditions,
+            )?,
         })
     }
 

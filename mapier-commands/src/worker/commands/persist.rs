@@ -36,6 +36,7 @@ pub(in crate::worker) struct ReadOptions {
     pub(in crate::worker) may_expire_peers: bool,
 }
 
+/// What a round writes and reads for the commands, kept until its results come.
 pub(in crate::worker) struct CommandQueries {
     /// For each write, the result of each change that went into it.
     applied: Vec<Vec<Result<(), Error>>>,

@@ -121,6 +121,8 @@ fn queue_id(request: &Request, batch_run: BatchRun) -> Option<QueueId> {
     })
 }
 
+/// The commands that are still to be posted, by conversation. Only the first of each queue can be
+/// ready.
 #[derive(Default)]
 pub(super) struct ConversationQueues {
     positions: HashMap<Key, QueuePosition>,
