@@ -136,6 +136,7 @@ impl Database {
         if script.is_empty() {
             return Ok(script.results(Vec::new(), self.now()));
         }
+        let began = Instant::now();
         let result = self
             .execute(script)
             .await
@@ -144,7 +145,7 @@ impl Database {
             self.note_write(result.as_ref().err());
         }
         let (rows, now) = result?;
-        lock(&self.clock).set(now);
+        lock(&self.clock).set(now, began.elapsed());
         Ok(script.results(rows, self.with_test_clock(now)))
     }
 
@@ -211,7 +212,7 @@ impl Database {
 
     /// Sets the clock to a time that the database has reported.
     pub(crate) fn set_clock(&self, now: Stamp) {
-        lock(&self.clock).set(now);
+        lock(&self.clock).set(now, Duration::ZERO);
     }
 
     pub(crate) fn patience(&self) -> Duration {

@@ -1,5 +1,7 @@
 //! An estimate of the database's time between two round trips.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -7,7 +9,7 @@ use crate::stamp::{CLOCK_SLACK, Stamp};
 
 /// The database's clock, which all workers share, carried forward on this machine's monotonic one.
 ///
-/// It runs behind by the time that the last answer took to arrive, and never ahead.
+/// It runs behind by about the time that the quickest recent answer took to arrive.
 pub(super) struct LedgerClock {
     reading: Stamp,
     read_at: Instant,
@@ -23,8 +25,15 @@ impl LedgerClock {
         }
     }
 
-    pub(super) fn set(&mut self, reading: Stamp) {
-        (self.reading, self.read_at) = (reading, Instant::now());
+    /// Takes a time that the database read at some point during the last `round_trip`.
+    ///
+    /// An answer that was slow to arrive does not set the estimate back: this worker's next command
+    /// would then be ordered before one that another worker has already recorded.
+    pub(super) fn set(&mut self, reading: Stamp, round_trip: Duration) {
+        // Carried forward a little slowly, so that a fast local clock cannot take it ahead.
+        let carried = self.reading + self.read_at.elapsed().mul_f64(0.999);
+        self.reading = carried.clamp(reading, reading + round_trip);
+        self.read_at = Instant::now();
     }
 
     pub(super) fn estimate(&self) -> Stamp {
@@ -43,3 +52,6 @@ impl LedgerClock {
         self.last_returned
     }
 }
+
+#[cfg(test)]
+mod tests;
