@@ -5,7 +5,7 @@ use core::mem;
 
 use crate::{
     draft::Draft,
-    scan::{self, BLOCK, Scanner},
+    scan::{self, Scanner},
     text::BYTE_ORDER_MARK,
 };
 
@@ -39,7 +39,6 @@ pub(crate) struct Parser {
     pub(crate) position: usize,
     /// The start of a line that an earlier text left unfinished.
     pub(crate) line: String,
-    /// Less than a block.
     last_comment_len: usize,
     seam: Seam,
     pub(crate) scanner: Scanner,
@@ -101,12 +100,11 @@ impl Parser {
             } else if let Some(end) = self.scanner.line_end(bytes, start) {
                 let line = start..end;
                 start = self.pass_line_end(bytes, end);
-                let has_seen_nul = self.scanner.has_seen_nul();
-                if self.draft.push_line(text, line.clone(), has_seen_nul)? {
-                    self.last_comment_len = line.len().min(BLOCK - 1);
-                    if COMMENTS {
-                        return Ok(Some(Kind::Comment));
-                    }
+                let is_comment = self
+                    .draft
+                    .push_line(text, line, self.scanner.has_seen_nul())?;
+                if COMMENTS && is_comment {
+                    return Ok(Some(Kind::Comment));
                 }
             } else {
                 self.position = text.len();
@@ -121,13 +119,15 @@ impl Parser {
     /// The length of the line at the start of `rest`, if it is that of the last comment. A server's
     /// heartbeats are all alike, so the CPU can go on to the next line while this is being checked.
     #[inline(always)]
-    fn heartbeat_len(&self, rest: &[u8]) -> Option<usize> {
-        let len = self.last_comment_len;
-        // Eight bytes are the fewest that are scanned without a loop.
-        let controls = scan::short_controls(rest.get(..(len + 1).max(8))?);
-        let is_first_control = controls << (BLOCK - 1 - len) == 1 << (BLOCK - 1);
-        (is_first_control && matches!(rest[len], b'\n' | b'\r') && len <= self.draft.limit())
-            .then_some(len)
+    fn heartbeat_len(&mut self, rest: &[u8]) -> Option<usize> {
+        let start = rest.first_chunk::<32>()?;
+        let (controls, len) = (scan::short_controls(start), self.last_comment_len);
+        // Not `trailing_zeros() == len`, which would let the compiler use the slower of the two.
+        if len >= start.len() || controls & ((2 << len) - 1) != 1 << len {
+            self.last_comment_len = controls.trailing_zeros() as usize;
+            return None;
+        }
+        (matches!(start[len], b'\n' | b'\r') && len <= self.draft.limit()).then_some(len)
     }
 
     /// Moves past the CR, LF or CRLF at `end`. A CR that ends the text does not wait for its LF.
