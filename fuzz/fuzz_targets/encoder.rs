@@ -1,4 +1,4 @@
-//! Whatever is encoded reads back as itself, and as nothing more.
+//! Checks that an encoded frame reads back unchanged, and adds no other event or field.
 
 #![no_main]
 

@@ -1,6 +1,6 @@
-//! Any bytes, cut anywhere and read at any pace, frame as the naive framer says.
+//! Checks that any bytes, however they are cut and read, give the events of the reference parser.
 //!
-//! An input is a header, then the bodies of up to two connections, parted by a byte of 1.
+//! An input is a header, then the bodies of up to two connections, separated by the byte 0x01.
 
 #![no_main]
 

@@ -1,6 +1,6 @@
 //! Standard output: one result a line, as JSON or as text for a terminal.
 //!
-//! Lines gather in a buffer, which goes to a writing thread whenever the command waits for
+//! Lines are collected in a buffer, which goes to a writing thread whenever the command waits for
 //! something. So a line is written as it happens, a flood is written in large pieces, and a pipe
 //! that nobody reads blocks neither the connections nor a signal.
 
@@ -30,14 +30,14 @@ pub(crate) use text::Text;
 use crate::exit::Exit;
 use crate::stop::Stop;
 
-/// A command waits for the writer once this much has gathered.
-const FULL: usize = 256 << 10;
+/// A command waits for the writer once the buffer holds this much.
+const BUFFER_LIMIT: usize = 256 << 10;
 /// How long the reader may take nothing before the user is told.
-const PATIENCE: Duration = Duration::from_secs(3);
+const STALL_WARNING_AFTER: Duration = Duration::from_secs(3);
 /// How long the last lines may take once a stop was requested.
-const LAST_WRITE: Duration = Duration::from_secs(2);
+const FINAL_WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// A result, in both of its forms.
+/// A result that can be written as JSON or as text.
 pub(crate) trait Line {
     fn json(&self, object: &mut Object<'_>);
     fn text(&self, text: &mut Text<'_>);
@@ -58,7 +58,9 @@ enum Format {
 
 #[derive(Debug, Default)]
 struct Writer {
-    gathered: Vec<u8>,
+    /// The lines that wait for the next write.
+    buffer: Vec<u8>,
+    /// The emptied buffer of the last write, for reuse.
     spare: Vec<u8>,
     writing: Option<JoinHandle<io::Result<Vec<u8>>>>,
     finished_writes: u64,
@@ -84,12 +86,12 @@ impl Output {
     /// Writes a line, and waits while the reader is far behind. If standard output is gone, the
     /// line is dropped and a stop is requested.
     pub(crate) async fn emit(&self, line: &impl Line) {
-        if self.gather(line) >= FULL {
+        if self.append(line) >= BUFFER_LIMIT {
             self.wait_for_room().await;
         }
     }
 
-    /// Starts CSV, which takes the place of lines.
+    /// Writes the header of CSV output, for a command that prints CSV instead of lines.
     pub(crate) async fn start_csv(&self, header: &[&str]) {
         if !self.is_terminal() {
             self.raw(csv::BYTE_ORDER_MARK.as_bytes());
@@ -100,24 +102,24 @@ impl Output {
     /// Writes a record of CSV, as [`emit`](Self::emit) writes a line.
     pub(crate) async fn emit_csv(&self, cells: &[impl AsRef<str>]) {
         let size = {
-            let gathered = &mut self.writer.borrow_mut().gathered;
+            let buffer = &mut self.writer.borrow_mut().buffer;
             // Writing to memory cannot fail.
             _ = if self.is_terminal() {
                 let cells = cells.iter().map(|cell| text::escaped(cell.as_ref()));
-                csv::write_record(gathered, ",", cells)
+                csv::write_record(buffer, ",", cells)
             } else {
-                csv::write_record(gathered, ",", cells)
+                csv::write_record(buffer, ",", cells)
             };
-            gathered.len()
+            buffer.len()
         };
-        if size >= FULL {
+        if size >= BUFFER_LIMIT {
             self.wait_for_room().await;
         }
     }
 
     async fn wait_for_room(&self) {
-        self.wait_for(|writer| writer.gathered.is_empty()).await;
-        // Lets a stop be seen even where the source of the lines is always ready.
+        self.wait_for(|writer| writer.buffer.is_empty()).await;
+        // Lets a stop request be noticed even if the command never has to wait for input.
         tokio::task::yield_now().await;
     }
 
@@ -125,25 +127,26 @@ impl Output {
         !matches!(self.format, Format::Json { terminal: false })
     }
 
-    fn gather(&self, line: &impl Line) -> usize {
-        let gathered = &mut self.writer.borrow_mut().gathered;
-        let start = gathered.len();
+    /// Adds a line to the buffer, and returns the buffer's length.
+    fn append(&self, line: &impl Line) -> usize {
+        let buffer = &mut self.writer.borrow_mut().buffer;
+        let start = buffer.len();
         match self.format {
             Format::Json { terminal } => {
-                json::write(gathered, |object| line.json(object));
+                json::write(buffer, |object| line.json(object));
                 if terminal {
-                    json::escape_for_terminal(gathered, start);
+                    json::escape_for_terminal(buffer, start);
                 }
             }
-            Format::Text { colour } => line.text(&mut Text::new(gathered, colour)),
+            Format::Text { colour } => line.text(&mut Text::new(buffer, colour)),
         }
-        gathered.push(b'\n');
-        gathered.len()
+        buffer.push(b'\n');
+        buffer.len()
     }
 
-    /// Writes bytes that are no result line.
+    /// Writes bytes as they are, such as a completion script.
     pub(crate) fn raw(&self, bytes: &[u8]) {
-        self.writer.borrow_mut().gathered.extend_from_slice(bytes);
+        self.writer.borrow_mut().buffer.extend_from_slice(bytes);
     }
 
     /// Waits until every line is written, so that a note on standard error comes after them.
@@ -156,7 +159,7 @@ impl Output {
         self.writer.borrow().failure.is_some()
     }
 
-    /// Runs a command, writes its lines meanwhile, and then the last of them.
+    /// Runs a command while writing its lines, and flushes them when it ends.
     pub(crate) async fn drive(
         &self,
         command: impl Future<Output = anyhow::Result<Exit>>,
@@ -165,8 +168,8 @@ impl Output {
         let result = poll_fn(|cx| {
             let polled = command.as_mut().poll(cx);
             let before = self.writer.borrow().finished_writes;
-            self.write_gathered(cx);
-            // The command may be waiting for the write whose end this has just taken.
+            self.write_buffer(cx);
+            // The command may be waiting for the write that just finished, so poll it again.
             if self.writer.borrow().finished_writes != before {
                 cx.waker().wake_by_ref();
             }
@@ -182,39 +185,43 @@ impl Output {
         }
     }
 
+    /// Writes until `condition` holds. It warns of a stalled reader, and gives up soon after a stop request.
     async fn wait_for(&self, condition: fn(&Writer) -> bool) {
-        let mut met = pin!(poll_fn(|cx| {
-            self.write_gathered(cx);
+        let mut condition_met = pin!(poll_fn(|cx| {
+            self.write_buffer(cx);
             if condition(&self.writer.borrow()) {
                 Poll::Ready(())
             } else {
                 Poll::Pending
             }
         }));
-        let patiently = async {
-            if timeout(PATIENCE, &mut met).await.is_err() {
+        let wait_and_warn = async {
+            if timeout(STALL_WARNING_AFTER, &mut condition_met)
+                .await
+                .is_err()
+            {
                 note::warning("standard output is not being read; pausing until it is");
-                met.await;
+                condition_met.await;
             }
         };
-        let abandoned = async {
+        let timeout_after_stop = async {
             self.stop.requested().await;
-            sleep(LAST_WRITE).await;
+            sleep(FINAL_WRITE_TIMEOUT).await;
         };
         tokio::select! {
             biased;
-            () = patiently => {}
-            () = abandoned => *self.writer.borrow_mut() = Writer {
+            () = wait_and_warn => {}
+            () = timeout_after_stop => *self.writer.borrow_mut() = Writer {
                 failure: Some(io::ErrorKind::BrokenPipe.into()),
                 ..Writer::default()
             },
         }
     }
 
-    fn write_gathered(&self, cx: &mut Context<'_>) {
+    fn write_buffer(&self, cx: &mut Context<'_>) {
         let mut writer = self.writer.borrow_mut();
         if let Poll::Ready(Err(error)) = writer.poll_write(cx, self.is_terminal()) {
-            writer.gathered.clear();
+            writer.buffer.clear();
             writer.failure = Some(error);
             self.stop.request();
         }
@@ -222,9 +229,9 @@ impl Output {
 }
 
 impl Writer {
-    fn poll_write(&mut self, cx: &mut Context<'_>, on_screen: bool) -> Poll<io::Result<()>> {
+    fn poll_write(&mut self, cx: &mut Context<'_>, is_terminal: bool) -> Poll<io::Result<()>> {
         if self.failure.is_some() {
-            self.gathered.clear();
+            self.buffer.clear();
         }
         loop {
             if let Some(writing) = &mut self.writing {
@@ -233,20 +240,20 @@ impl Writer {
                 self.finished_writes += 1;
                 self.spare = written??;
             }
-            if self.gathered.is_empty() {
+            if self.buffer.is_empty() {
                 return Poll::Ready(Ok(()));
             }
-            let mut bytes = std::mem::replace(&mut self.gathered, std::mem::take(&mut self.spare));
+            let mut bytes = std::mem::replace(&mut self.buffer, std::mem::take(&mut self.spare));
             self.writing = Some(tokio::task::spawn_blocking(move || {
                 let write = || io::stdout().write_all(&bytes);
-                if on_screen {
+                if is_terminal {
                     note::above_progress(write)?;
                 } else {
                     write()?;
                 }
                 bytes.clear();
                 // One huge event must not keep its memory.
-                bytes.shrink_to(4 * FULL);
+                bytes.shrink_to(4 * BUFFER_LIMIT);
                 Ok(bytes)
             }));
         }

@@ -1,4 +1,4 @@
-//! The options that shape a request: its headers, how it connects, and whom it trusts.
+//! The options that shape a request: its headers, its connection and its TLS settings.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -48,7 +48,7 @@ pub(crate) struct Headers {
 }
 
 impl Headers {
-    /// No error repeats a header, which may be a secret.
+    /// Errors never quote a header, which may be a secret.
     pub(crate) fn parse(&self) -> anyhow::Result<HeaderMap> {
         let mut headers = HeaderMap::new();
         for argument in &self.headers {
@@ -179,7 +179,7 @@ async fn connect_to_socket(path: PathBuf) -> std::io::Result<tokio::net::UnixStr
         .map_err(|error| std::io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 
-/// The option that lifts a library's refusal, where the library can name only the setting.
+/// The option to append to an error, for errors in which a library cannot name it.
 pub(crate) fn remedy(error: &anyhow::Error) -> &'static str {
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref());
     if causes.any(|cause| matches!(cause, ConfigError::PlainHttp { .. })) {

@@ -179,7 +179,7 @@ async fn replay(args: &Args, output: &Output) -> anyhow::Result<()> {
     let mut chunk = vec![0; READ_SIZE];
     let mut is_empty = true;
     loop {
-        // On another thread, so that a pipe with nothing to give holds back no line and no signal.
+        // Read on another thread, so that an idle pipe blocks neither the output nor a signal.
         let read;
         (read, file, chunk) =
             tokio::task::spawn_blocking(move || (file.read(&mut chunk), file, chunk)).await?;

@@ -8,12 +8,12 @@ use bytestring::ByteString;
 
 use crate::{
     Event, EventTooLarge, Framer, Kind, OwnedEvent,
-    text::{Padded, Ready},
+    decoder::{Decoded, Padded},
 };
 
 /// A [`Framer`] that keeps its chunk, and its place in it, from one call to the next.
 ///
-/// Finding an item and lending it are separate steps, so an async `next()` can loop until
+/// Finding an item and borrowing it are separate steps, so an async `next()` can loop until
 /// [`advance`](Self::advance) finds one, and only then borrow.
 ///
 /// ```
@@ -50,13 +50,13 @@ impl BytesFramer {
         }
     }
 
-    /// Takes the next chunk, behind whatever is unread.
+    /// Takes the next chunk. It is read after whatever is still unread.
     #[inline(always)]
     pub fn push(&mut self, mut chunk: Bytes) {
         self.release();
-        let (ready, parser, backlog) = self.framer.admit(&chunk);
-        match ready {
-            Ready::InChunk(range) if backlog.is_empty() => {
+        let (decoded, parser, backlog) = self.framer.decode(&chunk);
+        match decoded {
+            Decoded::InChunk(range) if backlog.is_empty() => {
                 if range.len() < chunk.len() {
                     chunk.truncate(range.end);
                     chunk.advance(range.start);
@@ -65,14 +65,14 @@ impl BytesFramer {
                 match ByteString::from_utf8(chunk) {
                     Ok(text) => self.chunk = Some(text),
                     Err(invalid) => {
-                        parser.scanner.forget();
+                        parser.scanner.clear_index();
                         Padded::none(&invalid.into_bytes()).push_to(backlog);
                     }
                 }
             }
-            Ready::InChunk(range) => Padded::none(&chunk[range]).push_to(backlog),
-            Ready::Gathered(bytes) => bytes.push_to(backlog),
-            Ready::Nothing => {}
+            Decoded::InChunk(range) => Padded::none(&chunk[range]).push_to(backlog),
+            Decoded::Joined(bytes) => bytes.push_to(backlog),
+            Decoded::Nothing => {}
         }
     }
 
@@ -98,28 +98,36 @@ impl BytesFramer {
         Ok(found)
     }
 
-    /// The event that [`advance`](Self::advance) has just found. At any other time it is meaningless.
+    /// The event that [`advance`](Self::advance) has just found. At any other time, its content is unspecified.
     #[inline(always)]
     pub fn event(&self) -> Event<'_> {
-        self.framer.parser.draft.event(self.text())
+        self.framer.parser.builder.event(self.text())
     }
 
     /// The same event, owned. Unlike [`Event::into_owned`], this does not copy a large event that
     /// came in several chunks, so it can be called only once for each event.
+    ///
+    /// ```
+    /// let mut framer = sse_wire::BytesFramer::new();
+    /// framer.push("data: hello\n\n".into());
+    /// assert_eq!(framer.advance()?, Some(sse_wire::Kind::Event));
+    /// assert_eq!(framer.take_event().into_data(), "hello");
+    /// # Ok::<(), sse_wire::EventTooLarge>(())
+    /// ```
     #[inline(always)]
     pub fn take_event(&mut self) -> OwnedEvent {
         let text = self.chunk.as_deref().unwrap_or(&self.framer.backlog);
-        self.framer.parser.draft.take_event(text)
+        self.framer.parser.builder.take_event(text)
     }
 
-    /// The comment that [`advance`](Self::advance) has just found. At any other time it is meaningless.
+    /// The comment that [`advance`](Self::advance) has just found. At any other time, its text is unspecified.
     pub fn comment(&self) -> &str {
-        self.framer.parser.draft.comment.get(self.text())
+        self.framer.parser.builder.comment.get(self.text())
     }
 
     /// See [`Framer::last_event_id`].
     pub fn last_event_id(&self) -> &str {
-        self.framer.parser.draft.last_id.get(self.text())
+        self.framer.parser.builder.last_id.get(self.text())
     }
 
     /// See [`Framer::set_last_event_id`].

@@ -113,7 +113,7 @@ pub fn encode_comment(comment: &str, out: &mut impl BufMut) {
     out.put_u8(b'\n');
 }
 
-/// Writes each line of `value` behind `prefix`.
+/// Writes each line of `value` after `prefix`.
 fn put_lines(prefix: &str, value: &str, out: &mut impl BufMut) {
     let mut rest = Some(value.as_bytes());
     while let Some(text) = rest {

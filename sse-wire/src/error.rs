@@ -1,4 +1,4 @@
-//! What can go wrong between a source of bytes and its events.
+//! The error of `EventReader` and `EventStream`.
 
 use crate::EventTooLarge;
 
@@ -6,7 +6,7 @@ use crate::EventTooLarge;
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReadError<E> {
-    /// The source failed. No input is lost, so read on if that error can pass.
+    /// The source failed. No input is lost, so you can read on if the error is temporary.
     #[error("the event stream could not be read")]
     Source(#[source] E),
     /// An event was over the size limit. Read on to skip it.

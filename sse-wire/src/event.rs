@@ -152,7 +152,7 @@ pub struct OwnedEvent {
 }
 
 impl OwnedEvent {
-    /// Lends the event.
+    /// Borrows the event.
     #[inline]
     pub fn as_event(&self) -> Event<'_> {
         Event {

@@ -1,4 +1,4 @@
-//! What a line means.
+//! Splits a line into its field and value.
 
 use core::time::Duration;
 
@@ -22,7 +22,8 @@ impl Field {
 
 /// Calls `then` with the field of a line that is not blank, and where in the line its value starts.
 ///
-/// The usual spellings need no search for the colon, and each gets its own copy of `then`.
+/// The common fields are matched by prefix, with no search for the colon. `then` is a closure so
+/// that it is inlined into each arm, where its field is a constant.
 #[inline(always)]
 pub(crate) fn split<T>(line: &[u8], mut then: impl FnMut(Field, usize) -> T) -> T {
     let after = |len| len + usize::from(line.get(len) == Some(&b' '));

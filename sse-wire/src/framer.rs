@@ -5,11 +5,11 @@ use core::{fmt, mem, time::Duration};
 
 use crate::{
     Event, EventTooLarge, Kind, OwnedEvent,
-    draft::MAX_STRAY_TEXT,
+    builder::MAX_STRAY_TEXT,
+    decoder::{Decoded, Decoder, Padded},
     fields,
     parser::Parser,
     scan::{self, BLOCK},
-    text::{Decoder, Padded, Ready},
 };
 
 /// The size limit of a new framer: 16 MiB, which holds a large image in base64.
@@ -36,7 +36,7 @@ pub const DEFAULT_MAX_EVENT_SIZE: usize = 16 << 20;
 pub struct Framer {
     decoder: Decoder,
     pub(crate) parser: Parser,
-    /// Text that cannot be read where it arrived: it was left unread, or it needed repair.
+    /// Text that had to be copied from its chunk: the caller left it unread, or it was not valid UTF-8.
     pub(crate) backlog: String,
 }
 
@@ -64,7 +64,7 @@ impl Framer {
     /// ```
     #[must_use]
     pub fn with_max_event_size(mut self, limit: usize) -> Self {
-        self.parser.draft.set_limit(limit);
+        self.parser.builder.set_limit(limit);
         self
     }
 
@@ -74,25 +74,25 @@ impl Framer {
     /// whose chunk may be empty. The size limit does not cover that copy: read what you feed.
     #[inline(always)]
     pub fn feed<'a>(&'a mut self, chunk: &'a [u8]) -> Events<'a> {
-        if self.is_lone_heartbeat(chunk) {
+        if self.is_heartbeat_chunk(chunk) {
             let Self {
                 parser, backlog, ..
             } = self;
             return Events {
                 parser,
                 text: "",
-                keep_in: Some(backlog),
+                backlog: Some(backlog),
                 heartbeat: chunk,
             };
         }
-        let (ready, parser, backlog) = self.admit(chunk);
-        let bytes = match ready {
-            Ready::InChunk(range) => {
+        let (decoded, parser, backlog) = self.decode(chunk);
+        let bytes = match decoded {
+            Decoded::InChunk(range) => {
                 parser.scanner.index_ahead(&chunk[range.clone()]);
                 Padded::none(&chunk[range])
             }
-            Ready::Gathered(bytes) => bytes,
-            Ready::Nothing => return Events::in_backlog(parser, backlog),
+            Decoded::Joined(bytes) => bytes,
+            Decoded::Nothing => return Events::in_backlog(parser, backlog),
         };
         if backlog.is_empty()
             && let Some(text) = bytes.validate()
@@ -100,29 +100,29 @@ impl Framer {
             return Events {
                 parser,
                 text,
-                keep_in: Some(backlog),
+                backlog: Some(backlog),
                 heartbeat: &[],
             };
         }
-        parser.scanner.forget();
+        parser.scanner.clear_index();
         bytes.push_to(backlog);
         Events::in_backlog(parser, backlog)
     }
 
     /// Whether the chunk is one short comment between frames, which changes no state.
     #[inline(always)]
-    fn is_lone_heartbeat(&self, chunk: &[u8]) -> bool {
+    fn is_heartbeat_chunk(&self, chunk: &[u8]) -> bool {
         matches!(chunk, [b':', .., b'\n', b'\n'])
-            && chunk.len() <= BLOCK.min(self.parser.draft.limit())
-            && scan::short_controls(chunk).trailing_zeros() as usize == chunk.len() - 2
+            && chunk.len() <= BLOCK.min(self.parser.builder.limit())
+            && scan::short_control_mask(chunk).trailing_zeros() as usize == chunk.len() - 2
             && self.backlog.is_empty()
             && self.decoder.held().is_empty()
             && self.parser.is_between_frames()
     }
 
-    /// Passes a chunk to the decoder. What it returns must go behind the backlog, if there is any.
+    /// Passes a chunk to the decoder. If the backlog is not empty, the result must be appended to it.
     #[inline(always)]
-    pub(crate) fn admit(&mut self, chunk: &[u8]) -> (Ready<'_>, &mut Parser, &mut String) {
+    pub(crate) fn decode(&mut self, chunk: &[u8]) -> (Decoded<'_>, &mut Parser, &mut String) {
         let Self {
             decoder,
             parser,
@@ -132,7 +132,7 @@ impl Framer {
         if parser.position > backlog.len() / 2 {
             backlog.drain(..mem::take(&mut parser.position));
         }
-        let limit = parser.draft.limit();
+        let limit = parser.builder.limit();
         let lead = if backlog.is_empty() {
             &mut parser.line
         } else {
@@ -145,24 +145,39 @@ impl Framer {
     ///
     /// An `id` field counts once a blank line has ended its frame, even if that frame has no data
     /// or is over the size limit.
+    ///
+    /// ```
+    /// let mut framer = sse_wire::Framer::new();
+    /// framer.feed(b"id: 7\n\nid: 8\n").next_event()?;
+    /// assert_eq!(framer.last_event_id(), "7");
+    /// # Ok::<(), sse_wire::EventTooLarge>(())
+    /// ```
     pub fn last_event_id(&self) -> &str {
-        self.parser.draft.last_id.get("")
+        self.parser.builder.last_id.get("")
     }
 
     /// Replaces the last event id, as when a stream is resumed from a stored one.
     pub fn set_last_event_id(&mut self, id: &str) {
-        self.parser.draft.last_id.set(id);
+        self.parser.builder.last_id.set(id);
     }
 
     /// The latest valid `retry` field since the last call. The server picks it, so bound it before
     /// you wait for it.
+    ///
+    /// ```
+    /// let mut framer = sse_wire::Framer::new();
+    /// framer.feed(b"retry: 3000\n").next_event()?;
+    /// assert_eq!(framer.take_retry(), Some(std::time::Duration::from_secs(3)));
+    /// assert_eq!(framer.take_retry(), None);
+    /// # Ok::<(), sse_wire::EventTooLarge>(())
+    /// ```
     #[inline]
     pub fn take_retry(&mut self) -> Option<Duration> {
-        self.parser.draft.retry.take()
+        self.parser.builder.retry.take()
     }
 
     /// Whether input is unread, or has begun a line or an event and not ended it. At the end of a
-    /// body, that is a cut answer.
+    /// body, it means that the body was cut short.
     pub fn is_mid_frame(&self) -> bool {
         self.parser.position < self.backlog.len() || self.parser.is_mid_frame(self.decoder.held())
     }
@@ -178,7 +193,7 @@ impl Framer {
     /// # Ok::<(), sse_wire::EventTooLarge>(())
     /// ```
     pub fn stray_text(&self) -> String {
-        let mut text = Vec::from(self.parser.draft.stray_lines());
+        let mut text = Vec::from(self.parser.builder.stray_lines());
         let unfinished = self
             .parser
             .line
@@ -195,6 +210,16 @@ impl Framer {
 
     /// Starts a new connection: drops the half frame and any unread input, and expects a byte order
     /// mark again. The last event id, an untaken `retry` and the size limit stay.
+    ///
+    /// ```
+    /// let mut framer = sse_wire::Framer::new();
+    /// framer.feed(b"id: 7\n\ndata: cut sh").next_event()?;
+    /// assert!(framer.is_mid_frame());
+    /// framer.reset();
+    /// assert!(!framer.is_mid_frame());
+    /// assert_eq!(framer.last_event_id(), "7");
+    /// # Ok::<(), sse_wire::EventTooLarge>(())
+    /// ```
     pub fn reset(&mut self) {
         self.decoder.clear();
         self.parser.reset();
@@ -212,7 +237,7 @@ impl Default for Framer {
 impl fmt::Debug for Framer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Framer")
-            .field("max_event_size", &self.parser.draft.limit())
+            .field("max_event_size", &self.parser.builder.limit())
             .finish_non_exhaustive()
     }
 }
@@ -222,8 +247,8 @@ impl fmt::Debug for Framer {
 pub struct Events<'a> {
     parser: &'a mut Parser,
     text: &'a str,
-    /// Where unread text must go, unless it is in the backlog already.
-    keep_in: Option<&'a mut String>,
+    /// The backlog, to which unread text is copied on drop. `None` if `text` is the backlog itself.
+    backlog: Option<&'a mut String>,
     /// A chunk that is one comment. Most callers skip it, so it is decoded only on demand.
     heartbeat: &'a [u8],
 }
@@ -234,7 +259,7 @@ impl<'a> Events<'a> {
         Self {
             parser,
             text: backlog,
-            keep_in: None,
+            backlog: None,
             heartbeat: &[],
         }
     }
@@ -248,7 +273,7 @@ impl<'a> Events<'a> {
         self.heartbeat = &[];
         let found = self.parser.advance::<false>(self.text)?;
         Ok(match found {
-            Some(_) => Some(self.parser.draft.event(self.text)),
+            Some(_) => Some(self.parser.builder.event(self.text)),
             None => None,
         })
     }
@@ -270,12 +295,22 @@ impl<'a> Events<'a> {
         self.heartbeat = &[];
         let found = self.parser.advance::<false>(self.text)?;
         Ok(match found {
-            Some(_) => Some(self.parser.draft.take_event(self.text)),
+            Some(_) => Some(self.parser.builder.take_event(self.text)),
             None => None,
         })
     }
 
     /// The next event or comment, or `None` when more input is needed.
+    ///
+    /// ```
+    /// use sse_wire::{Event, Framer, Item};
+    ///
+    /// let mut framer = Framer::new();
+    /// let mut items = framer.feed(b": ping\ndata: hello\n\n");
+    /// assert_eq!(items.next_item()?, Some(Item::Comment("ping")));
+    /// assert_eq!(items.next_item()?, Some(Item::Event(Event::new("hello"))));
+    /// # Ok::<(), sse_wire::EventTooLarge>(())
+    /// ```
     ///
     /// # Errors
     /// As for [`next_event`](Self::next_event).
@@ -286,16 +321,16 @@ impl<'a> Events<'a> {
         }
         let found = self.parser.advance::<true>(self.text)?;
         Ok(match found {
-            Some(Kind::Event) => Some(Item::Event(self.parser.draft.event(self.text))),
-            Some(Kind::Comment) => Some(Item::Comment(self.parser.draft.comment.get(self.text))),
+            Some(Kind::Event) => Some(Item::Event(self.parser.builder.event(self.text))),
+            Some(Kind::Comment) => Some(Item::Comment(self.parser.builder.comment.get(self.text))),
             None => None,
         })
     }
 
-    /// Makes the heartbeat ordinary text.
+    /// Moves the heartbeat to the backlog, where it is parsed like any other text.
     #[cold]
     fn queue_heartbeat(&mut self) {
-        if let Some(backlog) = self.keep_in.take() {
+        if let Some(backlog) = self.backlog.take() {
             Padded::none(mem::take(&mut self.heartbeat)).push_to(backlog);
             self.text = backlog;
         }
@@ -308,7 +343,7 @@ impl Drop for Events<'_> {
         if !self.heartbeat.is_empty() {
             self.queue_heartbeat();
         }
-        self.parser.release(self.text, self.keep_in.take());
+        self.parser.release(self.text, self.backlog.take());
     }
 }
 

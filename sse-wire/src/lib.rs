@@ -9,15 +9,16 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+mod builder;
 mod bytes_framer;
-mod draft;
+mod decoder;
 mod encode;
 #[cfg(any(feature = "io", feature = "stream"))]
 mod error;
 mod event;
 mod fields;
+mod flush;
 mod framer;
-mod gather;
 #[cfg(feature = "json")]
 mod json;
 mod parser;
@@ -26,7 +27,6 @@ mod reader;
 mod scan;
 #[cfg(feature = "stream")]
 mod stream;
-mod text;
 mod value;
 
 pub use bytes_framer::BytesFramer;

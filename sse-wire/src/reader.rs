@@ -8,12 +8,12 @@ use crate::{BytesFramer, Event, OwnedEvent, ReadError};
 
 /// The size of the read buffer: what a pipe holds.
 const BUFFER_SIZE: usize = 64 << 10;
-/// The buffer is started again once less than this is left of it.
+/// The buffer is reused from its start once less than this is left of it.
 const MIN_READ: usize = 4 << 10;
 
 /// The events in a blocking reader, such as a file, a pipe or ureq's body. It does its own buffering.
 ///
-/// [`next_event`](Self::next_event) lends each event, and the iterator gives owned ones. Comments
+/// [`next_event`](Self::next_event) gives borrowed events, and the iterator owned ones. Comments
 /// are skipped.
 ///
 /// ```

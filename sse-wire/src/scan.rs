@@ -1,8 +1,8 @@
 //! Finds line ends, 64 bytes at a time.
 //!
-//! The vector code looks for *controls*: bytes up to CR. That takes one comparison where CR and LF
-//! would take two, and it turns up the NUL that voids an id for nothing. The others, such as a
-//! tab, are rare, and are stepped over.
+//! The vector code looks for control bytes, which here means 0 to CR. That takes one comparison
+//! where CR and LF would take two, and it also finds NUL, which makes an id invalid. Other control
+//! bytes, such as a tab, are rare and are skipped one by one.
 
 use core::{hint::select_unpredictable, ops::RangeInclusive};
 
@@ -10,7 +10,7 @@ use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64};
 
 /// The bytes that one bitmask covers.
 pub(crate) const BLOCK: usize = 64;
-/// The blocks that are indexed at once: as many as one more bitmask can sum up.
+/// The blocks that are indexed at once. It is 64 so that one `u64` has a bit for each.
 const WINDOW: usize = 64;
 const CONTROLS: RangeInclusive<u8> = 0..=b'\r';
 
@@ -19,7 +19,7 @@ pub(crate) fn best_level() -> Level {
     Level::try_detect().unwrap_or(Level::baseline())
 }
 
-/// An index of the controls in a window of the text.
+/// An index of the control bytes in a window of the text.
 ///
 /// Indexing ahead keeps the vector loop free of branches, and makes a line cost the same whatever
 /// its length.
@@ -30,8 +30,8 @@ pub(crate) struct Scanner {
     len: usize,
     /// A bit for each byte of the window.
     blocks: [u64; WINDOW],
-    /// A bit for each block that holds a control.
-    occupied: u64,
+    /// A bit for each block that holds a control byte.
+    nonzero_blocks: u64,
     has_seen_nul: bool,
 }
 
@@ -42,19 +42,19 @@ impl Scanner {
             start: 0,
             len: 0,
             blocks: [0; WINDOW],
-            occupied: 0,
+            nonzero_blocks: 0,
             has_seen_nul: false,
         }
     }
 
     /// Drops the index, before another text is scanned.
     #[inline]
-    pub(crate) fn forget(&mut self) {
+    pub(crate) fn clear_index(&mut self) {
         self.len = 0;
     }
 
     /// Indexes the start of the next text before it is validated, so that the CPU does both at once.
-    /// If other bytes are scanned after all, call [`forget`](Self::forget) first.
+    /// If other bytes are scanned after all, call [`clear_index`](Self::clear_index) first.
     #[inline(always)]
     pub(crate) fn index_ahead(&mut self, text: &[u8]) {
         // A short text may well be a heartbeat, which needs no index.
@@ -73,7 +73,7 @@ impl Scanner {
     #[inline(always)]
     pub(crate) fn line_end(&mut self, text: &[u8], mut from: usize) -> Option<usize> {
         loop {
-            let at = self.control(text, from)?;
+            let at = self.next_control(text, from)?;
             match text[at] {
                 b'\n' | b'\r' => return Some(at),
                 other => self.has_seen_nul |= other == 0,
@@ -82,21 +82,22 @@ impl Scanner {
         }
     }
 
+    /// The first control byte at or after `from`.
     #[inline(always)]
-    fn control(&mut self, text: &[u8], mut from: usize) -> Option<usize> {
+    fn next_control(&mut self, text: &[u8], mut from: usize) -> Option<usize> {
         loop {
             let offset = from.wrapping_sub(self.start);
             if offset < self.len {
                 let block = offset / BLOCK % WINDOW;
                 let in_block = self.blocks[block] >> (offset % BLOCK);
-                let later = self.occupied & (!1 << block);
+                let later = self.nonzero_blocks & (!1 << block);
                 if in_block | later != 0 {
-                    // Which of the two it is depends on the line's length: no branch could guess.
-                    let next = lowest(later) % WINDOW;
-                    let in_next = self.start + next * BLOCK + lowest(self.blocks[next]);
+                    // Whether the line ends in this block is unpredictable, so avoid a branch.
+                    let next = lowest_set_bit(later) % WINDOW;
+                    let in_next = self.start + next * BLOCK + lowest_set_bit(self.blocks[next]);
                     return Some(select_unpredictable(
                         in_block != 0,
-                        from + lowest(in_block),
+                        from + lowest_set_bit(in_block),
                         in_next,
                     ));
                 }
@@ -114,15 +115,21 @@ impl Scanner {
         let window = &text[start..text.len().min(start + WINDOW * BLOCK)];
         (self.start, self.len) = (start, window.len());
         let blocks = &mut self.blocks;
-        self.occupied = dispatch!(self.level, simd => index_window(simd, window, blocks));
+        self.nonzero_blocks = dispatch!(self.level, simd => index_window(simd, window, blocks));
     }
 }
 
-/// A bit for each control in at most one block. It uses the instructions that every CPU of the
+/// A bit for each control byte in at most one block. It uses the instructions that every CPU of the
 /// target has, which saves the call that choosing wider ones takes.
 #[inline(always)]
-pub(crate) fn short_controls(bytes: &[u8]) -> u64 {
+pub(crate) fn short_control_mask(bytes: &[u8]) -> u64 {
     dispatch!(Level::baseline(), simd => short_mask(simd, bytes, CONTROLS))
+}
+
+/// The same, for a length that varies. That takes much code, which would slow the caller's loop.
+#[inline(never)]
+pub(crate) fn control_mask_out_of_line(bytes: &[u8]) -> u64 {
+    short_control_mask(bytes)
 }
 
 /// Fills `masks` for a window, and returns which of them are not zero.
@@ -140,12 +147,12 @@ fn index_window<S: Simd>(simd: S, window: &[u8], masks: &mut [u64; WINDOW]) -> u
     masks[whole % WINDOW] = block_mask(simd, last, CONTROLS) >> cut;
     let last_bit = u64::from(masks[whole % WINDOW] != 0);
     // Built backwards and then reversed, so that each block costs it only one addition.
-    let mut occupied = 0;
+    let mut nonzero_blocks = 0;
     for (block, mask) in window.as_chunks().0[..whole].iter().zip(masks) {
         *mask = block_mask(simd, block, CONTROLS);
-        occupied = 2 * occupied + u64::from(*mask != 0);
+        nonzero_blocks = 2 * nonzero_blocks + u64::from(*mask != 0);
     }
-    (2 * occupied + last_bit).reverse_bits() >> (WINDOW - 1 - whole)
+    (2 * nonzero_blocks + last_bit).reverse_bits() >> (WINDOW - 1 - whole)
 }
 
 /// A bit for each byte that is `wanted`, in at most one block. Loads overlap, since none may read
@@ -187,6 +194,6 @@ fn lane_mask<S: Simd>(simd: S, lane: &[u8], wanted: &RangeInclusive<u8>) -> u64 
 }
 
 #[inline]
-fn lowest(mask: u64) -> usize {
+fn lowest_set_bit(mask: u64) -> usize {
     mask.trailing_zeros() as usize
 }

@@ -1,4 +1,4 @@
-//! Standard error: everything that is no result.
+//! Standard error: notes, warnings, errors and progress bars.
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
@@ -22,7 +22,7 @@ pub(crate) fn info(message: impl Display) {
     }
 }
 
-/// What a person likes to watch, but would flood a log: elsewhere it takes `--verbose`.
+/// A frequent note. It is shown on a terminal, and elsewhere only with `--verbose`.
 pub(crate) fn activity(message: impl Display) {
     if std::io::stderr().is_terminal() {
         info(message);
@@ -53,7 +53,7 @@ fn write(style: Style, label: &str, message: &dyn Display) {
         .styled(style, label)
         .lines(&message.to_string())
         .newline();
-    // With standard error gone, there is nobody left to tell.
+    // A failure to write to standard error cannot be reported anywhere.
     _ = above_progress(|| anstream::stderr().write_all(&line));
 }
 
@@ -70,6 +70,7 @@ pub(crate) fn label(bar: &ProgressBar, message: impl Display) {
     bar.set_message(escaped(message));
 }
 
+/// Hides the progress bars while `write` runs.
 pub(super) fn above_progress<T>(write: impl FnOnce() -> T) -> T {
     PROGRESS.suspend(write)
 }

@@ -1,4 +1,4 @@
-//! Text for a terminal, in which no character of a message can act.
+//! Text for a terminal, with control characters escaped.
 
 use std::fmt::{self, Display};
 use std::io::Write;
@@ -8,6 +8,7 @@ use anstyle::{AnsiColor, Style};
 pub(crate) const NAME: Style = AnsiColor::Cyan.on_default().bold();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+/// For warnings and unknown verdicts.
 pub(crate) const DOUBT: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -37,7 +38,7 @@ impl<'a> Text<'a> {
         self
     }
 
-    /// Text that may have several lines. They are indented, so that none passes for a result.
+    /// Text that may have several lines. They are indented, so that none looks like a result of its own.
     pub(crate) fn lines(&mut self, piece: &str) -> &mut Self {
         for (number, line) in piece.split('\n').enumerate() {
             if number > 0 {

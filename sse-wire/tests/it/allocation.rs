@@ -1,3 +1,5 @@
+//! How often the framers allocate.
+
 use bytes::Bytes;
 use sse_wire::{BytesFramer, Framer};
 

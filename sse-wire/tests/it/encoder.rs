@@ -1,3 +1,5 @@
+//! Writing frames and comments.
+
 use std::time::Duration;
 
 use sse_wire::{EncodeError, Event, Frame, Framer, encode_comment};

@@ -1,3 +1,5 @@
+//! Lines, fields, comments and the ends of chunks.
+
 use std::time::Duration;
 
 use sse_wire::{BytesFramer, Event, Framer, Item, Kind, OwnedEvent};
@@ -135,7 +137,7 @@ fn an_event_inside_one_chunk_is_not_copied() {
 }
 
 #[test]
-fn a_used_up_chunk_is_let_go() {
+fn a_chunk_is_dropped_once_it_is_read() {
     let chunk = bytes::Bytes::from(b"id: 1\ndata: a\n\ndata: b\n".to_vec());
     let mut framer = BytesFramer::new();
     framer.push(chunk.clone());

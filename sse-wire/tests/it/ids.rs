@@ -1,3 +1,5 @@
+//! Event ids.
+
 use sse_wire::{Event, Framer};
 
 use crate::{events_of, read};

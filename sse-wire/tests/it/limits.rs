@@ -1,3 +1,5 @@
+//! The size limit, and the memory that it bounds.
+
 use sse_wire::{DEFAULT_MAX_EVENT_SIZE, Event, Framer};
 
 use crate::{data, read};
@@ -29,7 +31,7 @@ fn assert_endless_input_is_bounded(start: &str, piece: &str) {
 }
 
 #[test]
-fn an_endless_line_meets_the_limit() {
+fn an_endless_line_hits_the_limit() {
     for start in ["data: ", "id: ", "event: ", ": ", ""] {
         assert_endless_input_is_bounded(start, &"z".repeat(50));
         assert_endless_input_is_bounded(start, &"z".repeat(1000));
@@ -37,7 +39,7 @@ fn an_endless_line_meets_the_limit() {
 }
 
 #[test]
-fn endless_empty_data_lines_meet_the_limit() {
+fn endless_empty_data_lines_hit_the_limit() {
     assert_endless_input_is_bounded("", &"data:\n".repeat(100));
 }
 

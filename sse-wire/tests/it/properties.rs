@@ -1,3 +1,5 @@
+//! Generated input, checked against the reference parser and the round trip.
+
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
 
 use crate::{
@@ -5,7 +7,7 @@ use crate::{
     round_trip,
 };
 
-/// Bytes that are mostly the format's own words, so that the rules meet in every order.
+/// Bytes that are mostly field names and line ends, so that they occur in every order.
 fn body() -> impl Strategy<Value = Vec<u8>> {
     const WORDS: &[&str] = &[
         "\ndata: ",

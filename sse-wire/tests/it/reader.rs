@@ -1,3 +1,5 @@
+//! `EventReader`.
+
 use std::{collections::VecDeque, io};
 
 use sse_wire::{BytesFramer, EventReader, OwnedEvent, ReadError};

@@ -1,4 +1,4 @@
-//! The encoder's promise. A property test and a fuzz target share this file.
+//! The check that encoded frames read back unchanged. A property test and a fuzz target share this file.
 
 use sse_wire::{Event, Frame, Framer, Item, encode_comment};
 

@@ -1,3 +1,5 @@
+//! `EventStream`.
+
 use std::task::Poll;
 
 use futures_executor::block_on;

@@ -1,17 +1,19 @@
+//! UTF-8 and the byte order mark.
+
 use sse_wire::Framer;
 
 use crate::{data, events_of, read};
 
 #[test]
 fn a_character_that_a_read_has_cut_stays_whole() {
-    // Long enough that both sides of a cut are decoded in place as well as gathered.
+    // Long enough that both sides of a cut are decoded in place as well as joined.
     for text in ["🦀".to_owned(), "é語🦀".repeat(20)] {
         assert_eq!(data(&events_of(format!("data: {text}\n\n"))), [text]);
     }
 }
 
 #[test]
-fn only_the_mark_that_opens_each_connection_is_removed() {
+fn only_the_byte_order_mark_that_opens_each_connection_is_removed() {
     let body = "\u{feff}data: first\n\ndata: \u{feff}second\n\n\u{feff}data: unknown field\n\n";
     assert_eq!(data(&events_of(body)), ["first", "\u{feff}second"]);
     assert_eq!(events_of("\u{feff}\u{feff}data: unknown field\n\n"), []);

@@ -1,4 +1,4 @@
-//! Bytes to text: whole characters out of chunks that are cut anywhere.
+//! Turns chunks that are cut anywhere into runs of whole UTF-8 characters.
 
 use alloc::{string::String, vec, vec::Vec};
 use core::{mem, ops::Range};
@@ -6,32 +6,32 @@ use core::{mem, ops::Range};
 use fearless_simd::{Level, Simd, dispatch};
 
 use crate::{
-    gather::Gate,
+    flush::FlushDetector,
     scan::{self, BLOCK},
 };
 
 pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
-/// The most that is gathered from small chunks. It keeps the buffer in the nearest cache.
-const MAX_GATHERED: usize = 4096;
+/// The most that is joined from small chunks. It keeps the buffer in the L1 cache.
+const MAX_JOINED: usize = 4096;
 
-/// Holds back the bytes that cannot be decoded yet, or need not be: a character that a chunk has
-/// cut, and small chunks with nothing [due](Gate) in them.
+/// Holds back a character that a chunk has cut, and small chunks until a [`FlushDetector`] says
+/// that the parser needs them.
 #[derive(Clone, Debug)]
 pub(crate) struct Decoder {
-    /// At least a block that has been handed out or is padding, then what is held.
+    /// The held bytes start at `held_from`. At least one block before them is free for padding.
     buffer: Vec<u8>,
     held_from: usize,
-    gate: Gate,
+    detector: FlushDetector,
     level: Level,
 }
 
-/// Bytes that start and end between characters.
-pub(crate) enum Ready<'a> {
+/// What a chunk has made ready for the parser. It starts and ends between characters.
+pub(crate) enum Decoded<'a> {
     /// This part of the chunk.
     InChunk(Range<usize>),
     /// Chunks that were joined.
-    Gathered(Padded<'a>),
+    Joined(Padded<'a>),
     /// None yet.
     Nothing,
 }
@@ -76,24 +76,25 @@ impl Decoder {
         Self {
             buffer: vec![b' '; BLOCK],
             held_from: BLOCK,
-            gate: Gate::UNKNOWN,
+            detector: FlushDetector::UNKNOWN,
             level: scan::best_level(),
         }
     }
 
-    /// Takes a chunk, and holds back less than `max_held` bytes, or a cut character. A character
-    /// that comes before the result and is not joined to it goes to `lead`.
+    /// Takes a chunk. It holds back a cut character, or less than `max_held` bytes of small chunks.
+    /// If a large chunk completes a cut character, that character is appended to `lead`, so that
+    /// the chunk need not be copied.
     #[inline(always)]
-    pub(crate) fn push(&mut self, chunk: &[u8], max_held: usize, lead: &mut String) -> Ready<'_> {
+    pub(crate) fn push(&mut self, chunk: &[u8], max_held: usize, lead: &mut String) -> Decoded<'_> {
         let is_holding = self.held_from < self.buffer.len();
         if !is_holding {
             if chunk.last() == Some(&b'\n') {
-                return Ready::InChunk(0..chunk.len());
+                return Decoded::InChunk(0..chunk.len());
             }
-            self.gate = Gate::UNKNOWN;
+            self.detector = FlushDetector::UNKNOWN;
         }
         if chunk.len() <= BLOCK {
-            return self.gather(chunk, max_held);
+            return self.push_small(chunk, max_held);
         }
         self.push_large(chunk, lead)
     }
@@ -110,45 +111,45 @@ impl Decoder {
     }
 
     #[inline(always)]
-    fn gather(&mut self, chunk: &[u8], max_held: usize) -> Ready<'_> {
-        let due = match chunk.first_chunk::<BLOCK>() {
+    fn push_small(&mut self, chunk: &[u8], max_held: usize) -> Decoded<'_> {
+        let flush_offset = match chunk.first_chunk::<BLOCK>() {
             // Most blocks lie inside a line, and this spares them the call into vector code.
-            Some(block) if self.gate.is_inside_line(block) => {
+            Some(block) if self.detector.is_inside_line(block) => {
                 self.hold(block);
                 None
             }
             _ => dispatch!(self.level, simd => self.hold_small(simd, chunk)),
         };
-        match due {
-            Some(end) => Ready::Gathered(self.take(self.buffer.len() - chunk.len() + end)),
-            None if self.buffer.len() - self.held_from < max_held.min(MAX_GATHERED) => {
-                Ready::Nothing
+        match flush_offset {
+            Some(end) => Decoded::Joined(self.take(self.buffer.len() - chunk.len() + end)),
+            None if self.buffer.len() - self.held_from < max_held.min(MAX_JOINED) => {
+                Decoded::Nothing
             }
-            None => Ready::Gathered(self.take_all()),
+            None => Decoded::Joined(self.take_all()),
         }
     }
 
-    /// Holds a chunk of at most a block, and returns how much of it is due.
+    /// Holds a chunk of at most a block, and returns how much of it must be passed on now.
     #[inline(always)]
     fn hold_small<S: Simd>(&mut self, simd: S, chunk: &[u8]) -> Option<usize> {
-        // The same twice, but a whole block is copied and scanned with no branch and no call.
+        // The first and last arms do the same, but a known length compiles to faster code.
         if let Some(block) = chunk.first_chunk::<BLOCK>() {
             self.hold(block);
-            self.gate.due(simd, block)
+            self.detector.flush_offset(simd, block)
         } else if chunk.is_empty() {
             None
         } else {
             self.hold(chunk);
-            self.gate.due(simd, chunk)
+            self.detector.flush_offset(simd, chunk)
         }
     }
 
     #[inline]
-    fn push_large(&mut self, chunk: &[u8], lead: &mut String) -> Ready<'_> {
+    fn push_large(&mut self, chunk: &[u8], lead: &mut String) -> Decoded<'_> {
         let mut start = 0;
-        if whole_characters(self.held()) > 0 {
+        if whole_characters_len(self.held()) > 0 {
             self.hold(chunk);
-            return Ready::Gathered(self.take_all());
+            return Decoded::Joined(self.take_all());
         } else if !self.held().is_empty() {
             start = chunk[..3]
                 .iter()
@@ -158,17 +159,17 @@ impl Decoder {
             lead.push_str(&String::from_utf8_lossy(self.held()));
             self.clear();
         }
-        let end = whole_characters(chunk);
+        let end = whole_characters_len(chunk);
         if end < chunk.len() {
             self.hold(&chunk[end..]);
-            self.gate = Gate::UNKNOWN;
+            self.detector = FlushDetector::UNKNOWN;
         }
-        Ready::InChunk(start..end)
+        Decoded::InChunk(start..end)
     }
 
     #[inline(always)]
     fn hold(&mut self, bytes: &[u8]) {
-        if self.held_from >= MAX_GATHERED {
+        if self.held_from >= MAX_JOINED {
             self.compact();
         }
         self.buffer.extend_from_slice(bytes);
@@ -192,14 +193,14 @@ impl Decoder {
     }
 
     fn take_all(&mut self) -> Padded<'_> {
-        self.gate = Gate::UNKNOWN;
-        self.take(self.held_from + whole_characters(self.held()))
+        self.detector = FlushDetector::UNKNOWN;
+        self.take(self.held_from + whole_characters_len(self.held()))
     }
 }
 
 /// The length of `bytes` without a last character that has not fully arrived.
 #[inline]
-fn whole_characters(bytes: &[u8]) -> usize {
+fn whole_characters_len(bytes: &[u8]) -> usize {
     let cut = match bytes {
         [.., 0xC0..=0xFF] => 1,
         [.., 0xE0..=0xFF, 0x80..=0xBF] => 2,

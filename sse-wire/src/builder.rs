@@ -1,4 +1,4 @@
-//! Lines to events: the frame that is being read, and what outlasts it.
+//! Builds an event from its lines, and keeps what lasts across frames: the last id and `retry`.
 
 use alloc::string::String;
 use core::{ops::Range, time::Duration};
@@ -6,7 +6,7 @@ use core::{ops::Range, time::Duration};
 use crate::{
     Event, EventTooLarge, Kind, OwnedEvent,
     fields::{self, Field},
-    value::Value,
+    value::FieldValue,
 };
 
 /// The most that is kept of the lines that are no field.
@@ -15,59 +15,59 @@ pub(crate) const MAX_STRAY_TEXT: usize = 16 * 1024;
 /// The fields of the frame so far. Every method that takes `text` needs the same one until
 /// [`copy_out_of`](Self::copy_out_of) is called.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Draft {
-    data: Value,
-    name: Value,
-    id: Value,
-    has: Marks,
-    /// The marks of the frame that ended last.
-    had: Marks,
+pub(crate) struct EventBuilder {
+    data: FieldValue,
+    name: FieldValue,
+    id: FieldValue,
+    flags: Flags,
+    /// The flags of the frame that ended last.
+    last_flags: Flags,
     limit: usize,
-    /// What is left of the limit.
-    room: usize,
+    /// The bytes that this frame may still add before it passes the limit.
+    remaining: usize,
     /// The last run of lines that are no field. An event ends a run.
     stray: String,
-    pub(crate) last_id: Value,
-    pub(crate) comment: Value,
+    pub(crate) last_id: FieldValue,
+    pub(crate) comment: FieldValue,
     pub(crate) retry: Option<Duration>,
 }
 
-/// What a frame has held so far, in one byte.
+/// Which kinds of line a frame has had so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Marks(u8);
+struct Flags(u8);
 
-impl Marks {
+impl Flags {
     const DATA: u8 = 1;
     const NAME: u8 = 1 << 1;
     const ID: u8 = 1 << 2;
     const IGNORED: u8 = 1 << 3;
-    const TOO_MUCH: u8 = 1 << 4;
+    const TOO_LARGE: u8 = 1 << 4;
 
     #[inline(always)]
-    fn any(self, marks: u8) -> bool {
-        self.0 & marks != 0
+    fn any(self, flags: u8) -> bool {
+        self.0 & flags != 0
     }
 
     #[inline(always)]
-    fn add(&mut self, mark: u8) {
-        self.0 |= mark;
+    fn add(&mut self, flag: u8) {
+        self.0 |= flag;
     }
 }
 
-impl Draft {
+impl EventBuilder {
     #[inline]
     pub(crate) fn limit(&self) -> usize {
         self.limit
     }
 
     pub(crate) fn set_limit(&mut self, limit: usize) {
-        if !self.has.any(Marks::TOO_MUCH) {
-            self.room = limit.saturating_sub(self.limit - self.room);
+        if !self.flags.any(Flags::TOO_LARGE) {
+            self.remaining = limit.saturating_sub(self.limit - self.remaining);
         }
         self.limit = limit;
     }
 
-    /// Takes a line that is not blank, and says whether it was a comment.
+    /// Adds a line that is not blank. Returns whether it was a comment.
     #[inline(always)]
     pub(crate) fn push_line(
         &mut self,
@@ -76,15 +76,15 @@ impl Draft {
         may_hold_nul: bool,
     ) -> Result<bool, EventTooLarge> {
         let len = line.end - line.start;
-        if len > self.room {
-            return self.push_long_line(text, line);
+        if len > self.remaining {
+            return self.push_oversized_line(text, line);
         }
         Ok(fields::split(
             &text.as_bytes()[line.clone()],
             #[inline(always)]
             |field, offset| {
                 if field.is_part_of_event() {
-                    self.room -= len;
+                    self.remaining -= len;
                 }
                 self.set(field, text, line.start + offset..line.end, may_hold_nul);
                 field == Field::Comment
@@ -92,23 +92,28 @@ impl Draft {
         ))
     }
 
-    /// Takes a line that starts with a colon.
+    /// Adds a line that starts with a colon.
     #[inline(always)]
     pub(crate) fn push_comment(&mut self, text: &str, line: Range<usize>) {
         let offset = fields::separator_len(&text.as_bytes()[line.clone()]);
         self.comment.point_at(line.start + offset..line.end);
     }
 
-    /// An oversized event keeps its id, so that a client that skips it does not get it again.
+    /// Adds a line that is longer than what is left of the limit. An oversized event keeps its id,
+    /// so that a client that skips it does not get it again.
     #[cold]
-    fn push_long_line(&mut self, text: &str, line: Range<usize>) -> Result<bool, EventTooLarge> {
+    fn push_oversized_line(
+        &mut self,
+        text: &str,
+        line: Range<usize>,
+    ) -> Result<bool, EventTooLarge> {
         let (field, offset) = fields::split_at_colon(&text.as_bytes()[line.clone()]);
         let fits_alone = line.len() <= self.limit;
         if fits_alone && field != Field::Data {
             self.set(field, text, line.start + offset..line.end, true);
         }
         if !fits_alone || field.is_part_of_event() {
-            self.give_up()?;
+            self.reject_as_too_large()?;
         }
         Ok(fits_alone && field == Field::Comment)
     }
@@ -116,21 +121,21 @@ impl Draft {
     #[inline(always)]
     fn set(&mut self, field: Field, text: &str, value: Range<usize>, may_hold_nul: bool) {
         match field {
-            Field::Data if self.has.any(Marks::DATA) => self.data.push_line(text, value),
+            Field::Data if self.flags.any(Flags::DATA) => self.data.push_line(text, value),
             Field::Data => {
                 self.data.point_at(value);
-                self.has.add(Marks::DATA);
+                self.flags.add(Flags::DATA);
             }
             Field::Name => {
                 self.name.point_at(value);
-                self.has.add(Marks::NAME);
+                self.flags.add(Flags::NAME);
             }
             Field::Id if may_hold_nul && text[value.clone()].contains('\0') => {
-                self.has.add(Marks::IGNORED);
+                self.flags.add(Flags::IGNORED);
             }
             Field::Id => {
                 self.id.point_at(value);
-                self.has.add(Marks::ID);
+                self.flags.add(Flags::ID);
             }
             Field::Retry => self.retry = fields::retry(&text[value]).or(self.retry),
             Field::Comment => self.comment.point_at(value),
@@ -147,18 +152,18 @@ impl Draft {
             self.stray.push_str(line);
             self.stray.push('\n');
         } else {
-            let room = MAX_STRAY_TEXT - self.stray.len();
-            let end = (0..=room).rfind(|&end| line.is_char_boundary(end));
+            let remaining = MAX_STRAY_TEXT - self.stray.len();
+            let end = (0..=remaining).rfind(|&end| line.is_char_boundary(end));
             self.stray.push_str(&line[..end.unwrap_or(0)]);
         }
-        self.has.add(Marks::IGNORED);
+        self.flags.add(Flags::IGNORED);
     }
 
     /// The lines since the last event that are no field.
     pub(crate) fn stray_lines(&self) -> &str {
-        // Worked out from the marks, so that finishing an event need not clear the text.
-        let is_current = self.has.any(Marks::IGNORED)
-            || (self.had.any(Marks::IGNORED) && !self.had.any(Marks::DATA));
+        // Worked out from the flags, so that finishing an event need not clear the text.
+        let is_current = self.flags.any(Flags::IGNORED)
+            || (self.last_flags.any(Flags::IGNORED) && !self.last_flags.any(Flags::DATA));
         if is_current { &self.stray } else { "" }
     }
 
@@ -168,37 +173,37 @@ impl Draft {
         self.stray.clear();
     }
 
-    /// Drops the data of this frame, and fails unless that has been done already.
-    pub(crate) fn give_up(&mut self) -> Result<(), EventTooLarge> {
-        if self.has.any(Marks::TOO_MUCH) {
+    /// Drops the data of this frame. Only the first call for a frame returns the error.
+    pub(crate) fn reject_as_too_large(&mut self) -> Result<(), EventTooLarge> {
+        if self.flags.any(Flags::TOO_LARGE) {
             return Ok(());
         }
-        (self.room, self.has) = (0, Marks(self.has.0 & !Marks::DATA | Marks::TOO_MUCH));
+        (self.remaining, self.flags) = (0, Flags(self.flags.0 & !Flags::DATA | Flags::TOO_LARGE));
         Err(EventTooLarge { limit: self.limit })
     }
 
-    /// Takes a blank line, and says whether it completed an event.
+    /// Ends the frame at a blank line. It is an event only if it had data.
     #[inline(always)]
     pub(crate) fn finish(&mut self) -> Option<Kind> {
         if !self.is_started() {
             return None;
         }
-        self.had = self.has;
+        self.last_flags = self.flags;
         self.discard();
-        if self.had.any(Marks::ID) {
+        if self.last_flags.any(Flags::ID) {
             self.last_id.take_from(&mut self.id);
         }
-        self.had.any(Marks::DATA).then_some(Kind::Event)
+        self.last_flags.any(Flags::DATA).then_some(Kind::Event)
     }
 
     #[inline(always)]
     fn discard(&mut self) {
-        (self.has, self.room) = (Marks::default(), self.limit);
+        (self.flags, self.remaining) = (Flags::default(), self.limit);
     }
 
     #[inline(always)]
     pub(crate) fn is_started(&self) -> bool {
-        self.has != Marks::default()
+        self.flags != Flags::default()
     }
 
     #[inline(always)]
@@ -213,9 +218,9 @@ impl Draft {
             name: Event::DEFAULT_NAME,
             id: self.last_id.get(text),
             data: self.data.get(text),
-            has_own_id: self.had.any(Marks::ID),
+            has_own_id: self.last_flags.any(Flags::ID),
         };
-        if self.had.any(Marks::NAME) {
+        if self.last_flags.any(Flags::NAME) {
             event.with_name(self.name.get(text))
         } else {
             event
@@ -232,17 +237,17 @@ impl Draft {
         self.event(text).into_owned()
     }
 
-    /// Stops depending on `text`.
+    /// Copies every value that still points into `text`, so that `text` can be dropped.
     #[inline(always)]
     pub(crate) fn copy_out_of(&mut self, text: &str) {
         self.last_id.copy_out_of(text);
-        if self.has.any(Marks::DATA) {
+        if self.flags.any(Flags::DATA) {
             self.data.copy_out_of(text);
         }
-        if self.has.any(Marks::NAME) {
+        if self.flags.any(Flags::NAME) {
             self.name.copy_out_of(text);
         }
-        if self.has.any(Marks::ID) {
+        if self.flags.any(Flags::ID) {
             self.id.copy_out_of(text);
         }
     }
@@ -250,16 +255,17 @@ impl Draft {
     /// Swaps the empty `line` for the last event's buffer if that is larger, so that a run of large
     /// events fills one buffer and not two in turn.
     #[inline]
-    pub(crate) fn give_back(&mut self, line: &mut String) {
-        if !self.has.any(Marks::DATA) {
+    pub(crate) fn reuse_data_buffer(&mut self, line: &mut String) {
+        if !self.flags.any(Flags::DATA) {
             self.data.give_larger_buffer(line);
         }
     }
 
-    /// Stops depending on `line`, which was the whole text. Data, which can be large, is not copied.
+    /// Detaches the values from `line`, a line that was joined from several chunks. Data can be
+    /// large, so it takes the line's buffer instead of copying it.
     #[inline]
     pub(crate) fn move_out_of(&mut self, line: &mut String) {
-        if self.has.any(Marks::DATA) {
+        if self.flags.any(Flags::DATA) {
             self.data.move_out_of(line);
         }
         self.copy_out_of(line);
