@@ -1,6 +1,6 @@
 //! The `mapier` binary as users run it. It needs `curl`, and Linux for the memory figures.
 //!
-//! **`tail --once` against curl.** A thread serves about 1 GB of JSON events over loopback, in HTTP
+//! **`tail --once` against curl.** A thread serves up to 1 GB of JSON events over loopback, in HTTP
 //! chunks of 16 KiB: settlements, and then a language model's tokens, which have more quotes. Each contender writes into a pipe that this process empties. curl copies the
 //! bytes, with and without `--no-buffer`; `tail` frames them and writes a JSON line for each, and
 //! the lines are counted. The contenders take turns, and each one's rate is the stream's bytes over
