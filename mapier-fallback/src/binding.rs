@@ -139,7 +139,7 @@ impl<S, E> Binding<S, E> {
     /// Keeps a state: each snapshot replaces it through `init`, and each pushed event changes it
     /// through `apply`. Events made from a snapshot never go through `apply`.
     ///
-    /// After a gap the state stays as it was until a snapshot has mended it.
+    /// After a gap, no event is applied until a snapshot has repaired the state.
     pub fn reduce<T>(
         self,
         init: impl Fn(&S) -> T + Send + Sync + 'static,
@@ -196,15 +196,15 @@ impl<S, E, T> Binding<S, E, T> {
         self
     }
 
-    /// Versions rise by exactly one, so a leap proves a loss, which is polled for at once.
+    /// Versions rise by exactly one, so a skipped version proves a loss and causes a poll at once.
     pub fn dense(mut self) -> Self {
         self.rules.settings.order.dense = true;
         self
     }
 
-    /// Versions may rise by more than one, so a leap only hints at a loss and costs no poll. But if
-    /// the next snapshot is at the version last delivered, its events come as a repair. For a
-    /// reader of deltas that has no [reducer](Self::reduce) to mend its state.
+    /// Versions may rise by more than one, so a skipped version only hints at a loss and causes no
+    /// poll. But if the next snapshot is at the version last delivered, its events are delivered as
+    /// a repair. Use it to read deltas without a [reducer](Self::reduce).
     pub fn repair_leaps(mut self) -> Self {
         self.rules.settings.repairs_leaps = true;
         self

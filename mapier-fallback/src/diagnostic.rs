@@ -1,4 +1,4 @@
-//! What the machine reports for logs and metrics. None of it needs an answer.
+//! What the machine reports for logs and metrics. The caller need not act on any of it.
 
 use std::time::Duration;
 
@@ -62,7 +62,7 @@ pub enum Diagnostic {
     /// The reducer's `apply` failed or panicked.
     #[error("the reducer failed; polling")]
     ReducerFailed(#[source] BoxError),
-    /// The state stays as it is until a snapshot mends it.
+    /// No event is applied to the state until a snapshot has repaired it.
     #[error("the state is suspended")]
     StateSuspended,
     /// The state follows events again.
@@ -115,7 +115,7 @@ pub enum Diagnostic {
 }
 
 impl Diagnostic {
-    /// Whether it happens in good health too, so that it is of interest only when debugging.
+    /// Whether it also happens in normal operation, so that it is of interest only when debugging.
     pub fn is_routine(&self) -> bool {
         matches!(
             self,
@@ -135,14 +135,14 @@ pub struct VersionGap {
     pub from: Version,
     /// The version after it.
     pub to: Version,
-    /// How it showed.
+    /// How it was detected.
     pub kind: GapKind,
 }
 
-/// How a [`VersionGap`] showed.
+/// How a [`VersionGap`] was detected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum GapKind {
-    /// A dense counter leapt.
+    /// A counter that should rise by one skipped a value.
     Sequence,
     /// The epoch changed.
     EpochChange,
@@ -191,7 +191,7 @@ pub struct Degradation {
     pub status: Option<u16>,
     /// Whether the stream has ever carried bytes.
     pub was_live: bool,
-    /// Whether polls stand in for the stream.
+    /// Whether polls still bring changes meanwhile.
     pub polls_cover: bool,
     /// Which report of this degradation it is, from 1.
     pub report: u32,

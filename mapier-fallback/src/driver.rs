@@ -16,7 +16,7 @@ use std::sync::atomic::AtomicBool;
 use tokio::sync::{mpsc, watch};
 
 use self::hooks::Hooks;
-use self::inbox::{Inbox, Outlet};
+use self::inbox::{Inbox, Publisher};
 pub use self::poll_gate::PollGate;
 pub use self::subscription::{Handle, Subscription};
 use self::task::{Command, Task};
@@ -125,7 +125,7 @@ where
         self.transport.check().map_err(ConfigError::Transport)?;
         let (commands, received) = mpsc::unbounded_channel();
         let shared = SharedStream {
-            remote: Remote {
+            task: TaskHandle {
                 commands,
                 stream_refused: Arc::default(),
             },
@@ -137,7 +137,7 @@ where
             requests::Requests::new(self.transport, self.gate),
             self.hooks,
             received,
-            Arc::clone(&shared.remote.stream_refused),
+            Arc::clone(&shared.task.stream_refused),
         );
         runtime::spawn(task.run());
         Ok(shared)
@@ -183,7 +183,7 @@ impl<X, S, E, T> fmt::Debug for Fallback<X, S, E, T> {
 /// # Ok(()) }
 /// ```
 pub struct SharedStream<E, T = ()> {
-    remote: Remote<E, T>,
+    task: TaskHandle<E, T>,
     policy: Arc<Policy>,
     can_poll: bool,
 }
@@ -210,24 +210,24 @@ impl<E, T> SharedStream<E, T> {
     fn add(&self, key: &str, policy: Arc<Policy>) -> Subscription<E, T> {
         let inbox = Arc::new(Inbox::new(&policy));
         let (state, watched) = watch::channel(None);
-        let outlet = Outlet {
+        let publisher = Publisher {
             inbox: Arc::clone(&inbox),
             state,
         };
         let key = key.into();
-        self.remote.send(Command::Subscribe {
+        self.task.send(Command::Subscribe {
             key,
             policy,
-            outlet,
+            publisher,
         });
-        Subscription::new(inbox, watched, self.remote.clone())
+        Subscription::new(inbox, watched, self.task.clone())
     }
 }
 
 impl<E, T> Clone for SharedStream<E, T> {
     fn clone(&self) -> Self {
         Self {
-            remote: self.remote.clone(),
+            task: self.task.clone(),
             policy: Arc::clone(&self.policy),
             can_poll: self.can_poll,
         }
@@ -240,20 +240,21 @@ impl<E, T> fmt::Debug for SharedStream<E, T> {
     }
 }
 
-/// The way to the task, which ends when the last one is dropped.
-struct Remote<E, T> {
+/// Sends commands to the task. The task ends when the last handle is dropped.
+struct TaskHandle<E, T> {
     commands: mpsc::UnboundedSender<Command<E, T>>,
     stream_refused: Arc<AtomicBool>,
 }
 
-impl<E, T> Remote<E, T> {
+impl<E, T> TaskHandle<E, T> {
     fn send(&self, command: Command<E, T>) {
-        // If the task is gone, dropping an outlet has stopped its subscription.
+        // Sending fails only if the task has ended. Its subscriptions were stopped when their
+        // `Publisher`s were dropped.
         drop(self.commands.send(command));
     }
 }
 
-impl<E, T> Clone for Remote<E, T> {
+impl<E, T> Clone for TaskHandle<E, T> {
     fn clone(&self) -> Self {
         Self {
             commands: self.commands.clone(),

@@ -2,20 +2,20 @@
 //!
 //! Use it to write a driver for another runtime. Start with [`Machine`].
 
-mod agenda;
 mod auth;
 mod buffer;
-mod follower;
+mod connection;
 mod frames;
-mod gate;
 mod io;
-mod link;
+mod outputs;
 mod polls;
-mod reduced;
+mod reduced_state;
 mod refusals;
-mod roster;
 mod schedule;
 mod stream;
+mod subscription;
+mod subscriptions;
+mod version_gate;
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,11 +23,11 @@ use std::sync::Arc;
 pub use mapier_stream::Moment;
 
 use self::auth::Auth;
+use self::connection::{Connection, ConnectionChange, ConnectionState, ConnectionView};
 use self::frames::Cursor;
 pub use self::io::{Action, Head, SubscriptionId};
-use self::link::{Connection, Link, LinkView, News};
-pub(crate) use self::reduced::Cell;
-use self::roster::Roster;
+pub(crate) use self::reduced_state::StateSlot;
+use self::subscriptions::Subscriptions;
 use crate::{Binding, ConfigError, Decode, Policy, Status, StopReason};
 
 /// One stream, and any number of subscriptions that follow it and poll.
@@ -64,9 +64,9 @@ use crate::{Binding, ConfigError, Decode, Policy, Status, StopReason};
 /// # Ok::<(), mapier_fallback::ConfigError>(())
 /// ```
 pub struct Machine<S, E = S, T = ()> {
-    roster: Roster<S, E, T>,
-    /// `None` while nobody needs a stream.
-    link: Option<Link>,
+    subscriptions: Subscriptions<S, E, T>,
+    /// `None` while no subscription needs a stream.
+    connection: Option<Connection>,
     framer: sse_wire::Framer,
     cursor: Cursor,
     auth: Auth,
@@ -81,8 +81,8 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         binding.check()?;
         let size_limit = binding.rules.settings.policy.max_event_size;
         Ok(Self {
-            roster: Roster::new(binding, jitter_seed),
-            link: None,
+            subscriptions: Subscriptions::new(binding, jitter_seed),
+            connection: None,
             framer: sse_wire::Framer::new().with_max_event_size(size_limit),
             cursor: Cursor::default(),
             auth: Auth::default(),
@@ -95,7 +95,7 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
     /// The first one opens the stream. Without keys the last one to stop closes it; with keys it
     /// stays open for those to come.
     pub fn subscribe(&mut self, now: Moment, key: &str) -> SubscriptionId {
-        self.add(now, key, Arc::clone(self.policy()), Cell::Own(None))
+        self.add(now, key, Arc::clone(self.policy()), StateSlot::Own(None))
     }
 
     /// As [`subscribe`](Self::subscribe), with changes to the settings for its polls, buffers and
@@ -109,8 +109,10 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         key: &str,
         tune: impl FnOnce(&mut Policy),
     ) -> Result<SubscriptionId, ConfigError> {
-        let policy = self.policy().tuned(tune, self.roster.binding.can_poll())?;
-        Ok(self.add(now, key, policy, Cell::Own(None)))
+        let policy = self
+            .policy()
+            .tuned(tune, self.subscriptions.binding.can_poll())?;
+        Ok(self.add(now, key, policy, StateSlot::Own(None)))
     }
 
     pub(crate) fn add(
@@ -118,151 +120,171 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         now: Moment,
         key: &str,
         policy: Arc<Policy>,
-        cell: Cell<T>,
+        slot: StateSlot<T>,
     ) -> SubscriptionId {
         if self.policy().poll_only {
-            self.roster.link = LinkView {
-                connection: Connection::Down,
+            self.subscriptions.connection = ConnectionView {
+                state: ConnectionState::Down,
                 degraded: true,
             };
-        } else if self.link.is_none() {
-            let seed = self.roster.agenda.random.u64(..);
-            let polls_cover = self.roster.binding.can_poll();
-            self.link = Some(Link::new(now, Arc::clone(self.policy()), polls_cover, seed));
-            self.roster.link = LinkView::default();
+        } else if self.connection.is_none() {
+            let seed = self.subscriptions.outputs.random.u64(..);
+            let polls_cover = self.subscriptions.binding.can_poll();
+            self.connection = Some(Connection::new(
+                now,
+                Arc::clone(self.policy()),
+                polls_cover,
+                seed,
+            ));
+            self.subscriptions.connection = ConnectionView::default();
         }
-        let id = self.roster.add(now, key, policy, cell);
-        self.settle(now);
+        let id = self.subscriptions.add(now, key, policy, slot);
+        self.finish_input(now);
         id
     }
 
     /// Has every subscription poll now, and cuts short the wait before a reconnect, as when a tab
     /// comes back into view or the network returns. Only a `Retry-After` or a refusal delays either.
     pub fn nudge_all(&mut self, now: Moment) {
-        self.roster.tell_all(now, |follower, _| follower.nudge());
-        if let Some(link) = &mut self.link {
-            link.nudge(now);
+        self.subscriptions
+            .update_all(now, |subscription, _| subscription.nudge());
+        if let Some(connection) = &mut self.connection {
+            connection.nudge(now);
         }
-        self.settle(now);
+        self.finish_input(now);
     }
 
     /// Asks for a poll now, as after the caller has changed the resource. Only a `Retry-After` delays it.
     /// With nothing to poll, it cuts short the wait before a reconnect instead.
     pub fn nudge(&mut self, now: Moment, id: SubscriptionId) {
-        let is_running = self.roster.tell(now, id, |f, _| f.nudge()).is_some();
-        if let Some(link) = &mut self.link
+        let is_running = self
+            .subscriptions
+            .update(now, id, |it, _| it.nudge())
+            .is_some();
+        if let Some(connection) = &mut self.connection
             && is_running
-            && !self.roster.binding.can_poll()
+            && !self.subscriptions.binding.can_poll()
         {
-            link.nudge(now);
+            connection.nudge(now);
         }
-        self.settle(now);
+        self.finish_input(now);
     }
 
     /// Asks for a snapshot's events even if its version was delivered, because the subscriber has
     /// lost some. They come as [`Origin::Repair`](crate::Origin::Repair).
     pub fn repair(&mut self, now: Moment, id: SubscriptionId) {
-        self.roster.tell(now, id, |follower, _| follower.repair());
-        self.settle(now);
+        self.subscriptions
+            .update(now, id, |subscription, _| subscription.repair());
+        self.finish_input(now);
     }
 
     /// Stops a subscription, unless it has stopped already.
     pub fn stop(&mut self, now: Moment, id: SubscriptionId) {
-        self.roster.tell(now, id, |follower, cx| {
-            follower.stop(StopReason::Manual, cx);
+        self.subscriptions.update(now, id, |subscription, cx| {
+            subscription.stop(StopReason::Manual, cx);
         });
-        self.settle(now);
+        self.finish_input(now);
     }
 
-    /// Time has passed.
+    /// Runs the timers that are due at `now`.
     pub fn handle_timeout(&mut self, now: Moment) {
-        self.roster.handle_timeout(now);
+        self.subscriptions.handle_timeout(now);
         if self.auth.deadline().is_some_and(|due| due <= now) {
-            self.roster.agenda.push(Action::CancelRefresh);
+            self.subscriptions.outputs.push(Action::CancelRefresh);
             self.handle_refresh(now, false);
         }
-        if let Some(link) = &mut self.link
-            && let Some(news) = link.handle_timeout(now, &mut self.roster.agenda)
+        if let Some(connection) = &mut self.connection
+            && let Some(change) = connection.handle_timeout(now, &mut self.subscriptions.outputs)
         {
-            self.spread(now, news);
+            self.broadcast(now, change);
         }
-        self.settle(now);
+        self.finish_input(now);
     }
 
     /// Takes the next thing for the driver to do.
     #[inline]
     pub fn poll_action(&mut self) -> Option<Action<E>> {
-        self.roster.poll_action()
+        self.subscriptions.poll_action()
     }
 
     /// When to call [`handle_timeout`](Self::handle_timeout).
     pub fn poll_timeout(&self) -> Option<Moment> {
-        let link = self.link.as_ref().and_then(Link::deadline);
-        earliest([self.roster.deadline(), link, self.auth.deadline()])
+        let connection = self.connection.as_ref().and_then(Connection::deadline);
+        earliest([
+            self.subscriptions.deadline(),
+            connection,
+            self.auth.deadline(),
+        ])
     }
 
     /// A subscription's status.
     pub fn status(&self, id: SubscriptionId) -> Status {
-        let follower = self.roster.get(id);
-        follower.map_or(Status::Stopped, |follower| follower.status)
+        let subscription = self.subscriptions.get(id);
+        subscription.map_or(Status::Stopped, |subscription| subscription.status)
     }
 
     /// A subscription's reduced state, from its first snapshot until [`Action::Stopped`].
     pub fn state(&self, id: SubscriptionId) -> Option<&T> {
-        self.roster.get(id)?.reduced.cell.get()
+        self.subscriptions.get(id)?.reduced.slot.get()
     }
 
     /// A subscription's key, until [`Action::Stopped`].
     pub fn key(&self, id: SubscriptionId) -> Option<&str> {
-        Some(&self.roster.get(id)?.key)
+        Some(&self.subscriptions.get(id)?.key)
     }
 
     /// Whether the server has refused the stream, so that polls alone are left.
     pub fn is_stream_refused(&self) -> bool {
-        self.link.as_ref().is_some_and(Link::is_refused)
+        self.connection.as_ref().is_some_and(Connection::is_refused)
     }
 
     #[cfg(feature = "tokio")]
     pub(crate) fn is_terminal(&self, name: &str) -> bool {
-        self.roster.binding.is_terminal(name)
+        self.subscriptions.binding.is_terminal(name)
     }
 
     pub(crate) fn policy(&self) -> &Arc<Policy> {
-        &self.roster.binding.rules.settings.policy
+        &self.subscriptions.binding.rules.settings.policy
     }
 
-    fn spread(&mut self, now: Moment, news: News) {
-        self.roster.link = self.link.as_ref().map(Link::view).unwrap_or_default();
-        self.roster
-            .tell_all(now, |follower, cx| follower.handle_news(news, cx));
+    fn broadcast(&mut self, now: Moment, change: ConnectionChange) {
+        self.subscriptions.connection = self
+            .connection
+            .as_ref()
+            .map(Connection::view)
+            .unwrap_or_default();
+        self.subscriptions.update_all(now, |subscription, cx| {
+            subscription.handle_connection_change(change, cx);
+        });
     }
 
-    /// Ends every input: lets go of a stream that nobody needs, or starts an attempt that is due.
-    fn settle(&mut self, now: Moment) {
-        if self.roster.agenda.running == 0 && !self.roster.is_keyed() {
+    /// Called after every input. Closes a stream that no subscription needs, or starts a connection
+    /// attempt that is due.
+    fn finish_input(&mut self, now: Moment) {
+        if self.subscriptions.outputs.running == 0 && !self.subscriptions.is_keyed() {
             self.close();
         }
-        let Some(link) = &mut self.link else {
+        let Some(connection) = &mut self.connection else {
             return;
         };
-        if link.start_attempt(now) {
-            self.auth.stamp(&mut link.ticket);
+        if connection.start_attempt(now) {
+            self.auth.handle_sent(&mut connection.auth_attempts);
             self.framer.reset();
             self.framer.set_last_event_id(self.cursor.latest());
-            let agenda = &mut self.roster.agenda;
-            let last_event_id = self.cursor.resume_from(agenda.cursor_holders > 0);
-            agenda.push(Action::Connect { last_event_id });
+            let outputs = &mut self.subscriptions.outputs;
+            let last_event_id = self.cursor.resume_from(outputs.cursor_holders > 0);
+            outputs.push(Action::Connect { last_event_id });
         }
     }
 
-    /// Lets go of the stream, once no subscription is left.
+    /// Closes the stream and resets its state. Call it only when no subscription is left.
     pub(crate) fn close(&mut self) {
-        let link = self.link.take();
-        if link.is_some_and(|link| link.is_connecting() || link.is_open()) {
-            self.roster.agenda.push(Action::Disconnect);
+        let connection = self.connection.take();
+        if connection.is_some_and(|connection| connection.is_connecting() || connection.is_open()) {
+            self.subscriptions.outputs.push(Action::Disconnect);
         }
         if std::mem::take(&mut self.auth).deadline().is_some() {
-            self.roster.agenda.push(Action::CancelRefresh);
+            self.subscriptions.outputs.push(Action::CancelRefresh);
         }
         self.cursor = Cursor::default();
     }
@@ -271,8 +293,8 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
 impl<S, E, T> fmt::Debug for Machine<S, E, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Machine")
-            .field("subscriptions", &self.roster.agenda.running)
-            .field("link", &self.link)
+            .field("subscriptions", &self.subscriptions.outputs.running)
+            .field("link", &self.connection)
             .finish_non_exhaustive()
     }
 }

@@ -52,7 +52,8 @@ pub struct Policy {
     /// How many bytes of such events are kept, counted as they were on the wire: 16 MiB. The event
     /// that crosses the limit is kept too.
     pub buffer_bytes: usize,
-    /// After this many polls in a row without a usable snapshot, held events are let go: 3.
+    /// After this many polls in a row without a usable snapshot, the held events are delivered
+    /// anyway: 3.
     pub hydration_attempts: u32,
     /// How many unread events the driver keeps, beside those of one snapshot: 1,000. Beyond that,
     /// see [`Event::missed`](crate::Event::missed).
@@ -96,7 +97,7 @@ pub struct Policy {
     pub unretryable_statuses: Vec<u16>,
     /// The refusals that first go to the hook that refreshes credentials: 401.
     pub auth_challenge_statuses: Vec<u16>,
-    /// The limit on that hook, after which the refusal stands: 30 s.
+    /// The limit on that hook, after which the refusal is final: 30 s.
     pub auth_timeout: Duration,
     /// What a refusal of the stream leads to. A refusal of a poll always stops the subscription.
     pub stream_refusal: StreamRefusal,

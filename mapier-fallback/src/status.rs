@@ -1,8 +1,8 @@
-//! Where a subscription stands, and why it stopped.
+//! The status of a subscription, and why it stopped.
 
 use std::fmt;
 
-/// Where a subscription stands.
+/// The status of a subscription.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Status {
     /// The stream has yet to open, or the first snapshot has yet to come.
@@ -11,13 +11,13 @@ pub enum Status {
     Live,
     /// The stream is down and is being tried again.
     Reconnecting,
-    /// Polls carry the subscription: the stream is degraded or refused, or there is none.
+    /// Only polls bring changes: the stream is degraded or refused, or there is none.
     Polling,
-    /// It is over, for good.
+    /// It has stopped, and will not start again.
     Stopped,
 }
 
-/// One of the two ways to the server.
+/// The stream or the polls.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Channel {
     /// The event stream.
@@ -35,7 +35,7 @@ impl fmt::Display for Channel {
     }
 }
 
-/// Why a subscription stopped. The first reason stands.
+/// Why a subscription stopped. If there are several reasons, this is the first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum StopReason {

@@ -1,4 +1,4 @@
-//! The seam between the driver and HTTP.
+//! The interface between the driver and an HTTP client.
 
 use std::time::Duration;
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub use self::convert::IntoVersion;
 
-/// A place in the history of one resource.
+/// The version of a resource, which rises with each change.
 ///
 /// | Shape | Example | Order |
 /// |---|---|---|
@@ -44,7 +44,7 @@ enum Repr {
 /// The most digits that always fit in a `u64`.
 const SHORT_DIGITS: u8 = 19;
 
-/// How one version stands to another, when both have an epoch and a counter.
+/// How one version compares with another, when both have an epoch and a counter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Step {
     /// The epochs differ, in this direction.
@@ -97,8 +97,8 @@ impl Version {
         Ok(Self::from_id(text).unwrap_or_else(|| Self(Repr::Text(text.into()))))
     }
 
-    /// The built-in order. Across epochs it compares the epochs, which the gate does not: there a
-    /// change of epoch is news in either direction.
+    /// The built-in order. It sorts different epochs by their numbers. The version gate does not:
+    /// it accepts a change of epoch in either direction.
     ///
     /// This is not [`Ord`], because a mixture of numbers and text has no total order.
     #[inline]
@@ -109,7 +109,8 @@ impl Version {
         }
     }
 
-    /// By how much this is ahead within one epoch, where that is quick to tell.
+    /// By how much this is ahead within the same epoch. `None` if it is not, or if either version
+    /// is stored as text.
     #[inline]
     pub(crate) fn lead_over(&self, earlier: &Self) -> Option<u64> {
         let (to, from) = (self.short()?, earlier.short()?);

@@ -1,4 +1,4 @@
-//! The caller's hooks, run so that none can break the task.
+//! The caller's hooks. A panic in one does not end the task.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -21,7 +21,8 @@ pub(super) struct Hooks {
 }
 
 impl Hooks {
-    /// Gives whether the credentials were renewed. No hook, or one that panics, is a no.
+    /// Resolves to whether the credentials were renewed, which is `false` if there is no hook or it
+    /// panics.
     pub(super) fn renewal(&self, status: u16, channel: Channel) -> BoxFuture<'static, bool> {
         let renew = self.renew.clone();
         let renewal = AssertUnwindSafe(async move { Some(renew?((status, channel)).await) });
@@ -29,11 +30,11 @@ impl Hooks {
         Box::pin(renewed)
     }
 
-    pub(super) fn tell(&mut self, key: Option<&str>, diagnostic: Diagnostic) {
+    pub(super) fn report(&mut self, key: Option<&str>, diagnostic: Diagnostic) {
         let Some(report) = &mut self.report else {
             return trace(key, &diagnostic);
         };
-        // The panic hook has shown it already.
+        // The panic hook has already printed the panic.
         drop(catch_unwind(AssertUnwindSafe(|| report(key, diagnostic))));
     }
 }

@@ -21,7 +21,7 @@ struct State<E> {
     missed: u32,
     reader: Reader,
     waker: Option<Waker>,
-    /// Dropped at the end, which closes the channel.
+    /// Dropped when the subscription stops, which closes the channel.
     status: Option<watch::Sender<Status>>,
     reason: Option<StopReason>,
     terminal: Option<Event<E>>,
@@ -29,26 +29,26 @@ struct State<E> {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Reader {
-    /// It may never come, so nothing waits for it.
-    Absent,
-    Present,
+    /// It has not read yet and may never do so, so the stream is not paused for it.
+    NotStarted,
+    Reading,
     /// The queue is over its limit, and the stream is paused for it.
-    Awaited,
+    Blocking,
     /// It has lost events, and gets a repair once it has caught up.
     Lagging,
-    Gone,
+    Dropped,
 }
 
 /// What the task must do about a queue that is over its limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Crowding {
+pub(super) enum OverflowAction {
     PauseStream,
     ReportLag,
 }
 
-/// What a reader must tell the task.
+/// A change that the reader must report to the task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Progress {
+pub(super) enum ReaderProgress {
     MadeRoom,
     CaughtUp,
 }
@@ -59,7 +59,7 @@ impl<E> Inbox<E> {
         let state = State {
             unread: EventQueue::new(policy),
             missed: 0,
-            reader: Reader::Absent,
+            reader: Reader::NotStarted,
             waker: None,
             status: Some(sender),
             reason: None,
@@ -72,7 +72,8 @@ impl<E> Inbox<E> {
         }
     }
 
-    /// Queues an event. Returns whether [`relieve`](Self::relieve) is needed.
+    /// Queues an event. Returns whether the queue is over its limit, so that `handle_overflow` must
+    /// be called.
     pub(super) fn push(&self, event: Event<E>) -> bool {
         let mut state = self.lock();
         if state.reason.is_none() {
@@ -81,7 +82,8 @@ impl<E> Inbox<E> {
         state.unread.is_over_limit()
     }
 
-    /// Queues the terminal event and stops, in one step for those who look.
+    /// Queues the terminal event and stops, under one lock, so that no reader sees only one of the
+    /// two.
     pub(super) fn finish(&self, event: Event<E>)
     where
         E: Clone,
@@ -108,47 +110,55 @@ impl<E> Inbox<E> {
         self.lock().unread.allow_for(one_poll);
     }
 
-    /// Waits for a reader that keeps up, and drops the oldest events of any other.
-    pub(super) fn relieve(&self) -> Option<Crowding> {
+    /// Asks to pause the stream for an active reader. For any other, drops the oldest events.
+    pub(super) fn handle_overflow(&self) -> Option<OverflowAction> {
         let mut state = self.lock();
         match state.reader {
             _ if !state.unread.is_over_limit() => None,
-            Reader::Present => {
-                state.reader = Reader::Awaited;
-                Some(Crowding::PauseStream)
+            Reader::Reading => {
+                state.reader = Reader::Blocking;
+                Some(OverflowAction::PauseStream)
             }
-            Reader::Awaited | Reader::Gone => None,
-            Reader::Absent | Reader::Lagging => state.shed().then_some(Crowding::ReportLag),
+            Reader::Blocking | Reader::Dropped => None,
+            Reader::NotStarted | Reader::Lagging => {
+                state.drop_oldest().then_some(OverflowAction::ReportLag)
+            }
         }
     }
 
-    pub(super) fn is_awaited(&self) -> bool {
-        self.lock().reader == Reader::Awaited
+    pub(super) fn blocks_stream(&self) -> bool {
+        self.lock().reader == Reader::Blocking
     }
 
-    /// The pause is over. Returns whether the reader has now begun to lag.
-    pub(super) fn stop_waiting(&self) -> bool {
+    /// Ends the pause, and drops the oldest events if the reader has not made room. Returns whether
+    /// it dropped any.
+    pub(super) fn end_pause(&self) -> bool {
         let mut state = self.lock();
-        if state.reader != Reader::Awaited {
+        if state.reader != Reader::Blocking {
             return false;
         }
-        state.reader = Reader::Present;
-        state.unread.is_over_limit() && state.shed()
+        state.reader = Reader::Reading;
+        state.unread.is_over_limit() && state.drop_oldest()
     }
 
-    pub(super) fn poll_next(&self, cx: &Context<'_>) -> (Poll<Option<Event<E>>>, Option<Progress>) {
+    pub(super) fn poll_next(
+        &self,
+        cx: &Context<'_>,
+    ) -> (Poll<Option<Event<E>>>, Option<ReaderProgress>) {
         let mut state = self.lock();
         let mut event = state.unread.pop();
         if let Some(event) = &mut event {
             event.missed = std::mem::take(&mut state.missed);
         }
         let progress = match state.reader {
-            Reader::Awaited if state.unread.is_at_most_half_full() => Some(Progress::MadeRoom),
-            Reader::Lagging if state.unread.is_empty() => Some(Progress::CaughtUp),
+            Reader::Blocking if state.unread.is_at_most_half_full() => {
+                Some(ReaderProgress::MadeRoom)
+            }
+            Reader::Lagging if state.unread.is_empty() => Some(ReaderProgress::CaughtUp),
             _ => None,
         };
-        if progress.is_some() || state.reader == Reader::Absent {
-            state.reader = Reader::Present;
+        if progress.is_some() || state.reader == Reader::NotStarted {
+            state.reader = Reader::Reading;
         }
         if event.is_none() && state.reason.is_none() {
             state.waker = Some(cx.waker().clone());
@@ -157,11 +167,11 @@ impl<E> Inbox<E> {
         (Poll::Ready(event), progress)
     }
 
-    /// Nobody will read again. Returns whether the stream was paused for this reader.
+    /// Called when the reader is dropped. Returns whether the stream was paused for it.
     pub(super) fn close(&self) -> bool {
         let mut state = self.lock();
         state.unread.clear();
-        std::mem::replace(&mut state.reader, Reader::Gone) == Reader::Awaited
+        std::mem::replace(&mut state.reader, Reader::Dropped) == Reader::Blocking
     }
 
     pub(super) fn reason(&self) -> Option<StopReason> {
@@ -185,7 +195,7 @@ impl<E> Inbox<E> {
 
 impl<E> State<E> {
     fn push(&mut self, event: Event<E>) {
-        if self.reader != Reader::Gone {
+        if self.reader != Reader::Dropped {
             self.unread.push(event);
             self.wake();
         }
@@ -206,7 +216,7 @@ impl<E> State<E> {
     }
 
     /// Drops the oldest events until the rest fit. Returns whether the reader was not lagging before.
-    fn shed(&mut self) -> bool {
+    fn drop_oldest(&mut self) -> bool {
         while self.unread.is_over_limit() {
             self.unread.pop();
             self.missed = self.missed.saturating_add(1);
@@ -215,13 +225,14 @@ impl<E> State<E> {
     }
 }
 
-/// The task's end of a subscription. However the task ends, dropping this wakes those who wait.
-pub(super) struct Outlet<E, T> {
+/// The task's end of a subscription. Dropping it stops the subscription, so that waiters wake even
+/// if the task panics.
+pub(super) struct Publisher<E, T> {
     pub(super) inbox: Arc<Inbox<E>>,
     pub(super) state: watch::Sender<Option<T>>,
 }
 
-impl<E, T> Drop for Outlet<E, T> {
+impl<E, T> Drop for Publisher<E, T> {
     fn drop(&mut self) {
         self.inbox.stop(StopReason::Aborted);
     }

@@ -1,4 +1,4 @@
-//! The wait for readers whose queues are full, and the clock that it may stop.
+//! Pauses the stream for readers whose queues are full, and keeps the machine's time.
 
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -8,12 +8,12 @@ use crate::runtime::Clock;
 
 pub(super) struct Pause {
     limit: Option<Duration>,
-    /// The readers that the stream is left unread for, each until when.
+    /// The readers that the stream is paused for, each with the time at which its pause ends.
     awaited: Vec<(SubscriptionId, Option<Moment>)>,
     clock: Clock,
-    /// The machine's time, which is the clock's but for `stood_still`.
+    /// The machine's time: the clock's time, less `paused_time`.
     now: Moment,
-    stood_still: Duration,
+    paused_time: Duration,
 }
 
 impl Pause {
@@ -23,53 +23,55 @@ impl Pause {
             awaited: Vec::new(),
             clock: Clock::new(),
             now: Moment::ZERO,
-            stood_still: Duration::ZERO,
+            paused_time: Duration::ZERO,
         }
     }
 
     pub(super) fn now(&mut self) -> Moment {
         if self.stops_time() {
-            self.stood_still = self.clock.now() - self.now;
+            self.paused_time = self.clock.now() - self.now;
         } else {
-            self.now = self.clock.now() - self.stood_still;
+            self.now = self.clock.now() - self.paused_time;
         }
         self.now
     }
 
-    pub(super) fn is_on(&self) -> bool {
+    pub(super) fn is_active(&self) -> bool {
         !self.awaited.is_empty()
     }
 
-    /// In a pause without a limit, an unread stream would pass for a silent one: the deadman's
-    /// snapshot would skip the events that wait, or the connection would be closed on them.
+    /// Whether the machine's time stands still, as it does in a pause without a limit. Otherwise
+    /// the unread stream would look silent, and a poll would skip the waiting events or a timeout
+    /// would close the connection.
     pub(super) fn stops_time(&self) -> bool {
-        self.is_on() && self.limit.is_none()
+        self.is_active() && self.limit.is_none()
     }
 
     pub(super) fn begin(&mut self, id: SubscriptionId, now: Moment) {
         self.awaited.push((id, self.limit.map(|limit| now + limit)));
     }
 
-    /// Takes out the readers that have made room, have gone or have had their time.
+    /// Removes and returns the readers that have made room, were dropped, or whose pause has run
+    /// out.
     pub(super) fn end(
         &mut self,
         now: Moment,
-        is_awaited: impl Fn(SubscriptionId) -> bool,
+        blocks_stream: impl Fn(SubscriptionId) -> bool,
     ) -> Vec<SubscriptionId> {
         let ended = self.awaited.extract_if(.., |(id, until)| {
-            until.is_some_and(|until| until <= now) || !is_awaited(*id)
+            until.is_some_and(|until| until <= now) || !blocks_stream(*id)
         });
         ended.map(|(id, _)| id).collect()
     }
 
-    /// Is ready at the machine's `deadline`, or once a reader has had its time.
+    /// Is ready at the machine's `deadline`, or when a reader's pause runs out.
     pub(super) fn poll_until(
         &mut self,
         cx: &mut Context<'_>,
         deadline: Option<Moment>,
     ) -> Poll<()> {
         let pause_ends = self.awaited.first().and_then(|(_, until)| *until);
-        let due = earliest([deadline, pause_ends]).map(|due| due + self.stood_still);
+        let due = earliest([deadline, pause_ends]).map(|due| due + self.paused_time);
         self.clock.poll_until(cx, due)
     }
 }

@@ -23,7 +23,7 @@ pub struct PollGate {
     stagger: Duration,
 }
 
-/// The right to have one poll out.
+/// Permission to have one poll in flight.
 pub(super) type Slot = OwnedSemaphorePermit;
 
 impl PollGate {

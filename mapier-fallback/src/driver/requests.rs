@@ -14,17 +14,17 @@ use crate::machine::{Head, SubscriptionId};
 use crate::runtime::BoxFuture;
 use crate::{Body, BoxError, Piece, Transport};
 
-type Answer = (SubscriptionId, Result<(Head, Bytes), BoxError>);
+type PollResult = (SubscriptionId, Result<(Head, Bytes), BoxError>);
 
 pub(super) struct Requests<X> {
     transport: Arc<X>,
     stream: Stream,
     gate: PollGate,
-    /// Places in the gate's queue. They belong to no subscription until they are granted, so a
-    /// thousand polls that are due hold only as many as the gate has slots.
-    entering: FuturesUnordered<BoxFuture<'static, Slot>>,
-    polls: FuturesUnordered<Abortable<BoxFuture<'static, Answer>>>,
-    cancellers: SparseSecondaryMap<SubscriptionId, AbortHandle>,
+    /// Places in the gate's queue. A slot is assigned to a subscription only when it is granted, so
+    /// even a thousand due polls need no more places than the gate has slots.
+    queued_for_slot: FuturesUnordered<BoxFuture<'static, Slot>>,
+    polls: FuturesUnordered<Abortable<BoxFuture<'static, PollResult>>>,
+    abort_handles: SparseSecondaryMap<SubscriptionId, AbortHandle>,
 }
 
 enum Stream {
@@ -45,9 +45,9 @@ impl<X: Transport> Requests<X> {
             transport: Arc::new(transport),
             stream: Stream::Closed,
             gate,
-            entering: FuturesUnordered::new(),
+            queued_for_slot: FuturesUnordered::new(),
             polls: FuturesUnordered::new(),
-            cancellers: SparseSecondaryMap::new(),
+            abort_handles: SparseSecondaryMap::new(),
         }
     }
 
@@ -61,7 +61,7 @@ impl<X: Transport> Requests<X> {
         self.stream = Stream::Closed;
     }
 
-    /// Gives no more frames than there is `room` for. With none, the caller is not woken.
+    /// Reads at most `room` frames from the stream. If `room` is zero, no waker is registered.
     pub(super) fn poll_stream(
         &mut self,
         cx: &mut Context<'_>,
@@ -99,15 +99,16 @@ impl<X: Transport> Requests<X> {
     /// Waits for a slot, as long as any poll is `due`.
     pub(super) fn poll_slot(&mut self, cx: &mut Context<'_>, due: usize) -> Option<Slot> {
         if due == 0 {
-            if !self.entering.is_empty() {
-                self.entering.clear();
+            if !self.queued_for_slot.is_empty() {
+                self.queued_for_slot.clear();
             }
             return None;
         }
-        for _ in self.entering.len()..due.min(self.gate.capacity()) {
-            self.entering.push(Box::pin(self.gate.clone().enter()));
+        for _ in self.queued_for_slot.len()..due.min(self.gate.capacity()) {
+            self.queued_for_slot
+                .push(Box::pin(self.gate.clone().enter()));
         }
-        next_ready(&mut self.entering, cx)
+        next_ready(&mut self.queued_for_slot, cx)
     }
 
     pub(super) fn send_poll(&mut self, id: SubscriptionId, key: String, slot: Slot) {
@@ -116,21 +117,21 @@ impl<X: Transport> Requests<X> {
             let _slot = slot;
             (id, transport.fetch(&key).await)
         };
-        let (poll, canceller) = abortable(Box::pin(poll) as BoxFuture<_>);
+        let (poll, abort_handle) = abortable(Box::pin(poll) as BoxFuture<_>);
         self.polls.push(poll);
-        self.cancellers.insert(id, canceller);
+        self.abort_handles.insert(id, abort_handle);
     }
 
     pub(super) fn cancel_poll(&mut self, id: SubscriptionId) {
-        if let Some(canceller) = self.cancellers.remove(id) {
-            canceller.abort();
+        if let Some(abort_handle) = self.abort_handles.remove(id) {
+            abort_handle.abort();
         }
     }
 
-    pub(super) fn poll_answer(&mut self, cx: &mut Context<'_>) -> Option<Answer> {
+    pub(super) fn poll_answer(&mut self, cx: &mut Context<'_>) -> Option<PollResult> {
         while !self.polls.is_empty() {
             if let Ok(answer) = next_ready(&mut self.polls, cx)? {
-                self.cancellers.remove(answer.0);
+                self.abort_handles.remove(answer.0);
                 return Some(answer);
             }
         }
@@ -138,7 +139,8 @@ impl<X: Transport> Requests<X> {
     }
 }
 
-/// Takes bytes that hold at most `room` frames, since each needs a line break of its own.
+/// Splits off at most `room` lines. They hold at most `room` frames, because each frame ends with a
+/// line break.
 fn take_frames(unread: &mut Bytes, room: Option<usize>) -> StreamInput {
     let mut line_ends = (1..)
         .zip(&unread[..])

@@ -1,4 +1,4 @@
-//! What a subscriber holds.
+//! `Subscription` and `Handle`: the caller's side of the driver.
 
 use std::fmt;
 use std::future::poll_fn;
@@ -11,9 +11,9 @@ use std::task::{Context, Poll};
 use futures_util::Stream;
 use tokio::sync::watch;
 
-use super::Remote;
-use super::inbox::{Inbox, Progress};
-use super::task::{Command, Request};
+use super::TaskHandle;
+use super::inbox::{Inbox, ReaderProgress};
+use super::task::{Command, SubscriptionCommand};
 use crate::{Event, Status, StopReason};
 
 /// The events of one resource, from its creation on, in the order of their versions.
@@ -29,13 +29,9 @@ impl<E, T> Subscription<E, T> {
     pub(super) fn new(
         inbox: Arc<Inbox<E>>,
         state: watch::Receiver<Option<T>>,
-        remote: Remote<E, T>,
+        task: TaskHandle<E, T>,
     ) -> Self {
-        let handle = Handle(Arc::new(Owner {
-            inbox,
-            state,
-            remote,
-        }));
+        let handle = Handle(Arc::new(HandleInner { inbox, state, task }));
         Self { handle }
     }
 
@@ -74,11 +70,11 @@ impl<E, T> Subscription<E, T> {
     }
 
     fn poll_event(&self, cx: &Context<'_>) -> Poll<Option<Event<E>>> {
-        let owner = &self.handle.0;
-        let (event, progress) = owner.inbox.poll_next(cx);
+        let inner = &self.handle.0;
+        let (event, progress) = inner.inbox.poll_next(cx);
         match progress {
-            Some(Progress::MadeRoom) => owner.remote.send(Command::Resume),
-            Some(Progress::CaughtUp) => owner.request(Request::Repair),
+            Some(ReaderProgress::MadeRoom) => inner.task.send(Command::Resume),
+            Some(ReaderProgress::CaughtUp) => inner.send(SubscriptionCommand::Repair),
             None => {}
         }
         event
@@ -104,7 +100,7 @@ impl<E, T> Deref for Subscription<E, T> {
 impl<E, T> Drop for Subscription<E, T> {
     fn drop(&mut self) {
         if self.handle.0.inbox.close() {
-            self.handle.0.remote.send(Command::Resume);
+            self.handle.0.task.send(Command::Resume);
         }
     }
 }
@@ -115,13 +111,13 @@ impl<E, T> fmt::Debug for Subscription<E, T> {
     }
 }
 
-/// Watches and steers a [`Subscription`], and keeps it running. Clones are cheap.
-pub struct Handle<E, T = ()>(Arc<Owner<E, T>>);
+/// Watches and controls a [`Subscription`], and keeps it running. Clones are cheap.
+pub struct Handle<E, T = ()>(Arc<HandleInner<E, T>>);
 
-struct Owner<E, T> {
+struct HandleInner<E, T> {
     inbox: Arc<Inbox<E>>,
     state: watch::Receiver<Option<T>>,
-    remote: Remote<E, T>,
+    task: TaskHandle<E, T>,
 }
 
 impl<E, T> Handle<E, T> {
@@ -160,7 +156,7 @@ impl<E, T> Handle<E, T> {
         self.0.state.clone()
     }
 
-    /// Where it stands.
+    /// Its present status.
     pub fn status(&self) -> Status {
         *self.0.inbox.status.borrow()
     }
@@ -172,13 +168,13 @@ impl<E, T> Handle<E, T> {
 
     /// Whether the server has refused the stream, so that polls alone are left.
     pub fn is_stream_refused(&self) -> bool {
-        self.0.remote.stream_refused.load(Ordering::Relaxed)
+        self.0.task.stream_refused.load(Ordering::Relaxed)
     }
 
     /// Asks for a poll now, as after the caller has changed the resource. Only a `Retry-After` and
     /// the poll gate delay it. With nothing to poll, it cuts short the wait before a reconnect.
     pub fn nudge(&self) {
-        self.0.request(Request::Nudge);
+        self.0.send(SubscriptionCommand::Nudge);
     }
 
     /// Stops it. Events that are already queued can still be read.
@@ -201,19 +197,19 @@ impl<E, T> fmt::Debug for Handle<E, T> {
     }
 }
 
-impl<E, T> Owner<E, T> {
-    fn request(&self, request: Request) {
-        self.remote
-            .send(Command::Request(Arc::clone(&self.inbox), request));
+impl<E, T> HandleInner<E, T> {
+    fn send(&self, command: SubscriptionCommand) {
+        self.task
+            .send(Command::ForSubscription(Arc::clone(&self.inbox), command));
     }
 
     fn stop(&self) {
         self.inbox.stop(StopReason::Manual);
-        self.request(Request::Stop);
+        self.send(SubscriptionCommand::Stop);
     }
 }
 
-impl<E, T> Drop for Owner<E, T> {
+impl<E, T> Drop for HandleInner<E, T> {
     fn drop(&mut self) {
         self.stop();
     }

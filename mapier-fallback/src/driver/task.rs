@@ -1,4 +1,5 @@
-//! The one task behind a stream: it feeds the machine, and does what the machine says.
+//! The task that drives one stream: it passes inputs to the machine, and carries out the machine's
+//! actions.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -11,11 +12,11 @@ use slotmap::SecondaryMap;
 use tokio::sync::mpsc;
 
 use super::hooks::Hooks;
-use super::inbox::{Crowding, Inbox, Outlet};
+use super::inbox::{Inbox, OverflowAction, Publisher};
 use super::pause::Pause;
 use super::queue::Amount;
 use super::requests::{Requests, StreamInput};
-use crate::machine::{Action, Cell, Machine, Moment, SubscriptionId};
+use crate::machine::{Action, Machine, Moment, StateSlot, SubscriptionId};
 use crate::runtime::{self, BoxFuture, Wakeups};
 use crate::{Decode, Diagnostic, Piece, Policy, StopReason, Transport};
 
@@ -23,15 +24,15 @@ pub(super) enum Command<E, T> {
     Subscribe {
         key: CompactString,
         policy: Arc<Policy>,
-        outlet: Outlet<E, T>,
+        publisher: Publisher<E, T>,
     },
-    Request(Arc<Inbox<E>>, Request),
+    ForSubscription(Arc<Inbox<E>>, SubscriptionCommand),
     /// A reader that the stream was paused for has made room.
     Resume,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Request {
+pub(super) enum SubscriptionCommand {
     Nudge,
     Repair,
     Stop,
@@ -43,11 +44,11 @@ pub(super) struct Task<X, S, E, T> {
     hooks: Hooks,
     commands: mpsc::UnboundedReceiver<Command<E, T>>,
     stream_refused: Arc<AtomicBool>,
-    outlets: SecondaryMap<SubscriptionId, Outlet<E, T>>,
+    publishers: SecondaryMap<SubscriptionId, Publisher<E, T>>,
     renewal: Option<BoxFuture<'static, bool>>,
     pause: Pause,
     wakeups: Wakeups,
-    /// The stop signal has come, so that no subscription starts any more.
+    /// The stop signal has come, so new subscriptions are stopped at once.
     cancelled: bool,
 }
 
@@ -67,51 +68,53 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             hooks,
             commands,
             stream_refused,
-            outlets: SecondaryMap::new(),
+            publishers: SecondaryMap::new(),
             renewal: None,
             cancelled: false,
         }
     }
 
     pub(super) async fn run(mut self) {
-        while poll_fn(|cx| self.turn(cx)).await {
+        while poll_fn(|cx| self.poll_inputs(cx)).await {
             runtime::yield_if_busy().await;
         }
     }
 
-    /// Takes one input from each source, so that none starves another. `false` ends the task.
-    fn turn(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+    /// Handles at most one input from each source, so that none starves another. `false` ends the
+    /// task.
+    fn poll_inputs(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         let now = self.pause.now();
-        let mut busy = self.take_stop_signal(cx, now);
+        let mut has_progressed = self.take_stop_signal(cx, now);
         match self.commands.poll_recv(cx) {
             Poll::Ready(Some(command)) => {
-                self.obey(now, command);
-                busy = true;
+                self.handle_command(now, command);
+                has_progressed = true;
             }
             Poll::Ready(None) => return Poll::Ready(false),
             Poll::Pending => {}
         }
         self.end_pauses(now);
         if self.pause.stops_time() {
-            return if busy {
+            return if has_progressed {
                 Poll::Ready(true)
             } else {
                 Poll::Pending
             };
         }
-        busy |= self.take_wakeup(cx, now);
-        busy |= self.take_renewal(cx, now);
-        busy |= self.take_answer(cx, now);
-        // The stream comes before the timers, so that bytes that have waited are not taken for silence.
-        busy |= !self.pause.is_on() && self.read_stream(cx, now);
-        busy |= self.send_poll(cx, now);
+        has_progressed |= self.take_wakeup(cx, now);
+        has_progressed |= self.take_renewal(cx, now);
+        has_progressed |= self.take_answer(cx, now);
+        // Read the stream before running the timers, so that bytes that are already waiting prevent
+        // a stale timeout.
+        has_progressed |= !self.pause.is_active() && self.read_stream(cx, now);
+        has_progressed |= self.send_poll(cx, now);
         let deadline = self.machine.poll_timeout();
         if deadline.is_some_and(|due| due <= now) {
             self.machine.handle_timeout(now);
-            self.act(now, None);
-            busy = true;
+            self.run_actions(now, None);
+            has_progressed = true;
         }
-        if busy || self.pause.poll_until(cx, deadline).is_ready() {
+        if has_progressed || self.pause.poll_until(cx, deadline).is_ready() {
             return Poll::Ready(true);
         }
         Poll::Pending
@@ -123,40 +126,40 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             return false;
         }
         self.cancelled = true;
-        for id in self.outlets.keys() {
+        for id in self.publishers.keys() {
             self.machine.stop(now, id);
         }
         self.machine.close();
-        self.act(now, None);
+        self.run_actions(now, None);
         true
     }
 
-    fn obey(&mut self, now: Moment, command: Command<E, T>) {
+    fn handle_command(&mut self, now: Moment, command: Command<E, T>) {
         match command {
-            Command::Subscribe { outlet, .. } if self.cancelled => {
-                outlet.inbox.stop(StopReason::Manual);
+            Command::Subscribe { publisher, .. } if self.cancelled => {
+                publisher.inbox.stop(StopReason::Manual);
             }
             // It was stopped before it began, and makes no request.
-            Command::Subscribe { outlet, .. } if outlet.inbox.reason().is_some() => {}
+            Command::Subscribe { publisher, .. } if publisher.inbox.reason().is_some() => {}
             Command::Subscribe {
                 key,
                 policy,
-                outlet,
+                publisher,
             } => {
-                let cell = Cell::Watched(outlet.state.clone());
-                let id = self.machine.add(now, &key, policy, cell);
-                outlet.inbox.id.get_or_init(|| id);
-                self.outlets.insert(id, outlet);
+                let slot = StateSlot::Watched(publisher.state.clone());
+                let id = self.machine.add(now, &key, policy, slot);
+                publisher.inbox.id.get_or_init(|| id);
+                self.publishers.insert(id, publisher);
             }
-            Command::Request(inbox, request) => match (inbox.id.get(), request) {
-                (Some(&id), Request::Nudge) => self.machine.nudge(now, id),
-                (Some(&id), Request::Repair) => self.machine.repair(now, id),
-                (Some(&id), Request::Stop) => self.machine.stop(now, id),
+            Command::ForSubscription(inbox, command) => match (inbox.id.get(), command) {
+                (Some(&id), SubscriptionCommand::Nudge) => self.machine.nudge(now, id),
+                (Some(&id), SubscriptionCommand::Repair) => self.machine.repair(now, id),
+                (Some(&id), SubscriptionCommand::Stop) => self.machine.stop(now, id),
                 (None, _) => {}
             },
             Command::Resume => {}
         }
-        self.act(now, None);
+        self.run_actions(now, None);
     }
 
     fn take_wakeup(&mut self, cx: &mut Context<'_>, now: Moment) -> bool {
@@ -164,7 +167,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             return false;
         }
         self.machine.nudge_all(now);
-        self.act(now, None);
+        self.run_actions(now, None);
         true
     }
 
@@ -174,7 +177,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
         };
         self.renewal = None;
         self.machine.handle_refresh(now, renewed);
-        self.act(now, None);
+        self.run_actions(now, None);
         true
     }
 
@@ -186,7 +189,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             Ok((head, body)) => self.machine.handle_poll_response(now, id, &head, &body),
             Err(error) => self.machine.handle_poll_error(now, id, error),
         }
-        self.act(now, Some(id));
+        self.run_actions(now, Some(id));
         true
     }
 
@@ -202,7 +205,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
             StreamInput::Piece(Piece::Retry(hint)) => machine.handle_retry_hint(hint),
             StreamInput::End(error) => machine.handle_stream_end(now, error),
         }
-        self.act(now, None);
+        self.run_actions(now, None);
         true
     }
 
@@ -217,20 +220,21 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
         true
     }
 
-    /// Does all that the machine asks for. `answered` is the subscription whose poll just ended.
-    fn act(&mut self, now: Moment, answered: Option<SubscriptionId>) {
-        let mut crowded = Vec::new();
+    /// Carries out all of the machine's actions. `answered` is the subscription whose poll just
+    /// ended.
+    fn run_actions(&mut self, now: Moment, answered: Option<SubscriptionId>) {
+        let mut overflowing = Vec::new();
         let mut queued = Amount::default();
         while let Some(action) = self.machine.poll_action() {
             match action {
                 Action::Event(id, event) => {
-                    let inbox = &self.outlets[id].inbox;
+                    let inbox = &self.publishers[id].inbox;
                     queued.events += 1;
                     queued.bytes += event.size();
                     if self.machine.is_terminal(event.name()) {
                         inbox.finish(event);
-                    } else if inbox.push(event) && crowded.last() != Some(&id) {
-                        crowded.push(id);
+                    } else if inbox.push(event) && overflowing.last() != Some(&id) {
+                        overflowing.push(id);
                     }
                 }
                 Action::Connect { last_event_id } => self.requests.connect(last_event_id),
@@ -240,36 +244,44 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
                     self.renewal = Some(self.hooks.renewal(status, channel));
                 }
                 Action::CancelRefresh => self.renewal = None,
-                Action::StateChanged(id) => self.outlets[id].state.send_modify(|_| {}),
+                Action::StateChanged(id) => self.publishers[id].state.send_modify(|_| {}),
                 Action::StatusChanged(id, status) => {
                     self.publish_refusal();
-                    self.outlets[id].inbox.set_status(status);
+                    self.publishers[id].inbox.set_status(status);
                 }
                 Action::Stopped(id, reason) => {
-                    if let Some(outlet) = self.outlets.remove(id) {
-                        outlet.inbox.stop(reason);
+                    if let Some(publisher) = self.publishers.remove(id) {
+                        publisher.inbox.stop(reason);
                     }
                 }
                 Action::Diagnostic(id, diagnostic) => self.report(id, *diagnostic),
             }
         }
         self.publish_refusal();
-        if let Some(outlet) = answered.and_then(|id| self.outlets.get(id)) {
-            outlet.inbox.allow_for(queued);
+        if let Some(publisher) = answered.and_then(|id| self.publishers.get(id)) {
+            publisher.inbox.allow_for(queued);
         }
-        for id in crowded {
-            match self.outlets.get(id).and_then(|o| o.inbox.relieve()) {
-                Some(Crowding::PauseStream) => self.pause.begin(id, now),
-                Some(Crowding::ReportLag) => self.report(Some(id), Diagnostic::Lagged),
+        for id in overflowing {
+            match self
+                .publishers
+                .get(id)
+                .and_then(|o| o.inbox.handle_overflow())
+            {
+                Some(OverflowAction::PauseStream) => self.pause.begin(id, now),
+                Some(OverflowAction::ReportLag) => self.report(Some(id), Diagnostic::Lagged),
                 None => {}
             }
         }
     }
 
     fn end_pauses(&mut self, now: Moment) {
-        let is_awaited = |id| self.outlets.get(id).is_some_and(|o| o.inbox.is_awaited());
-        for id in self.pause.end(now, is_awaited) {
-            if self.outlets.get(id).is_some_and(|o| o.inbox.stop_waiting()) {
+        let blocks_stream = |id| {
+            self.publishers
+                .get(id)
+                .is_some_and(|o| o.inbox.blocks_stream())
+        };
+        for id in self.pause.end(now, blocks_stream) {
+            if self.publishers.get(id).is_some_and(|o| o.inbox.end_pause()) {
                 self.report(Some(id), Diagnostic::Lagged);
             }
         }
@@ -282,6 +294,6 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
 
     fn report(&mut self, id: Option<SubscriptionId>, diagnostic: Diagnostic) {
         let key = id.and_then(|id| self.machine.key(id));
-        self.hooks.tell(key, diagnostic);
+        self.hooks.report(key, diagnostic);
     }
 }

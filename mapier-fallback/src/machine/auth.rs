@@ -1,25 +1,25 @@
-//! The auth challenge: one refresh of credentials at a time, for the stream and all polls.
+//! Decides when a refusal such as a 401 refreshes the credentials, for the stream and all polls.
 
 use mapier_stream::{Moment, Renewal, RenewalStep};
 
 use super::SubscriptionId;
 
-/// Successes elsewhere keep restoring the credit, so a request that is always refused needs a
-/// bound of its own.
+/// How often one request is repeated with new credentials. Without a limit, a request that is
+/// always refused would refresh them after each success of another request.
 const MAX_REPEATS: u8 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Auth {
     renewal: Renewal,
-    /// Who has spent the one credit that calling the hook takes.
-    spent: Option<Spent>,
-    /// The end of the hook's time, while it runs.
+    /// The latest refresh, until any request succeeds. No other refresh starts while this is set.
+    last_refresh: Option<LastRefresh>,
+    /// When the running refresh times out.
     deadline: Option<Moment>,
     waiting: Vec<(Requester, u16)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Spent {
+struct LastRefresh {
     by: Requester,
     renewed: bool,
 }
@@ -30,73 +30,75 @@ pub(super) enum Requester {
     Poll(SubscriptionId),
 }
 
-/// What a requester remembers of the credentials that it last used.
+/// The generation of credentials that a request was last sent with, and its repeats.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Ticket {
+pub(super) struct AuthAttempts {
     generation: u64,
-    /// Challenges in a row.
+    /// How often in a row it was refused and then repeated.
     repeats: u8,
 }
 
-/// What becomes of a refused request.
+/// What to do with a refused request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ruling {
-    /// Credentials were renewed after it was sent.
+pub(super) enum AuthDecision {
+    /// Send it again, because the credentials were renewed after it was sent.
     Repeat,
-    /// It starts a refresh, and waits for it.
+    /// Start a refresh, and wait for it.
     Refresh,
-    /// It waits for the refresh that is running.
+    /// Wait for the refresh that is running.
     Wait,
-    Stands,
+    /// The refusal is final.
+    Reject,
 }
 
 impl Auth {
-    pub(super) fn stamp(&self, ticket: &mut Ticket) {
-        ticket.generation = self.renewal.generation();
+    pub(super) fn handle_sent(&self, auth_attempts: &mut AuthAttempts) {
+        auth_attempts.generation = self.renewal.generation();
     }
 
-    pub(super) fn handle_success(&mut self, ticket: &mut Ticket) {
-        self.spent = None;
-        ticket.repeats = 0;
+    pub(super) fn handle_success(&mut self, auth_attempts: &mut AuthAttempts) {
+        self.last_refresh = None;
+        auth_attempts.repeats = 0;
     }
 
     pub(super) fn challenge(
         &mut self,
         requester: Requester,
-        ticket: &mut Ticket,
+        auth_attempts: &mut AuthAttempts,
         status: u16,
         deadline: Moment,
-    ) -> Ruling {
-        let ruling = match self.renewal.after_rejection(ticket.generation) {
-            _ if ticket.repeats == MAX_REPEATS => Ruling::Stands,
-            RenewalStep::Repeat => Ruling::Repeat,
-            RenewalStep::Wait => Ruling::Wait,
-            RenewalStep::Start if self.spent.is_some() => Ruling::Stands,
+    ) -> AuthDecision {
+        let decision = match self.renewal.after_rejection(auth_attempts.generation) {
+            _ if auth_attempts.repeats == MAX_REPEATS => AuthDecision::Reject,
+            RenewalStep::Repeat => AuthDecision::Repeat,
+            RenewalStep::Wait => AuthDecision::Wait,
+            RenewalStep::Start if self.last_refresh.is_some() => AuthDecision::Reject,
             RenewalStep::Start => {
                 self.renewal.start();
                 self.deadline = Some(deadline);
-                self.spent = Some(Spent {
+                self.last_refresh = Some(LastRefresh {
                     by: requester,
                     renewed: false,
                 });
-                Ruling::Refresh
+                AuthDecision::Refresh
             }
         };
-        match ruling {
-            Ruling::Stands => ticket.repeats = 0,
-            Ruling::Repeat => ticket.repeats += 1,
-            Ruling::Refresh | Ruling::Wait => {
-                ticket.repeats += 1;
+        match decision {
+            AuthDecision::Reject => auth_attempts.repeats = 0,
+            AuthDecision::Repeat => auth_attempts.repeats += 1,
+            AuthDecision::Refresh | AuthDecision::Wait => {
+                auth_attempts.repeats += 1;
                 self.waiting.push((requester, status));
             }
         }
-        ruling
+        decision
     }
 
-    /// New credentials did not help the requester that asked for them. Others may still try.
-    pub(super) fn refund(&mut self, by: Requester) {
-        self.spent
-            .take_if(|spent| *spent == Spent { by, renewed: true });
+    /// If `by` got new credentials and was refused anyway, the fault is its own, so other requests
+    /// may start another refresh.
+    pub(super) fn handle_final_refusal(&mut self, by: Requester) {
+        self.last_refresh
+            .take_if(|last_refresh| *last_refresh == LastRefresh { by, renewed: true });
     }
 
     pub(super) fn deadline(&self) -> Option<Moment> {
@@ -107,9 +109,9 @@ impl Auth {
     pub(super) fn finish(&mut self, renewed: bool) -> Vec<(Requester, u16)> {
         self.deadline = None;
         if self.renewal.finish(renewed)
-            && let Some(spent) = &mut self.spent
+            && let Some(last_refresh) = &mut self.last_refresh
         {
-            spent.renewed = true;
+            last_refresh.renewed = true;
         }
         std::mem::take(&mut self.waiting)
     }

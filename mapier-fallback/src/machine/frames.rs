@@ -1,16 +1,16 @@
-//! Turns what the stream carries into typed events, and keeps the place to resume from.
+//! Decodes frames into events, and tracks the id from which to resume.
 
 use compact_str::CompactString;
 
-use super::roster::Roster;
+use super::subscriptions::Subscriptions;
 use super::{Action, Moment};
 use crate::{Binding, BoxError, Decode, Diagnostic, Event, Origin, Version};
 
-/// The value of `Last-Event-ID`. It follows the stream alone, never a snapshot.
+/// The value for `Last-Event-ID`. Only frames change it, never snapshots.
 #[derive(Debug, Default)]
 pub(super) struct Cursor {
     latest: CompactString,
-    /// The place before the earliest unreadable frame that no snapshot has covered.
+    /// The last id before the earliest unreadable frame that no snapshot has covered yet.
     before_loss: CompactString,
 }
 
@@ -38,21 +38,22 @@ impl Cursor {
     }
 }
 
-/// Decodes a frame and gives it to the subscriptions that it is for.
-pub(super) fn take_frame<S, E: Decode + Clone, T>(
+/// Decodes a frame, and passes it to the subscriptions that it is for.
+pub(super) fn handle_frame<S, E: Decode + Clone, T>(
     now: Moment,
     frame: sse_wire::Event<'_>,
     cursor: &mut Cursor,
-    roster: &mut Roster<S, E, T>,
+    subscriptions: &mut Subscriptions<S, E, T>,
 ) {
     let id = frame.own_id();
-    if !roster.binding.ignores(frame)
-        && let Err(error) = dispatch(now, frame, roster)
+    if !subscriptions.binding.ignores(frame)
+        && let Err(error) = dispatch(now, frame, subscriptions)
     {
-        let only_keeps_alive =
-            frame.data().is_empty() && id.is_none() && !roster.binding.is_terminal(frame.name());
+        let only_keeps_alive = frame.data().is_empty()
+            && id.is_none()
+            && !subscriptions.binding.is_terminal(frame.name());
         if !only_keeps_alive {
-            lose_frame(now, error, id, cursor, roster);
+            handle_unreadable_frame(now, error, id, cursor, subscriptions);
         }
     }
     if let Some(id) = id {
@@ -64,48 +65,51 @@ pub(super) fn take_frame<S, E: Decode + Clone, T>(
 fn dispatch<S, E: Decode + Clone, T>(
     now: Moment,
     frame: sse_wire::Event<'_>,
-    roster: &mut Roster<S, E, T>,
+    subscriptions: &mut Subscriptions<S, E, T>,
 ) -> Result<(), BoxError> {
     let mut event = Event {
         name: frame.name().into(),
         id: frame.own_id().map(CompactString::from),
-        version: version_in_id(frame.own_id(), &roster.binding),
+        version: version_in_id(frame.own_id(), &subscriptions.binding),
         origin: Origin::Stream,
         missed: 0,
         size: 0,
         data: E::decode(frame.name(), frame.data())?,
     };
     event.set_size(frame.name().len() + frame.own_id().map_or(0, str::len) + frame.data().len());
-    if let Some(read_version) = &roster.binding.rules.event_version {
+    if let Some(read_version) = &subscriptions.binding.rules.event_version {
         event.version = read_version(&event).unwrap_or_else(|error| {
             let origin = Origin::Stream;
             let invalid = Diagnostic::InvalidVersion { origin, error };
-            roster.agenda.report(None, invalid);
+            subscriptions.outputs.report(None, invalid);
             None
         });
     }
-    if let Some(id) = roster.route(now, &event) {
-        roster.agenda.push(Action::Event(id, event));
+    if let Some(id) = subscriptions.route(now, &event) {
+        subscriptions.outputs.push(Action::Event(id, event));
     }
     Ok(())
 }
 
-/// Has every subscription poll, since nobody knows whom an unreadable frame was for.
+/// Makes every subscription poll, because an unreadable frame could have been for any of them.
 #[cold]
-pub(super) fn lose_frame<S, E: Clone, T>(
+pub(super) fn handle_unreadable_frame<S, E: Clone, T>(
     now: Moment,
     error: BoxError,
     id: Option<&str>,
     cursor: &mut Cursor,
-    roster: &mut Roster<S, E, T>,
+    subscriptions: &mut Subscriptions<S, E, T>,
 ) {
-    roster.agenda.report(None, Diagnostic::BadFrame(error));
-    if roster.agenda.cursor_holders == 0 {
+    subscriptions
+        .outputs
+        .report(None, Diagnostic::BadFrame(error));
+    if subscriptions.outputs.cursor_holders == 0 {
         cursor.mark_loss();
     }
-    if roster.binding.can_poll() {
-        let version = version_in_id(id, &roster.binding).filter(|_| !roster.is_keyed());
-        roster.tell_all(now, |f, cx| f.handle_bad_frame(version.as_ref(), cx));
+    if subscriptions.binding.can_poll() {
+        let version =
+            version_in_id(id, &subscriptions.binding).filter(|_| !subscriptions.is_keyed());
+        subscriptions.update_all(now, |it, cx| it.handle_bad_frame(version.as_ref(), cx));
     }
 }
 

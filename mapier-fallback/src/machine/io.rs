@@ -1,4 +1,4 @@
-//! What goes into the machine and what comes out.
+//! The machine's input and output types.
 
 use std::time::Duration;
 

@@ -1,15 +1,15 @@
-//! The machine's side of a poll: when it goes out, and what came back.
+//! The machine's methods for sending polls and handling their responses.
 
 use super::auth::Requester;
-use super::follower::Follower;
+use super::subscription::SubscriptionMachine;
 use super::{Head, Machine, Moment, SubscriptionId};
 use crate::{BoxError, Decode, Diagnostic, Failure};
 
-/// Polls. An answer for a subscription that has no poll out is ignored.
+/// Polls. A response for a subscription that has no poll in flight is ignored.
 impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
     /// How many polls are due and may be sent.
     pub fn polls_ready(&self) -> usize {
-        self.roster.agenda.polls.ready()
+        self.subscriptions.outputs.polls.ready()
     }
 
     /// Takes the poll that has waited longest, which the driver must send now.
@@ -17,10 +17,10 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
     /// Its timeout and its count towards `max_polls` begin here, so waiting costs it nothing.
     pub fn start_poll(&mut self, now: Moment) -> Option<SubscriptionId> {
         loop {
-            let id = self.roster.agenda.polls.next()?;
-            let started = self.roster.tell(now, id, |follower, cx| {
-                self.auth.stamp(&mut follower.ticket);
-                follower.handle_poll_sent(cx);
+            let id = self.subscriptions.outputs.polls.next()?;
+            let started = self.subscriptions.update(now, id, |subscription, cx| {
+                self.auth.handle_sent(&mut subscription.auth_attempts);
+                subscription.handle_poll_sent(cx);
             });
             if started.is_some() {
                 return Some(id);
@@ -36,54 +36,58 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         head: &Head,
         body: &[u8],
     ) {
-        if !self.has_poll_out(id) {
+        if !self.has_poll_in_flight(id) {
             return;
         }
         if (200..300).contains(&head.status) {
-            self.roster.tell(now, id, |follower, cx| {
-                self.auth.handle_success(&mut follower.ticket);
+            self.subscriptions.update(now, id, |subscription, cx| {
+                self.auth.handle_success(&mut subscription.auth_attempts);
                 match decode(body) {
-                    Ok(snapshot) => follower.handle_snapshot(snapshot, body.len(), cx),
-                    Err(error) => follower.handle_poll_failure(Failure::BadSnapshot(error), cx),
+                    Ok(snapshot) => subscription.handle_snapshot(snapshot, body.len(), cx),
+                    Err(error) => subscription.handle_poll_failure(Failure::BadSnapshot(error), cx),
                 }
             });
             self.reconnect_if_behind(now);
         } else if self.policy().is_refusal(head.status) {
-            self.roster.tell(now, id, |f, _| f.handle_poll_refusal());
-            self.rule_on_refusal(now, Requester::Poll(id), head.status);
+            self.subscriptions
+                .update(now, id, |it, _| it.handle_poll_refusal());
+            self.handle_refusal(now, Requester::Poll(id), head.status);
         } else {
             self.fail_poll(now, id, Failure::Status(head.status));
             self.hold_polls(now, head);
         }
-        self.settle(now);
+        self.finish_input(now);
     }
 
     /// A poll got no answer.
     pub fn handle_poll_error(&mut self, now: Moment, id: SubscriptionId, error: BoxError) {
-        if self.has_poll_out(id) {
+        if self.has_poll_in_flight(id) {
             self.fail_poll(now, id, Failure::Transport(error));
-            self.settle(now);
+            self.finish_input(now);
         }
     }
 
-    fn has_poll_out(&self, id: SubscriptionId) -> bool {
-        self.roster.get(id).is_some_and(Follower::has_poll_out)
+    fn has_poll_in_flight(&self, id: SubscriptionId) -> bool {
+        self.subscriptions
+            .get(id)
+            .is_some_and(SubscriptionMachine::has_poll_in_flight)
     }
 
     fn fail_poll(&mut self, now: Moment, id: SubscriptionId, failure: Failure) {
-        self.roster
-            .tell(now, id, |f, cx| f.handle_poll_failure(failure, cx));
+        self.subscriptions
+            .update(now, id, |it, cx| it.handle_poll_failure(failure, cx));
     }
 
-    /// A `Retry-After` speaks for the server, so it holds back the polls of every subscription.
+    /// A `Retry-After` applies to the whole server, so it delays the polls of every subscription.
     fn hold_polls(&mut self, now: Moment, head: &Head) {
         let asked = head.retry_after.unwrap_or_default();
         let wait = self.policy().bound_retry_after(asked);
-        let agenda = &mut self.roster.agenda;
-        if !wait.is_zero() && agenda.polls.held_until < Some(now + wait) {
-            agenda.polls.held_until = Some(now + wait);
-            agenda.report(None, Diagnostic::PollsHeld(wait));
-            self.roster.tell_all(now, Follower::settle);
+        let outputs = &mut self.subscriptions.outputs;
+        if !wait.is_zero() && outputs.polls.held_until < Some(now + wait) {
+            outputs.polls.held_until = Some(now + wait);
+            outputs.report(None, Diagnostic::PollsHeld(wait));
+            self.subscriptions
+                .update_all(now, SubscriptionMachine::finish_input);
         }
     }
 }

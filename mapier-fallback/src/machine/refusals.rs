@@ -1,86 +1,90 @@
-//! What the machine does with a status that is not retried.
+//! Handles a status that is not retried: refreshes credentials, falls back to polling, or stops.
 
-use super::auth::{Auth, Requester, Ruling, Ticket};
-use super::link::Link;
+use super::auth::{Auth, AuthAttempts, AuthDecision, Requester};
+use super::connection::Connection;
 use super::{Action, Machine, Moment};
 use crate::{Channel, Decode, Diagnostic, StopReason, StreamRefusal};
 
 /// Refusals.
 impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
     /// Answers [`Action::Refresh`]. With new credentials the refused requests are repeated at once;
-    /// without, their refusals stand.
+    /// without them, the refusals are final.
     pub fn handle_refresh(&mut self, now: Moment, renewed: bool) {
         for (requester, status) in self.auth.finish(renewed) {
             if renewed {
                 self.repeat(now, requester);
             } else {
-                self.let_stand(now, requester, status);
+                self.handle_final_refusal(now, requester, status);
             }
         }
-        self.settle(now);
+        self.finish_input(now);
     }
 
-    pub(super) fn rule_on_refusal(&mut self, now: Moment, requester: Requester, status: u16) {
+    pub(super) fn handle_refusal(&mut self, now: Moment, requester: Requester, status: u16) {
         let is_challenge = self.policy().auth_challenge_statuses.contains(&status);
         let deadline = now + self.policy().auth_timeout;
-        let challenge = |auth: &mut Auth, ticket: &mut Ticket| {
-            auth.challenge(requester, ticket, status, deadline)
+        let challenge = |auth: &mut Auth, auth_attempts: &mut AuthAttempts| {
+            auth.challenge(requester, auth_attempts, status, deadline)
         };
-        let (ruling, channel) = match requester {
-            _ if !is_challenge => return self.let_stand(now, requester, status),
+        let (decision, channel) = match requester {
+            _ if !is_challenge => return self.handle_final_refusal(now, requester, status),
             Requester::Stream => {
-                let link = self.link.as_mut();
-                let ruling = link.map(|link| challenge(&mut self.auth, &mut link.ticket));
-                (ruling, Channel::Stream)
+                let connection = self.connection.as_mut();
+                let decision = connection
+                    .map(|connection| challenge(&mut self.auth, &mut connection.auth_attempts));
+                (decision, Channel::Stream)
             }
             Requester::Poll(id) => {
-                let ruling = self.roster.tell(now, id, |follower, _| {
-                    challenge(&mut self.auth, &mut follower.ticket)
+                let decision = self.subscriptions.update(now, id, |subscription, _| {
+                    challenge(&mut self.auth, &mut subscription.auth_attempts)
                 });
-                (ruling, Channel::Poll)
+                (decision, Channel::Poll)
             }
         };
-        match ruling {
-            Some(Ruling::Repeat) => self.repeat(now, requester),
-            Some(Ruling::Refresh) => self.roster.agenda.push(Action::Refresh { status, channel }),
-            Some(Ruling::Stands) => self.let_stand(now, requester, status),
-            Some(Ruling::Wait) | None => {}
+        match decision {
+            Some(AuthDecision::Repeat) => self.repeat(now, requester),
+            Some(AuthDecision::Refresh) => self
+                .subscriptions
+                .outputs
+                .push(Action::Refresh { status, channel }),
+            Some(AuthDecision::Reject) => self.handle_final_refusal(now, requester, status),
+            Some(AuthDecision::Wait) | None => {}
         }
     }
 
     fn repeat(&mut self, now: Moment, requester: Requester) {
-        match (requester, &mut self.link) {
-            (Requester::Stream, Some(link)) => link.repeat_attempt(now),
+        match (requester, &mut self.connection) {
+            (Requester::Stream, Some(connection)) => connection.repeat_attempt(now),
             (Requester::Stream, None) => {}
             (Requester::Poll(id), _) => {
-                self.roster.tell(now, id, |f, _| f.repeat_poll());
+                self.subscriptions.update(now, id, |it, _| it.repeat_poll());
             }
         }
     }
 
-    fn let_stand(&mut self, now: Moment, requester: Requester, status: u16) {
-        self.auth.refund(requester);
-        let was_live = self.link.as_ref().is_some_and(Link::was_live);
+    fn handle_final_refusal(&mut self, now: Moment, requester: Requester, status: u16) {
+        self.auth.handle_final_refusal(requester);
+        let was_live = self.connection.as_ref().is_some_and(Connection::was_live);
         let refused = |channel| StopReason::Refused {
             status,
             channel,
             was_live,
         };
         if let Requester::Poll(id) = requester {
-            self.roster
-                .tell(now, id, |f, cx| f.stop(refused(Channel::Poll), cx));
+            self.subscriptions
+                .update(now, id, |it, cx| it.stop(refused(Channel::Poll), cx));
             return;
         }
-        let keeps_polling =
-            self.roster.binding.can_poll() && self.policy().stream_refusal != StreamRefusal::Stop;
-        let agenda = &mut self.roster.agenda;
-        agenda.report(None, Diagnostic::StreamRefused { status, was_live });
-        if let Some(link) = self.link.as_mut().filter(|_| keeps_polling) {
-            let news = link.give_up(now, status, agenda);
-            self.spread(now, news);
+        let keeps_polling = self.subscriptions.binding.can_poll()
+            && self.policy().stream_refusal != StreamRefusal::Stop;
+        let outputs = &mut self.subscriptions.outputs;
+        outputs.report(None, Diagnostic::StreamRefused { status, was_live });
+        if let Some(connection) = self.connection.as_mut().filter(|_| keeps_polling) {
+            let change = connection.give_up(now, status, outputs);
+            self.broadcast(now, change);
         } else {
-            self.roster
-                .tell_all(now, |f, cx| f.stop(refused(Channel::Stream), cx));
+            self.subscriptions
+                .update_all(now, |it, cx| it.stop(refused(Channel::Stream), cx));
             self.close();
         }
     }

@@ -1,4 +1,4 @@
-//! When one subscription polls.
+//! Decides when one subscription polls.
 
 use std::time::Duration;
 
@@ -8,74 +8,76 @@ use crate::Policy;
 
 #[derive(Debug)]
 pub(super) struct Schedule {
-    pub(super) stage: Stage,
-    wish: Option<Wish>,
+    pub(super) stage: PollStage,
+    requested: Option<Urgency>,
     deadman: Option<Moment>,
-    /// The deadman's length, as far as idle polls have grown it.
+    /// The deadman's present delay, which grows with each poll that delivers nothing.
     interval: Duration,
     ceiling: Option<Moment>,
-    /// No paced wish is granted before this.
+    /// No throttled poll is sent before this.
     not_before: Moment,
     idle_polls: u32,
-    /// Polls in a row that were answered, but not with what was needed.
-    setbacks: u32,
+    /// Polls in a row whose snapshot did not repair a known loss, or was in another epoch than the
+    /// stream.
+    insufficient_polls: u32,
     /// Polls in a row that failed.
     pub(super) failures: u32,
     pub(super) sent: u32,
 }
 
-/// Where the subscription's one poll is.
+/// The stage of the subscription's poll. It has at most one at a time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(super) enum PollStage {
     Idle,
     Queued,
-    Out {
+    InFlight {
         since: Moment,
     },
     /// It was refused, and credentials are being renewed.
-    Challenged,
+    AwaitingAuth,
 }
 
-/// A reason to poll that no event puts off. Several merge into one poll.
+/// How soon a requested poll is sent. Unlike the deadman, no event postpones it. Several requests
+/// merge into one poll.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Wish {
-    /// It keeps to the backoff and the spacing, because the server can cause it again and again.
-    Paced,
-    Urgent,
+pub(super) enum Urgency {
+    /// After the backoff and `poll_spacing`, because the server can trigger it repeatedly.
+    Throttled,
+    Immediate,
 }
 
 /// What an answered poll achieved.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Outcome {
+pub(super) struct PollOutcome {
     pub(super) delivered: bool,
-    pub(super) setback: bool,
+    pub(super) was_insufficient: bool,
 }
 
 impl Schedule {
     pub(super) fn new(now: Moment, policy: &Policy) -> Self {
         Self {
-            stage: Stage::Idle,
-            wish: None,
+            stage: PollStage::Idle,
+            requested: None,
             deadman: None,
             interval: policy.deadman_delay,
             ceiling: policy.poll_ceiling.map(|ceiling| now + ceiling),
             not_before: now,
             idle_polls: 0,
-            setbacks: 0,
+            insufficient_polls: 0,
             failures: 0,
             sent: 0,
         }
     }
 
-    pub(super) fn wish(&mut self, wish: Wish) {
-        self.wish = self.wish.max(Some(wish));
+    pub(super) fn request_poll(&mut self, urgency: Urgency) {
+        self.requested = self.requested.max(Some(urgency));
     }
 
-    pub(super) fn has_wish(&self) -> bool {
-        self.wish.is_some()
+    pub(super) fn is_poll_requested(&self) -> bool {
+        self.requested.is_some()
     }
 
-    /// Polls without a stream, if none opens in time.
+    /// Schedules a first poll in case the stream is slow to open.
     pub(super) fn await_stream(&mut self, now: Moment, policy: &Policy) {
         let wait = policy.first_poll_wait;
         self.deadman = wait.map(|wait| now + wait.min(policy.deadman_delay));
@@ -101,29 +103,29 @@ impl Schedule {
         self.deadman = self.deadman.max(Some(due));
     }
 
-    /// When an idle subscription should poll, or a poll that is out has taken too long.
+    /// When the next poll is due, or when the one in flight times out.
     pub(super) fn deadline(&self, policy: &Policy) -> Option<Moment> {
-        let wished = self.wish.map(|wish| match wish {
-            Wish::Paced => self.not_before,
-            Wish::Urgent => Moment::ZERO,
+        let requested_at = self.requested.map(|urgency| match urgency {
+            Urgency::Throttled => self.not_before,
+            Urgency::Immediate => Moment::ZERO,
         });
         match self.stage {
-            Stage::Idle if self.failures > 0 => wished,
-            Stage::Idle => super::earliest([wished, self.deadman, self.ceiling]),
-            Stage::Out { since } => policy.poll_timeout.map(|limit| since + limit),
-            Stage::Queued | Stage::Challenged => None,
+            PollStage::Idle if self.failures > 0 => requested_at,
+            PollStage::Idle => super::earliest([requested_at, self.deadman, self.ceiling]),
+            PollStage::InFlight { since } => policy.poll_timeout.map(|limit| since + limit),
+            PollStage::Queued | PollStage::AwaitingAuth => None,
         }
     }
 
     pub(super) fn handle_sent(&mut self, now: Moment, policy: &Policy) {
-        self.stage = Stage::Out { since: now };
-        self.wish = None;
+        self.stage = PollStage::InFlight { since: now };
+        self.requested = None;
         self.not_before = now + policy.poll_spacing;
         self.sent = self.sent.saturating_add(1);
     }
 
     pub(super) fn handle_failed(&mut self, now: Moment, policy: &Policy, random: f64) {
-        self.stage = Stage::Idle;
+        self.stage = PollStage::Idle;
         self.failures = self.failures.saturating_add(1);
         self.back_off(now + policy.poll_backoff.delay(self.failures, random));
     }
@@ -133,25 +135,25 @@ impl Schedule {
         &mut self,
         now: Moment,
         policy: &Policy,
-        outcome: Outcome,
+        outcome: PollOutcome,
         random: f64,
     ) {
         let streak = |count: u32, goes_on| if goes_on { count.saturating_add(1) } else { 0 };
-        self.stage = Stage::Idle;
+        self.stage = PollStage::Idle;
         self.failures = 0;
         self.ceiling = policy.poll_ceiling.map(|ceiling| now + ceiling);
         self.idle_polls = streak(self.idle_polls, !outcome.delivered);
         let cap = policy.deadman_cap.max(policy.deadman_delay);
         let growth = Exponential::new(policy.deadman_delay, cap).factor(policy.deadman_growth);
         self.interval = growth.jitter(0.0).delay(self.idle_polls, 0.0);
-        self.setbacks = streak(self.setbacks, outcome.setback);
-        if outcome.setback {
-            self.back_off(now + policy.poll_backoff.delay(self.setbacks, random));
+        self.insufficient_polls = streak(self.insufficient_polls, outcome.was_insufficient);
+        if outcome.was_insufficient {
+            self.back_off(now + policy.poll_backoff.delay(self.insufficient_polls, random));
         }
     }
 
     fn back_off(&mut self, until: Moment) {
         self.not_before = self.not_before.max(until);
-        self.wish(Wish::Paced);
+        self.request_poll(Urgency::Throttled);
     }
 }

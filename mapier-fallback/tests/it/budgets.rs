@@ -5,43 +5,43 @@ use std::time::Duration;
 use mapier_fallback::machine::Machine;
 use mapier_fallback::{Binding, ConfigError, Policy, Status, StopReason, StreamRefusal};
 
-use crate::rig::*;
+use crate::harness::*;
 
 #[test]
 fn max_duration_stops_a_pending_job() {
-    let mut rig = Rig::hydrated(job().tune(|policy| policy.max_duration = Some(ms(5000))));
-    rig.run_until(10_000, |rig| rig.answer_any(&pending(0)));
-    assert_eq!(rig.stopped, Some((5000, StopReason::MaxDuration)));
+    let mut harness = Harness::hydrated(job().tune(|policy| policy.max_duration = Some(ms(5000))));
+    harness.run_until(10_000, |harness| harness.answer_any(&pending(0)));
+    assert_eq!(harness.stopped, Some((5000, StopReason::MaxDuration)));
 }
 
 #[test]
 fn max_polls_stops_when_one_more_is_due() {
-    let mut rig = Rig::hydrated(job().tune(|policy| policy.max_polls = Some(3)));
-    rig.run_until(10_000, |rig| rig.answer_any(&pending(0)));
-    assert_eq!(rig.polls, [0, 1000, 2000]);
-    assert_eq!(rig.stopped, Some((3000, StopReason::MaxPolls)));
+    let mut harness = Harness::hydrated(job().tune(|policy| policy.max_polls = Some(3)));
+    harness.run_until(10_000, |harness| harness.answer_any(&pending(0)));
+    assert_eq!(harness.polls, [0, 1000, 2000]);
+    assert_eq!(harness.stopped, Some((3000, StopReason::MaxPolls)));
 }
 
 #[test]
 fn a_stop_cancels_everything_and_is_final() {
-    let mut rig = Rig::accepted(job());
-    let id = rig.id;
-    rig.push_named("done", 1, "");
-    rig.input(|machine, now| machine.stop(now, id));
-    assert!(rig.polls_out.is_empty());
+    let mut harness = Harness::accepted(job());
+    let id = harness.id;
+    harness.push_named("done", 1, "");
+    harness.input(|machine, now| machine.stop(now, id));
+    assert!(harness.polls_out.is_empty());
     assert_eq!(
-        (&rig.disconnects[..], rig.machine.poll_timeout()),
+        (&harness.disconnects[..], harness.machine.poll_timeout()),
         (&[0][..], None)
     );
 
-    rig.input(|machine, now| machine.handle_poll_response(now, id, &200.into(), b"{}"));
-    rig.push(2);
-    rig.nudge();
+    harness.input(|machine, now| machine.handle_poll_response(now, id, &200.into(), b"{}"));
+    harness.push(2);
+    harness.nudge();
     assert_eq!(
-        (rig.status(), rig.reason()),
+        (harness.status(), harness.reason()),
         (Status::Stopped, Some(StopReason::Manual))
     );
-    assert!(rig.events.is_empty() && rig.statuses.is_empty());
+    assert!(harness.events.is_empty() && harness.statuses.is_empty());
 }
 
 #[test]

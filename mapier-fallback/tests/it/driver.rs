@@ -11,7 +11,7 @@ use mapier_fallback::{
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::rig::{Job, Snapshot, completed, default_job, holding, job, ms, pending, reduced};
+use crate::harness::{Job, Snapshot, completed, default_job, holding, job, ms, pending, reduced};
 
 type Builder<T = ()> = Fallback<ScriptedTransport, Snapshot, String, T>;
 
@@ -129,7 +129,7 @@ async fn a_handle_keeps_it_running_and_dropping_the_last_cancels_every_request()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stop_is_final_even_while_held_events_are_let_go() {
+async fn a_stop_is_final_even_while_held_events_are_released() {
     let (fallback, mut server) = fallback(job().tune(|policy| policy.hydration_attempts = 1));
     let handle = Arc::new(std::sync::OnceLock::<mapier_fallback::Handle<String>>::new());
     let in_hook = Arc::clone(&handle);

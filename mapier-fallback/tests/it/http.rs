@@ -17,7 +17,7 @@ use mapier_sandbox::{Frame, Listen, Server, SseStream};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::rig::ms;
+use crate::harness::ms;
 
 const LIMIT: Duration = Duration::from_secs(60);
 

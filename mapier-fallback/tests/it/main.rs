@@ -3,6 +3,7 @@
 mod budgets;
 #[cfg(feature = "tokio")]
 mod driver;
+mod harness;
 #[cfg(feature = "http")]
 mod http;
 mod hydration;
@@ -11,7 +12,6 @@ mod polling;
 mod refusals;
 mod repair;
 mod replay;
-mod rig;
 mod shared;
 mod stream;
 mod versions;

@@ -2,8 +2,8 @@
 //!
 //! `FALLBACK_CASES=1000000` runs more of them, and `FALLBACK_SEED=n` starts from the one that failed.
 
+mod checker;
 mod network;
-mod referee;
 mod server;
 
 use std::time::Duration;
@@ -13,7 +13,7 @@ use mapier_fallback::{Binding, Exponential, Policy};
 
 use self::network::Network;
 use self::server::{Change, State};
-use crate::rig::ms;
+use crate::harness::ms;
 
 const QUICK_CASES: u64 = 600;
 

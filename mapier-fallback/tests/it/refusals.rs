@@ -2,10 +2,10 @@
 
 use mapier_fallback::{Binding, Channel, Diagnostic, Status, StopReason, StreamRefusal};
 
-use crate::rig::*;
+use crate::harness::*;
 
-fn refusal<S, T>(rig: &Rig<S, T>) -> Option<(u16, Channel)> {
-    match rig.stopped? {
+fn refusal<S, T>(harness: &Harness<S, T>) -> Option<(u16, Channel)> {
+    match harness.stopped? {
         (
             _,
             StopReason::Refused {
@@ -18,167 +18,174 @@ fn refusal<S, T>(rig: &Rig<S, T>) -> Option<(u16, Channel)> {
 
 #[test]
 fn renewed_credentials_get_one_try() {
-    let mut rig = Rig::accepted(job());
-    rig.reject_poll(401);
-    rig.at(10).renew(true);
-    assert_eq!(rig.polls, [0, 10]);
-    rig.reject_poll(401);
+    let mut harness = Harness::accepted(job());
+    harness.reject_poll(401);
+    harness.at(10).renew(true);
+    assert_eq!(harness.polls, [0, 10]);
+    harness.reject_poll(401);
     assert_eq!(
-        (refusal(&rig), rig.refreshes),
+        (refusal(&harness), harness.refreshes),
         (Some((401, Channel::Poll)), 1)
     );
-    assert_eq!(reports!(rig, Diagnostic::PollFailed(_)), 0);
+    assert_eq!(reports!(harness, Diagnostic::PollFailed(_)), 0);
 }
 
 #[test]
-fn a_success_restores_the_credit() {
-    let mut rig = Rig::accepted(job());
+fn a_success_allows_another_refresh() {
+    let mut harness = Harness::accepted(job());
     for round in 1..=5 {
-        rig.await_poll().reject_poll(401);
-        rig.renew(true);
-        rig.answer(pending(0));
-        assert_eq!((rig.refreshes, rig.reason()), (round, None));
+        harness.await_poll().reject_poll(401);
+        harness.renew(true);
+        harness.answer(pending(0));
+        assert_eq!((harness.refreshes, harness.reason()), (round, None));
     }
 }
 
 #[test]
-fn a_refusal_stands_if_the_hook_says_no_or_it_is_no_challenge() {
-    let mut rig = Rig::accepted(job());
-    rig.reject_poll(401);
-    rig.renew(false);
-    assert_eq!(refusal(&rig), Some((401, Channel::Poll)));
+fn a_refusal_is_final_if_the_hook_says_no_or_it_is_no_challenge() {
+    let mut harness = Harness::accepted(job());
+    harness.reject_poll(401);
+    harness.renew(false);
+    assert_eq!(refusal(&harness), Some((401, Channel::Poll)));
 
-    let mut rig = Rig::accepted(job());
-    rig.reject_poll(404);
+    let mut harness = Harness::accepted(job());
+    harness.reject_poll(404);
     assert_eq!(
-        (refusal(&rig), rig.refreshes),
+        (refusal(&harness), harness.refreshes),
         (Some((404, Channel::Poll)), 0)
     );
 }
 
 #[test]
 fn both_channels_share_one_refresh() {
-    let mut rig = Rig::hydrated(job());
-    rig.close();
-    rig.reject_poll(401);
-    rig.at(100).respond(401);
-    rig.at(20_000).renew(true);
-    assert_eq!((rig.refreshes, rig.reason()), (1, None));
+    let mut harness = Harness::hydrated(job());
+    harness.close();
+    harness.reject_poll(401);
+    harness.at(100).respond(401);
+    harness.at(20_000).renew(true);
+    assert_eq!((harness.refreshes, harness.reason()), (1, None));
     assert_eq!(
-        (rig.connects, rig.polls),
+        (harness.connects, harness.polls),
         (vec![0, 100, 20_000], vec![0, 0, 20_000])
     );
 }
 
 #[test]
-fn a_refused_stream_leaves_polls_and_a_refused_poll_leaves_nothing() {
-    let mut rig = Rig::new(job());
-    rig.respond(404);
-    assert!(rig.machine.is_stream_refused());
-    assert_eq!((rig.status(), &rig.polls[..]), (Status::Polling, &[0][..]));
-    rig.run_until(60_000, |rig| rig.answer_any(&pending(0)));
-    assert_eq!(rig.connects, [0]);
-    rig.await_poll().reject_poll(403);
-    assert_eq!(refusal(&rig), Some((403, Channel::Poll)));
+fn a_refused_stream_falls_back_to_polls_and_a_refused_poll_stops() {
+    let mut harness = Harness::new(job());
+    harness.respond(404);
+    assert!(harness.machine.is_stream_refused());
+    assert_eq!(
+        (harness.status(), &harness.polls[..]),
+        (Status::Polling, &[0][..])
+    );
+    harness.run_until(60_000, |harness| harness.answer_any(&pending(0)));
+    assert_eq!(harness.connects, [0]);
+    harness.await_poll().reject_poll(403);
+    assert_eq!(refusal(&harness), Some((403, Channel::Poll)));
 }
 
 #[test]
 fn a_refused_stream_stops_what_cannot_or_must_not_poll() {
-    let mut rig = Rig::new(job().tune(|policy| policy.stream_refusal = StreamRefusal::Stop));
-    rig.respond(404);
-    assert_eq!(refusal(&rig), Some((404, Channel::Stream)));
+    let mut harness =
+        Harness::new(job().tune(|policy| policy.stream_refusal = StreamRefusal::Stop));
+    harness.respond(404);
+    assert_eq!(refusal(&harness), Some((404, Channel::Stream)));
 
-    let mut rig = Rig::accepted(Binding::push_only().policy(flat_policy()));
-    rig.comment();
-    rig.close();
-    rig.at(100).respond(404);
+    let mut harness = Harness::accepted(Binding::push_only().policy(flat_policy()));
+    harness.comment();
+    harness.close();
+    harness.at(100).respond(404);
     let reason = StopReason::Refused {
         status: 404,
         channel: Channel::Stream,
         was_live: true,
     };
-    assert_eq!(rig.reason(), Some(reason));
-    assert!(rig.at(60_000).polls.is_empty());
+    assert_eq!(harness.reason(), Some(reason));
+    assert!(harness.at(60_000).polls.is_empty());
 }
 
 #[test]
-fn the_credit_that_the_stream_spent_in_vain_is_left_for_polls() {
-    let mut rig = Rig::new(job());
-    rig.respond(401);
-    rig.renew(true);
-    rig.respond(401);
-    assert!(rig.machine.is_stream_refused());
-    assert_eq!(rig.refreshes, 1);
-    rig.reject_poll(401);
-    rig.renew(true);
-    rig.answer(pending(0));
-    assert_eq!((rig.refreshes, rig.reason()), (2, None));
+fn a_refresh_that_did_not_help_the_stream_still_allows_one_for_polls() {
+    let mut harness = Harness::new(job());
+    harness.respond(401);
+    harness.renew(true);
+    harness.respond(401);
+    assert!(harness.machine.is_stream_refused());
+    assert_eq!(harness.refreshes, 1);
+    harness.reject_poll(401);
+    harness.renew(true);
+    harness.answer(pending(0));
+    assert_eq!((harness.refreshes, harness.reason()), (2, None));
 }
 
 #[test]
-fn a_credit_spent_on_a_no_is_not_given_back() {
-    let mut rig = Rig::new(job());
-    rig.respond(401);
-    rig.renew(false);
-    rig.reject_poll(401);
+fn a_hook_that_said_no_is_not_called_again() {
+    let mut harness = Harness::new(job());
+    harness.respond(401);
+    harness.renew(false);
+    harness.reject_poll(401);
     assert_eq!(
-        (refusal(&rig), rig.refreshes),
+        (refusal(&harness), harness.refreshes),
         (Some((401, Channel::Poll)), 1)
     );
 }
 
 #[test]
-fn a_request_sent_before_the_refresh_is_repeated_for_free() {
-    let mut rig = Rig::new(job());
-    rig.nudge();
-    rig.respond(401);
-    rig.at(50).renew(true);
-    rig.at(80).reject_poll(401);
-    assert_eq!((rig.refreshes, rig.reason()), (1, None));
-    assert_eq!(rig.polls, [0, 80]);
+fn a_request_sent_before_the_refresh_is_repeated_without_another() {
+    let mut harness = Harness::new(job());
+    harness.nudge();
+    harness.respond(401);
+    harness.at(50).renew(true);
+    harness.at(80).reject_poll(401);
+    assert_eq!((harness.refreshes, harness.reason()), (1, None));
+    assert_eq!(harness.polls, [0, 80]);
 }
 
 #[test]
 fn a_refresh_that_hangs_is_cancelled_by_its_timeout_or_by_a_stop() {
-    let mut rig = Rig::accepted(default_job());
-    rig.reject_poll(401);
-    assert_eq!(rig.at(60_000).stopped.unwrap().0, 30_000);
+    let mut harness = Harness::accepted(default_job());
+    harness.reject_poll(401);
+    assert_eq!(harness.at(60_000).stopped.unwrap().0, 30_000);
     assert_eq!(
-        (refusal(&rig), rig.cancelled_refreshes),
+        (refusal(&harness), harness.cancelled_refreshes),
         (Some((401, Channel::Poll)), 1)
     );
 
-    let mut rig = Rig::accepted(default_job());
-    let id = rig.id;
-    rig.reject_poll(401);
-    rig.input(|machine, now| machine.stop(now, id));
+    let mut harness = Harness::accepted(default_job());
+    let id = harness.id;
+    harness.reject_poll(401);
+    harness.input(|machine, now| machine.stop(now, id));
     assert_eq!(
-        (rig.cancelled_refreshes, rig.machine.poll_timeout()),
+        (harness.cancelled_refreshes, harness.machine.poll_timeout()),
         (1, None)
     );
 }
 
 #[test]
 fn a_refused_stream_is_probed_slowly_until_it_is_back() {
-    let mut rig = Rig::new(default_job());
-    rig.run_until(599_999, |rig| {
-        if rig.is_connecting {
-            rig.respond(404);
+    let mut harness = Harness::new(default_job());
+    harness.run_until(599_999, |harness| {
+        if harness.is_connecting {
+            harness.respond(404);
         }
-        rig.answer_any(&pending(0));
+        harness.answer_any(&pending(0));
     });
-    rig.at(600_000).accept();
-    rig.comment();
-    rig.answer_any(&pending(0));
-    assert_eq!(rig.connects, [0, 300_000, 600_000]);
-    assert_eq!(rig.status(), Status::Live);
-    assert!(!rig.machine.is_stream_refused());
+    harness.at(600_000).accept();
+    harness.comment();
+    harness.answer_any(&pending(0));
+    assert_eq!(harness.connects, [0, 300_000, 600_000]);
+    assert_eq!(harness.status(), Status::Live);
+    assert!(!harness.machine.is_stream_refused());
 }
 
 #[test]
 fn no_content_gives_the_stream_up_for_good() {
-    let mut rig = Rig::new(default_job());
-    rig.respond(204);
-    rig.run_until(3_600_000, |rig| rig.answer_any(&pending(0)));
-    assert_eq!((rig.status(), rig.connects), (Status::Polling, vec![0]));
+    let mut harness = Harness::new(default_job());
+    harness.respond(204);
+    harness.run_until(3_600_000, |harness| harness.answer_any(&pending(0)));
+    assert_eq!(
+        (harness.status(), harness.connects),
+        (Status::Polling, vec![0])
+    );
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use mapier_fallback::machine::{Action, Head, Machine, Moment, SubscriptionId};
 
-use super::referee::Referee;
+use super::checker::Checker;
 use super::server::{Change, Resource, State};
 use super::{Case, Restarts};
-use crate::rig::ms;
+use crate::harness::ms;
 
 /// The longest that a fault holds anything back.
 pub(super) const LONGEST_DELAY: Duration = ms(5000);
@@ -34,7 +34,7 @@ pub(super) struct Network {
 struct Subscriber {
     id: SubscriptionId,
     resource: Resource,
-    referee: Referee,
+    checker: Checker,
     /// Counts polls and cancellations, so that the answer to a cancelled poll is dropped.
     poll: u64,
 }
@@ -65,7 +65,7 @@ impl Network {
         let subscriber = |key: usize| Subscriber {
             id: machine.subscribe(Moment::ZERO, &key.to_string()),
             resource: Resource::new(u32::from(case.restarts != Restarts::Never)),
-            referee: Referee::default(),
+            checker: Checker::default(),
             poll: 0,
         };
         Self {
@@ -109,7 +109,7 @@ impl Network {
     fn check_convergence(&self) {
         for subscriber in &self.subscribers {
             subscriber
-                .referee
+                .checker
                 .check_polled_lately(self.now, self.no_poll_before, &self.case);
             let state = self.machine.state(subscriber.id).expect("a state");
             let age = subscriber.resource.age_of(state).expect("a true state");
@@ -130,15 +130,15 @@ impl Network {
                 Action::Event(id, event) => {
                     let index = self.index_of(id);
                     self.subscribers[index]
-                        .referee
+                        .checker
                         .check_event(&event, &self.case);
                 }
                 Action::StateChanged(id) => {
                     let index = self.index_of(id);
                     let Subscriber {
-                        referee, resource, ..
+                        checker, resource, ..
                     } = &mut self.subscribers[index];
-                    referee.check_state(self.machine.state(id).unwrap(), resource, &self.case);
+                    checker.check_state(self.machine.state(id).unwrap(), resource, &self.case);
                 }
                 Action::StatusChanged(..) | Action::Diagnostic(..) => {}
                 unexpected => panic!("{unexpected:?}"),
@@ -165,7 +165,7 @@ impl Network {
     fn poll(&mut self, index: usize) {
         self.subscribers[index].poll += 1;
         self.subscribers[index]
-            .referee
+            .checker
             .check_poll(self.now, self.no_poll_before, &self.case);
         // A replica that lags after a return to its epoch looks like a counter that began again.
         let lags = self.strikes() && self.case.restarts != Restarts::LeaveStragglers;

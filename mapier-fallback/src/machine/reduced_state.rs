@@ -7,26 +7,27 @@ use crate::binding::{Order, Reducer};
 use crate::version::Step;
 use crate::{BoxError, Event, Policy, Version};
 
-pub(super) struct Reduced<E, T> {
-    pub(super) cell: Cell<T>,
-    /// The state is missing, or has a hole.
+pub(super) struct ReducedState<E, T> {
+    pub(super) slot: StateSlot<T>,
+    /// The state does not exist yet or has missed an event, so no event is applied to it.
     suspended: bool,
-    /// Events delivered while it is suspended or a poll is out. With them, a snapshot that a busy
-    /// stream has overtaken still brings the state up to the watermark.
-    kept: EventBuffer<E>,
-    /// A snapshot must reach this version, because events up to it were not kept.
-    floor: Option<Version>,
+    /// Events delivered while the state is suspended or a poll is in flight. Applying them to a
+    /// snapshot that is older than the watermark brings it up to date.
+    replay_buffer: EventBuffer<E>,
+    /// The oldest snapshot that the buffer can bring up to date. Events up to this version were not
+    /// kept.
+    min_snapshot_version: Option<Version>,
 }
 
-/// Where a state lives.
-pub(crate) enum Cell<T> {
+/// Where a state is stored.
+pub(crate) enum StateSlot<T> {
     Own(Option<T>),
-    /// Inside the channel, so that an event costs no copy of the state.
+    /// In the driver's watch channel, so that an event does not have to copy the state.
     #[cfg(feature = "tokio")]
     Watched(tokio::sync::watch::Sender<Option<T>>),
 }
 
-impl<T> Cell<T> {
+impl<T> StateSlot<T> {
     pub(super) fn get(&self) -> Option<&T> {
         match self {
             Self::Own(state) => state.as_ref(),
@@ -35,7 +36,7 @@ impl<T> Cell<T> {
         }
     }
 
-    /// Changes the state without telling any watcher yet.
+    /// Changes the state without notifying the watchers.
     #[inline]
     fn edit(&mut self, change: impl FnOnce(&mut Option<T>)) {
         match self {
@@ -51,13 +52,13 @@ impl<T> Cell<T> {
     }
 }
 
-impl<E: Clone, T> Reduced<E, T> {
-    pub(super) fn new(cell: Cell<T>, has_reducer: bool) -> Self {
+impl<E: Clone, T> ReducedState<E, T> {
+    pub(super) fn new(slot: StateSlot<T>, has_reducer: bool) -> Self {
         Self {
-            cell,
+            slot,
             suspended: has_reducer,
-            kept: EventBuffer::default(),
-            floor: None,
+            replay_buffer: EventBuffer::default(),
+            min_snapshot_version: None,
         }
     }
 
@@ -65,22 +66,28 @@ impl<E: Clone, T> Reduced<E, T> {
         self.suspended
     }
 
-    /// Returns whether it was running until now.
+    /// Returns whether it was not suspended before.
     pub(super) fn suspend(&mut self) -> bool {
         !std::mem::replace(&mut self.suspended, true)
     }
 
-    /// Drops the kept events, after which only a snapshot at `floor` or later is of use.
-    pub(super) fn forget(&mut self, floor: Option<&Version>) {
-        self.kept = EventBuffer::default();
-        self.floor = floor.cloned();
+    /// Drops the buffered events. After that, only a snapshot at the given version or later can be
+    /// used.
+    pub(super) fn clear_replay_buffer(&mut self, min_snapshot_version: Option<&Version>) {
+        self.replay_buffer = EventBuffer::default();
+        self.min_snapshot_version = min_snapshot_version.cloned();
     }
 
-    pub(super) fn keep(&mut self, event: &Event<E>, watermark: Option<&Version>, policy: &Policy) {
-        if self.kept.is_full(policy) {
-            self.forget(watermark);
+    pub(super) fn buffer_for_replay(
+        &mut self,
+        event: &Event<E>,
+        watermark: Option<&Version>,
+        policy: &Policy,
+    ) {
+        if self.replay_buffer.is_full(policy) {
+            self.clear_replay_buffer(watermark);
         } else {
-            self.kept.push(event.clone());
+            self.replay_buffer.push(event.clone());
         }
     }
 
@@ -91,7 +98,7 @@ impl<E: Clone, T> Reduced<E, T> {
         event: &Event<E>,
     ) -> Result<(), BoxError> {
         let mut result = Ok(());
-        self.cell.edit(|state| {
+        self.slot.edit(|state| {
             if let Some(state) = state {
                 result = apply(reducer, state, event);
             }
@@ -99,16 +106,16 @@ impl<E: Clone, T> Reduced<E, T> {
         result
     }
 
-    /// Returns whether that mended a suspended state.
+    /// Returns whether this repaired a state that existed and was suspended.
     pub(super) fn replace(&mut self, state: T) -> bool {
         let mut existed = false;
-        self.cell.edit(|old| existed = old.replace(state).is_some());
-        self.forget(None);
+        self.slot.edit(|old| existed = old.replace(state).is_some());
+        self.clear_replay_buffer(None);
         std::mem::take(&mut self.suspended) && existed
     }
 
-    /// The state that a snapshot below the watermark and the kept events after it give, if nothing
-    /// is known to be missing between them.
+    /// Builds the state from a snapshot that is older than the watermark, and the buffered events
+    /// after it. `None` if an event between them is known to be missing.
     pub(super) fn replay<S>(
         &self,
         reducer: &Reducer<S, E, T>,
@@ -118,13 +125,13 @@ impl<E: Clone, T> Reduced<E, T> {
     ) -> Result<Option<T>, BoxError> {
         let covers = |other: &Version| order.compare(version, other).is_ge();
         let is_covered = |event: &Event<E>| event.version().is_some_and(covers);
-        let last_covered = self.kept.events().iter().rposition(is_covered);
-        let rest = &self.kept.events()[last_covered.map_or(0, |place| place + 1)..];
+        let last_covered = self.replay_buffer.events().iter().rposition(is_covered);
+        let rest = &self.replay_buffer.events()[last_covered.map_or(0, |index| index + 1)..];
         let versions = || rest.iter().filter_map(Event::version);
         let mut steps = versions().zip([version].into_iter().chain(versions()));
         let has_hole =
             order.dense && steps.any(|(to, from)| to.step_from(from) == Some(Step::Leap));
-        if has_hole || !self.floor.as_ref().is_none_or(covers) {
+        if has_hole || !self.min_snapshot_version.as_ref().is_none_or(covers) {
             return Ok(None);
         }
         let mut state = (reducer.init)(snapshot);
@@ -141,7 +148,8 @@ fn apply<S, E, T>(
     state: &mut T,
     event: &Event<E>,
 ) -> Result<(), BoxError> {
-    // A state that a panic left half changed is suspended, and then replaced.
+    // A panic may leave the state half changed. That is safe, because the state is then suspended
+    // until a snapshot replaces it.
     catch_unwind(AssertUnwindSafe(|| (reducer.apply)(state, event)))
         .unwrap_or_else(|_| Err("it panicked".into()))
 }

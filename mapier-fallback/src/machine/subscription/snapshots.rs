@@ -1,16 +1,16 @@
 //! What a subscription does with the answer to a poll.
 
-use super::{Context, Follower, Hydration};
-use crate::machine::gate::Standing;
-use crate::machine::schedule::{Outcome, Stage, Wish};
+use super::{Context, Hydration, SubscriptionMachine};
+use crate::machine::schedule::{PollOutcome, PollStage, Urgency};
+use crate::machine::version_gate::SnapshotOrder;
 use crate::{Diagnostic, InvalidVersion, Origin, Version};
 
 /// How often in a row a versionless snapshot that an event overtook is fetched again.
 const MAX_REFETCHES: u8 = 3;
 
-/// What came of a snapshot.
+/// What a snapshot achieved.
 #[derive(Debug, Clone, Copy)]
-struct Effect {
+struct SnapshotEffect {
     delivered: bool,
     /// It includes every event that has been delivered.
     is_current: bool,
@@ -18,7 +18,7 @@ struct Effect {
     covers_lost: bool,
 }
 
-impl<E: Clone, T> Follower<E, T> {
+impl<E: Clone, T> SubscriptionMachine<E, T> {
     /// `None` is a successful answer with no body. `size` is the body's, in bytes.
     pub(in crate::machine) fn handle_snapshot<S>(
         &mut self,
@@ -26,11 +26,11 @@ impl<E: Clone, T> Follower<E, T> {
         size: usize,
         cx: &mut Context<'_, S, E, T>,
     ) {
-        self.schedule.stage = Stage::Idle;
-        let was_asked_again = self.schedule.has_wish();
+        self.schedule.stage = PollStage::Idle;
+        let was_asked_again = self.schedule.is_poll_requested();
         let effect = match snapshot {
-            Some(snapshot) => self.weigh(snapshot, size, cx),
-            None => Effect {
+            Some(snapshot) => self.process_snapshot(snapshot, size, cx),
+            None => SnapshotEffect {
                 delivered: false,
                 is_current: true,
                 covers_lost: true,
@@ -39,82 +39,95 @@ impl<E: Clone, T> Follower<E, T> {
         if self.is_stopped() {
             return;
         }
-        let flipped = std::mem::take(&mut self.debt.flipped);
+        let epoch_flipped = std::mem::take(&mut self.losses.epoch_flipped);
         let covers_losses = effect.covers_lost && !self.since_sent.loss;
         let lags = if covers_losses && effect.is_current {
-            self.clear_debt(cx);
+            self.clear_losses(cx);
             false
         } else {
-            self.debt.repair_owed || self.reduced.is_suspended()
+            self.losses.needs_repair || self.reduced.is_suspended()
         };
-        let outcome = Outcome {
+        let outcome = PollOutcome {
             delivered: effect.delivered,
-            setback: flipped || (lags && !was_asked_again),
+            was_insufficient: epoch_flipped || (lags && !was_asked_again),
         };
-        let random = cx.agenda.random.f64();
+        let random = cx.outputs.random.f64();
         self.schedule
             .handle_answered(cx.now, &self.policy, outcome, random);
         self.restart_deadman(cx);
         self.schedule_poll_after_replay(cx);
         if !self.reduced.is_suspended() {
-            self.reduced.forget(self.gate.watermark());
+            self.reduced.clear_replay_buffer(self.gate.watermark());
         }
         if covers_losses {
             self.end_hydration(cx);
-        } else if let Hydration::Holding { unusable, .. } = &mut self.hydration {
-            *unusable += 1;
-            self.abandon_hydration_if_hopeless(cx);
+        } else if let Hydration::Holding {
+            unusable_snapshots, ..
+        } = &mut self.hydration
+        {
+            *unusable_snapshots += 1;
+            self.abandon_hydration_after_failures(cx);
         }
     }
 
-    fn weigh<S>(&mut self, snapshot: S, size: usize, cx: &mut Context<'_, S, E, T>) -> Effect {
+    fn process_snapshot<S>(
+        &mut self,
+        snapshot: S,
+        size: usize,
+        cx: &mut Context<'_, S, E, T>,
+    ) -> SnapshotEffect {
         let order = &cx.binding.rules.settings.order;
         let version = self.read_version(&snapshot, cx);
-        let standing = match &version {
-            Some(version) if self.defers_to_replay(version, cx) => Standing::Deferred,
+        let position = match &version {
+            Some(version) if self.defers_to_replay(version, cx) => SnapshotOrder::Deferred,
             Some(version) => self
                 .gate
                 .admit_snapshot(version, order, self.since_sent.new_epoch),
-            None if self.should_refetch(cx) => Standing::Outdated,
-            None => Standing::Newer,
+            None if self.should_refetch(cx) => SnapshotOrder::Outdated,
+            None => SnapshotOrder::Newer,
         };
-        let covers_lost = version.as_ref().zip(self.debt.lost.as_ref());
+        let covers_lost = version.as_ref().zip(self.losses.highest_version.as_ref());
         let covers_lost = covers_lost.is_none_or(|(version, lost)| {
             version.is_in_another_epoch_than(lost) || order.compare(version, lost).is_ge()
         });
-        if let (Standing::Returned { .. }, Some(version)) = (standing, version.clone()) {
-            self.debt.flipped = true;
+        if let (SnapshotOrder::Returned { .. }, Some(version)) = (position, version.clone()) {
+            self.losses.epoch_flipped = true;
             self.report(Diagnostic::EpochFlip { version }, cx);
         }
-        let delivered = match standing {
-            Standing::Newer | Standing::Returned { seen: false } => {
-                self.adopt(snapshot, size, version.as_ref(), Origin::Poll, cx)
+        let delivered = match position {
+            SnapshotOrder::Newer | SnapshotOrder::Returned { seen: false } => {
+                self.use_snapshot(snapshot, size, version.as_ref(), Origin::Poll, cx)
             }
-            Standing::Returned { seen: true } => {
-                self.debt.repair_owed = true;
-                self.adopt(snapshot, size, version.as_ref(), Origin::Repair, cx)
+            SnapshotOrder::Returned { seen: true } => {
+                self.losses.needs_repair = true;
+                self.use_snapshot(snapshot, size, version.as_ref(), Origin::Repair, cx)
             }
-            Standing::Current if self.pushed || self.reduced.is_suspended() => {
-                self.adopt(snapshot, size, version.as_ref(), Origin::Repair, cx)
+            SnapshotOrder::Current
+                if self.has_events_since_snapshot || self.reduced.is_suspended() =>
+            {
+                self.use_snapshot(snapshot, size, version.as_ref(), Origin::Repair, cx)
             }
-            Standing::Current | Standing::Older | Standing::Outdated | Standing::Deferred => {
+            SnapshotOrder::Current
+            | SnapshotOrder::Older
+            | SnapshotOrder::Outdated
+            | SnapshotOrder::Deferred => {
                 self.report(Diagnostic::StaleSnapshot, cx);
-                match (standing, &version) {
-                    (Standing::Older, Some(version)) => {
+                match (position, &version) {
+                    (SnapshotOrder::Older, Some(version)) => {
                         self.report_if_behind(version, cx);
                         if covers_lost && !self.since_sent.loss {
                             self.replay_on(&snapshot, version, cx);
                         }
                     }
-                    (Standing::Outdated, _) => self.schedule.wish(Wish::Paced),
+                    (SnapshotOrder::Outdated, _) => self.schedule.request_poll(Urgency::Throttled),
                     _ => {}
                 }
                 false
             }
         };
-        Effect {
+        SnapshotEffect {
             delivered,
-            is_current: !matches!(standing, Standing::Older | Standing::Outdated),
+            is_current: !matches!(position, SnapshotOrder::Older | SnapshotOrder::Outdated),
             covers_lost,
         }
     }
@@ -143,7 +156,7 @@ impl<E: Clone, T> Follower<E, T> {
     }
 
     /// Rebuilds the state and delivers the snapshot's events. Returns whether there were any.
-    fn adopt<S>(
+    fn use_snapshot<S>(
         &mut self,
         snapshot: S,
         size: usize,
@@ -152,13 +165,16 @@ impl<E: Clone, T> Follower<E, T> {
         cx: &mut Context<'_, S, E, T>,
     ) -> bool {
         let binding = cx.binding;
-        self.pushed = false;
+        self.has_events_since_snapshot = false;
         if let Some(reducer) = &binding.reducer {
             self.replace_state((reducer.init)(&snapshot), cx);
         }
-        let leapt = std::mem::take(&mut self.gate.leapt) && binding.rules.settings.repairs_leaps;
-        // With no sign of a loss, all that a version already seen can add is the end.
-        let only_terminal = origin == Origin::Repair && !self.debt.repair_owed && !leapt;
+        let skipped_version =
+            std::mem::take(&mut self.gate.skipped_version) && binding.rules.settings.repairs_leaps;
+        // If nothing was lost, the subscriber has already seen this version, and only a terminal
+        // event can be new.
+        let only_terminal =
+            origin == Origin::Repair && !self.losses.needs_repair && !skipped_version;
         let events = binding.rules.to_events.as_ref().map(|make| make(snapshot));
         let events = events.unwrap_or_default();
         let size_of_each = size / events.len().max(1);
@@ -174,7 +190,8 @@ impl<E: Clone, T> Follower<E, T> {
         delivered
     }
 
-    /// Mends the state from a snapshot below the watermark, if the kept events bridge the distance.
+    /// Rebuilds the state from a snapshot that is older than the watermark, if the buffered events
+    /// cover the difference.
     fn replay_on<S>(&mut self, snapshot: &S, version: &Version, cx: &mut Context<'_, S, E, T>) {
         let binding = cx.binding;
         let Some(reducer) = &binding.reducer else {
@@ -192,6 +209,6 @@ impl<E: Clone, T> Follower<E, T> {
         if self.reduced.replace(state) {
             self.report(Diagnostic::StateRepaired, cx);
         }
-        self.note_state_change(cx);
+        self.mark_state_changed(cx);
     }
 }

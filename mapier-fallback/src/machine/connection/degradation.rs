@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use mapier_stream::{Moment, Phase};
 
-use super::Link;
-use crate::machine::agenda::Agenda;
+use super::Connection;
+use crate::machine::outputs::Outputs;
 use crate::{Degradation, Diagnostic, Outage};
 
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub(super) struct Degraded {
     pub(super) next_report: Option<Moment>,
 }
 
-impl Link {
+impl Connection {
     /// Records the latest cause. Returns whether the stream was not degraded before.
     pub(super) fn degrade(&mut self, now: Moment, outage: Outage, status: Option<u16>) -> bool {
         if let Some(degraded) = &mut self.degraded {
@@ -37,7 +37,7 @@ impl Link {
         true
     }
 
-    pub(super) fn report_degradation<E>(&mut self, now: Moment, out: &mut Agenda<E>) {
+    pub(super) fn report_degradation<E>(&mut self, now: Moment, outputs: &mut Outputs<E>) {
         let Some(degraded) = &mut self.degraded else {
             return;
         };
@@ -51,10 +51,11 @@ impl Link {
             report: degraded.reports,
             elapsed: now - degraded.since,
         };
-        out.report(None, Diagnostic::Degraded(report));
+        outputs.report(None, Diagnostic::Degraded(report));
     }
 
-    /// A first byte ends a degradation, unless first bytes are all that this server manages.
+    /// When the degradation ends: at a connection's first byte. If the trouble was connections that
+    /// carry bytes and then end at once, one must also last for `healthy_after`.
     pub(super) fn recovery_due(&self) -> Option<Moment> {
         let outage = self.degraded.as_ref()?.outage;
         let Phase::Open { since, heard } = self.reconnector.phase() else {
@@ -66,14 +67,14 @@ impl Link {
         })
     }
 
-    pub(super) fn recover_if_due<E>(&mut self, now: Moment, out: &mut Agenda<E>) -> bool {
+    pub(super) fn recover_if_due<E>(&mut self, now: Moment, outputs: &mut Outputs<E>) -> bool {
         let is_due = self.recovery_due().is_some_and(|due| due <= now);
         let Some(Degraded { since, outage, .. }) = self.degraded.take_if(|_| is_due) else {
             return false;
         };
         self.reconnector.policy_mut().backoff = Arc::new(self.policy.reconnect_backoff);
         let after = now - since;
-        out.report(None, Diagnostic::Recovered { outage, after });
+        outputs.report(None, Diagnostic::Recovered { outage, after });
         true
     }
 }

@@ -1,4 +1,4 @@
-//! What all the subscriptions of one machine write to: output, timers and the queue of polls.
+//! The outputs that all subscriptions of one machine share: actions, timers and the queue of polls.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -7,24 +7,27 @@ use mapier_stream::Moment;
 use super::{Action, SubscriptionId};
 use crate::Diagnostic;
 
-pub(super) struct Agenda<E> {
+pub(super) struct Outputs<E> {
     pub(super) actions: VecDeque<Action<E>>,
-    /// Subscriptions whose new state is announced once the actions have run out.
+    /// Subscriptions that get an `Action::StateChanged` once `actions` is empty, so that a batch of
+    /// events causes only one.
     pub(super) changed_states: Vec<SubscriptionId>,
-    /// At most one entry for each subscription, at or before its deadline. An event that puts a
-    /// deadline off leaves the entry alone, so its cost does not depend on how many there are.
+    /// At most one entry for each subscription, at or before its deadline. When an event postpones
+    /// a deadline the entry is not moved, so handling an event costs the same with any number of
+    /// subscriptions.
     pub(super) timers: BTreeSet<(Moment, SubscriptionId)>,
     pub(super) polls: PollQueue,
     /// How many subscriptions have not stopped.
     pub(super) running: usize,
-    /// How many subscriptions await a snapshot that covers an unreadable frame.
+    /// How many subscriptions still need a snapshot that covers an unreadable frame. While any
+    /// does, a reconnect resumes from before that frame.
     pub(super) cursor_holders: usize,
     /// A snapshot was discarded in favour of a replay, which may need a new connection.
     pub(super) wants_replay: bool,
     pub(super) random: fastrand::Rng,
 }
 
-impl<E> Agenda<E> {
+impl<E> Outputs<E> {
     pub(super) fn new(seed: u64) -> Self {
         Self {
             actions: VecDeque::new(),
@@ -52,7 +55,7 @@ impl<E> Agenda<E> {
 /// The polls that are due and wait to be sent, first come, first served.
 #[derive(Debug, Default)]
 pub(super) struct PollQueue {
-    /// It may name subscriptions that have stopped since.
+    /// May contain subscriptions that have since stopped; `waiting` does not count those.
     order: VecDeque<SubscriptionId>,
     waiting: usize,
     /// The end of the pause that a `Retry-After` asked for.
@@ -65,7 +68,7 @@ impl PollQueue {
         self.waiting += 1;
     }
 
-    /// One of those waiting was sent or has stopped.
+    /// Call this when a queued poll is sent, or its subscription stops.
     pub(super) fn leave(&mut self) {
         self.waiting -= 1;
         if self.waiting == 0 {

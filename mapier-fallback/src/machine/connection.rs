@@ -1,4 +1,4 @@
-//! The one physical stream: its connections, and what their failures mean.
+//! The stream's connection across reconnects: its timeouts, its failures and its refusals.
 
 mod degradation;
 
@@ -8,59 +8,59 @@ use std::time::Duration;
 use mapier_stream::{self as reconnect, Ending, Moment, Phase, Reconnector, Timeout};
 
 use self::degradation::Degraded;
-use super::agenda::Agenda;
-use super::auth::Ticket;
+use super::auth::AuthAttempts;
+use super::outputs::Outputs;
 use super::{Action, Head};
 use crate::{Diagnostic, Failure, Outage, Policy};
 
 #[derive(Debug)]
-pub(super) struct Link {
+pub(super) struct Connection {
     reconnector: Reconnector,
     policy: Arc<Policy>,
     polls_cover: bool,
-    /// While it is set, the reconnector's timers stand still.
+    /// While this is set, the reconnector's timers are ignored.
     pause: Option<Pause>,
     degraded: Option<Degraded>,
     /// A connection has ended, and none has been healthy since.
     in_outage: bool,
     was_live: bool,
-    pub(super) ticket: Ticket,
+    pub(super) auth_attempts: AuthAttempts,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Pause {
-    Challenged { retry_after: Option<Duration> },
+    AwaitingAuth { retry_after: Option<Duration> },
     GivenUp,
 }
 
-/// What a subscription needs to know of the stream.
+/// What a subscription needs to know about the stream.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct LinkView {
-    pub(super) connection: Connection,
+pub(super) struct ConnectionView {
+    pub(super) state: ConnectionState,
     pub(super) degraded: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Connection {
+pub(super) enum ConnectionState {
     #[default]
     Untried,
     Down,
     Open,
 }
 
-/// A change in the stream that every subscription must hear of.
+/// A change in the connection, which is passed to every subscription.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum News {
+pub(super) enum ConnectionChange {
     Opened,
     /// It carried its first byte, or has recovered.
-    Improved,
+    Working,
     Down {
         wants_poll: bool,
         degrades: bool,
     },
 }
 
-impl Link {
+impl Connection {
     pub(super) fn new(now: Moment, policy: Arc<Policy>, polls_cover: bool, seed: u64) -> Self {
         let mut rules = reconnect::Policy::default();
         rules.connect_timeout = policy.connect_timeout;
@@ -78,21 +78,18 @@ impl Link {
             degraded: None,
             in_outage: false,
             was_live: false,
-            ticket: Ticket::default(),
+            auth_attempts: AuthAttempts::default(),
         }
     }
 
-    pub(super) fn view(&self) -> LinkView {
-        let connection = match self.reconnector.phase() {
-            Phase::Open { .. } => Connection::Open,
-            _ if self.in_outage => Connection::Down,
-            _ => Connection::Untried,
+    pub(super) fn view(&self) -> ConnectionView {
+        let state = match self.reconnector.phase() {
+            Phase::Open { .. } => ConnectionState::Open,
+            _ if self.in_outage => ConnectionState::Down,
+            _ => ConnectionState::Untried,
         };
         let degraded = self.degraded.is_some();
-        LinkView {
-            connection,
-            degraded,
-        }
+        ConnectionView { state, degraded }
     }
 
     pub(super) fn is_connecting(&self) -> bool {
@@ -129,12 +126,18 @@ impl Link {
         super::earliest([reconnector, degraded.next_report, self.recovery_due()])
     }
 
-    /// Runs every timer but the one that starts an attempt.
-    pub(super) fn handle_timeout<E>(&mut self, now: Moment, out: &mut Agenda<E>) -> Option<News> {
-        let recovered = self.recover_if_due(now, out).then_some(News::Improved);
+    /// Runs the timers that are due, except the one that `start_attempt` handles.
+    pub(super) fn handle_timeout<E>(
+        &mut self,
+        now: Moment,
+        outputs: &mut Outputs<E>,
+    ) -> Option<ConnectionChange> {
+        let recovered = self
+            .recover_if_due(now, outputs)
+            .then_some(ConnectionChange::Working);
         let reminder = self.degraded.as_ref().and_then(|d| d.next_report);
         if reminder.is_some_and(|due| due <= now) {
-            self.report_degradation(now, out);
+            self.report_degradation(now, outputs);
         }
         if !self.is_connecting() && !self.is_open() {
             return recovered;
@@ -149,11 +152,11 @@ impl Link {
             Timeout::FirstByte(limit) => Failure::NoFirstByte(limit),
             Timeout::Idle(limit) => Failure::Stale(limit),
         };
-        out.push(Action::Disconnect);
-        Some(self.note_failure(now, phase, was_healthy, failure, out))
+        outputs.push(Action::Disconnect);
+        Some(self.record_failure(now, phase, was_healthy, failure, outputs))
     }
 
-    /// Whether an attempt starts now.
+    /// Starts an attempt if one is due, and returns whether it did.
     #[inline]
     pub(super) fn start_attempt(&mut self, now: Moment) -> bool {
         if self.pause.is_some() || !matches!(self.reconnector.phase(), Phase::Waiting { .. }) {
@@ -163,8 +166,13 @@ impl Link {
         self.reconnector.poll_action().is_some()
     }
 
-    /// Takes a response that is no refusal.
-    pub(super) fn handle_head<E>(&mut self, now: Moment, head: Head, out: &mut Agenda<E>) -> News {
+    /// Handles a response whose status is not a refusal.
+    pub(super) fn handle_head<E>(
+        &mut self,
+        now: Moment,
+        head: Head,
+        outputs: &mut Outputs<E>,
+    ) -> ConnectionChange {
         let is_event_stream =
             |found: &str| found.to_ascii_lowercase().contains("text/event-stream");
         let failure = match head.content_type {
@@ -173,22 +181,22 @@ impl Link {
             _ => {
                 self.reconnector.handle_opened(now);
                 self.reconnector.set_retry_hint(None);
-                return News::Opened;
+                return ConnectionChange::Opened;
             }
         };
-        out.push(Action::Disconnect);
-        self.handle_failure(now, failure, head.retry_after, out)
+        outputs.push(Action::Disconnect);
+        self.handle_failure(now, failure, head.retry_after, outputs)
     }
 
     /// Returns whether these are the connection's first bytes.
     #[inline]
-    pub(super) fn handle_bytes<E>(&mut self, now: Moment, out: &mut Agenda<E>) -> bool {
+    pub(super) fn handle_bytes<E>(&mut self, now: Moment, outputs: &mut Outputs<E>) -> bool {
         let first = matches!(self.reconnector.phase(), Phase::Open { heard: None, .. });
         self.reconnector.handle_bytes(now);
         if first {
             self.was_live = true;
-            out.report(None, Diagnostic::StreamEstablished);
-            self.recover_if_due(now, out);
+            outputs.report(None, Diagnostic::StreamEstablished);
+            self.recover_if_due(now, outputs);
         }
         first
     }
@@ -202,16 +210,16 @@ impl Link {
         now: Moment,
         failure: Failure,
         retry_after: Option<Duration>,
-        out: &mut Agenda<E>,
-    ) -> News {
+        outputs: &mut Outputs<E>,
+    ) -> ConnectionChange {
         let (phase, was_healthy) = (self.reconnector.phase(), self.reconnector.is_healthy(now));
         self.close(now, retry_after);
-        self.note_failure(now, phase, was_healthy, failure, out)
+        self.record_failure(now, phase, was_healthy, failure, outputs)
     }
 
-    /// The attempt was refused, and waits for a ruling.
+    /// The attempt was refused. No other starts until `repeat_attempt` or `give_up` is called.
     pub(super) fn handle_refusal(&mut self, retry_after: Option<Duration>) {
-        self.pause = Some(Pause::Challenged { retry_after });
+        self.pause = Some(Pause::AwaitingAuth { retry_after });
     }
 
     pub(super) fn repeat_attempt(&mut self, now: Moment) {
@@ -219,15 +227,20 @@ impl Link {
         self.reconnector.repeat_attempt(now);
     }
 
-    /// The refusal stands, and polls take over.
-    pub(super) fn give_up<E>(&mut self, now: Moment, status: u16, out: &mut Agenda<E>) -> News {
+    /// The refusal is final, so the stream becomes degraded and polls take over.
+    pub(super) fn give_up<E>(
+        &mut self,
+        now: Moment,
+        status: u16,
+        outputs: &mut Outputs<E>,
+    ) -> ConnectionChange {
         let retry_after = match self.pause.take() {
-            Some(Pause::Challenged { retry_after }) => retry_after,
+            Some(Pause::AwaitingAuth { retry_after }) => retry_after,
             _ => None,
         };
         self.close(now, retry_after);
         match self.policy.refusal_probe_interval {
-            // With 204, a server asks in so many words not to be called again.
+            // The SSE standard defines 204 as a request not to reconnect.
             Some(interval) if status != 204 => self.reconnector.hold_until(now + interval),
             _ => self.pause = Some(Pause::GivenUp),
         }
@@ -235,9 +248,9 @@ impl Link {
         let wants_poll = !self.is_refused();
         let degrades = self.degrade(now, Outage::Refused, Some(status));
         if wants_poll {
-            self.report_degradation(now, out);
+            self.report_degradation(now, outputs);
         }
-        News::Down {
+        ConnectionChange::Down {
             wants_poll,
             degrades,
         }
@@ -253,14 +266,14 @@ impl Link {
             .handle_closed(now, Ending::Refused(retry_after));
     }
 
-    fn note_failure<E>(
+    fn record_failure<E>(
         &mut self,
         now: Moment,
         ended: Phase,
         was_healthy: bool,
         failure: Failure,
-        out: &mut Agenda<E>,
-    ) -> News {
+        outputs: &mut Outputs<E>,
+    ) -> ConnectionChange {
         let (outage, status) = match (&failure, ended) {
             (Failure::Status(status), _) => (Outage::Rejected, Some(*status)),
             (Failure::NotAnEventStream(_), _) => (Outage::Rejected, Some(200)),
@@ -269,15 +282,15 @@ impl Link {
             _ => (Outage::Unreachable, None),
         };
         let retry_in = self.reconnector.retry_in(now);
-        out.report(None, Diagnostic::StreamFailed { failure, retry_in });
+        outputs.report(None, Diagnostic::StreamFailed { failure, retry_in });
         let was_in_outage = std::mem::replace(&mut self.in_outage, true);
         let failing = self.degraded.is_some()
             || self.reconnector.failures() >= self.policy.degraded_after_failures.max(1);
         let degrades = failing && self.degrade(now, outage, status);
         if degrades {
-            self.report_degradation(now, out);
+            self.report_degradation(now, outputs);
         }
-        News::Down {
+        ConnectionChange::Down {
             wants_poll: was_healthy || !was_in_outage,
             degrades,
         }

@@ -83,7 +83,7 @@ pub(crate) fn holding(version: impl Into<Value>, items: &str) -> Value {
     json!({ "version": version.into(), "items": items, "events": ["state"] })
 }
 
-pub(crate) struct Rig<S = Snapshot, T = ()> {
+pub(crate) struct Harness<S = Snapshot, T = ()> {
     pub(crate) machine: Machine<S, String, T>,
     pub(crate) id: SubscriptionId,
     pub(crate) now: u64,
@@ -103,12 +103,12 @@ pub(crate) struct Rig<S = Snapshot, T = ()> {
     pub(crate) cancelled_refreshes: usize,
 }
 
-impl<S: mapier_fallback::Decode, T: Clone> Rig<S, T> {
+impl<S: mapier_fallback::Decode, T: Clone> Harness<S, T> {
     /// Created, with its connect unanswered.
     pub(crate) fn new(binding: Binding<S, String, T>) -> Self {
         let mut machine = Machine::new(binding, 7).unwrap();
         let id = machine.subscribe(Moment::ZERO, "a");
-        let mut rig = Self {
+        let mut harness = Self {
             machine,
             id,
             now: 0,
@@ -126,22 +126,22 @@ impl<S: mapier_fallback::Decode, T: Clone> Rig<S, T> {
             refreshes: 0,
             cancelled_refreshes: 0,
         };
-        rig.input(|_, _| ());
-        rig
+        harness.input(|_, _| ());
+        harness
     }
 
     /// Connected, with its first poll unanswered.
     pub(crate) fn accepted(binding: Binding<S, String, T>) -> Self {
-        let mut rig = Self::new(binding);
-        rig.accept();
-        rig
+        let mut harness = Self::new(binding);
+        harness.accept();
+        harness
     }
 
     pub(crate) fn hydrated_with(binding: Binding<S, String, T>, snapshot: Value) -> Self {
-        let mut rig = Self::accepted(binding);
-        rig.answer(snapshot);
-        rig.events.clear();
-        rig
+        let mut harness = Self::accepted(binding);
+        harness.answer(snapshot);
+        harness.events.clear();
+        harness
     }
 
     pub(crate) fn hydrated(binding: Binding<S, String, T>) -> Self {
@@ -332,8 +332,9 @@ impl<S: mapier_fallback::Decode, T: Clone> Rig<S, T> {
 
 /// How many diagnostics match a pattern.
 macro_rules! reports {
-    ($rig:expr, $pattern:pat) => {
-        $rig.reported(|diagnostic| matches!(diagnostic, $pattern))
+    ($harness:expr, $pattern:pat) => {
+        $harness
+            .reported(|diagnostic| matches!(diagnostic, $pattern))
             .len()
     };
 }

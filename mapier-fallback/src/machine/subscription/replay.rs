@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Context, Follower, Hydration};
+use super::{Context, Hydration, SubscriptionMachine};
 use crate::Version;
 use crate::machine::Moment;
-use crate::machine::link::Connection;
-use crate::machine::schedule::Wish;
+use crate::machine::connection::ConnectionState;
+use crate::machine::schedule::Urgency;
 
 /// How long an open stream gets to begin its replay. Each replayed event restarts the deadman.
 pub(in crate::machine) const REPLAY_GRACE: Duration = Duration::from_secs(2);
@@ -21,7 +21,7 @@ pub(super) struct PendingReplay {
     deadline: Moment,
 }
 
-impl<E: Clone, T> Follower<E, T> {
+impl<E: Clone, T> SubscriptionMachine<E, T> {
     /// Whether to discard a snapshot at `version`, so that the stream can deliver the events up to it.
     pub(super) fn defers_to_replay<S>(
         &mut self,
@@ -35,7 +35,7 @@ impl<E: Clone, T> Follower<E, T> {
         let pending = match earlier {
             Some(earlier) if self.is_behind(&earlier.version, cx) => earlier,
             _ => {
-                cx.agenda.wants_replay = true;
+                cx.outputs.wants_replay = true;
                 Box::new(PendingReplay {
                     version: version.clone(),
                     grace_ends: cx.now + REPLAY_GRACE,
@@ -60,7 +60,7 @@ impl<E: Clone, T> Follower<E, T> {
     pub(super) fn schedule_poll_after_replay<S>(&mut self, cx: &Context<'_, S, E, T>) {
         match &self.pending_replay {
             Some(pending) if !self.is_behind(&pending.version, cx) => self.pending_replay = None,
-            Some(_) if cx.link.degraded => self.schedule.wish(Wish::Paced),
+            Some(_) if cx.connection.degraded => self.schedule.request_poll(Urgency::Throttled),
             Some(pending) => self.schedule.advance_deadman(pending.due(cx)),
             None => {}
         }
@@ -69,9 +69,9 @@ impl<E: Clone, T> Follower<E, T> {
     /// A loss that is already known, such as an unreadable frame, needs the snapshot at once.
     fn can_await_replay<S>(&self, cx: &Context<'_, S, E, T>) -> bool {
         cx.binding.rules.settings.trusts_replay
-            && matches!(self.hydration, Hydration::Over)
-            && !cx.link.degraded
-            && !self.debt.repair_owed
+            && matches!(self.hydration, Hydration::Done)
+            && !cx.connection.degraded
+            && !self.losses.needs_repair
             && !self.reduced.is_suspended()
     }
 
@@ -87,9 +87,9 @@ impl<E: Clone, T> Follower<E, T> {
 impl PendingReplay {
     /// When the wait for the replay ends.
     fn due<S, E, T>(&self, cx: &Context<'_, S, E, T>) -> Moment {
-        match cx.link.connection {
-            Connection::Open => self.grace_ends.min(self.deadline),
-            Connection::Untried | Connection::Down => self.deadline,
+        match cx.connection.state {
+            ConnectionState::Open => self.grace_ends.min(self.deadline),
+            ConnectionState::Untried | ConnectionState::Down => self.deadline,
         }
     }
 }

@@ -34,7 +34,7 @@ impl Case {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Referee {
+pub(super) struct Checker {
     last_delivered: Option<Place>,
     /// The highest counter delivered in each epoch.
     reached: BTreeMap<u32, u32>,
@@ -43,7 +43,7 @@ pub(super) struct Referee {
     early_polls: u32,
 }
 
-impl Referee {
+impl Checker {
     pub(super) fn check_event(&mut self, event: &Event<Change>, case: &Case) {
         let place @ Place(epoch, counter) = event.data().0;
         let reached = self.reached.insert(epoch, counter);
