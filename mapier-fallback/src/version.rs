@@ -3,7 +3,7 @@
 mod convert;
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::fmt;
 use std::sync::Arc;
 
@@ -177,15 +177,38 @@ fn magnitude(digits: &str) -> (usize, &str) {
 
 fn compare_text(ours: &str, theirs: &str) -> Ordering {
     let sequence = |id| split(id).map(|(epoch, counter)| (magnitude(epoch), magnitude(counter)));
-    let integer = |text: &str| text.parse::<i128>().ok();
-    let number = |text: &str| text.parse::<f64>().ok().filter(|value| value.is_finite());
+    // `str::parse::<f64>` would add a tenth to a page's download, for its tables.
+    let float = |text| serde_json::from_str::<f64>(text).ok();
     let as_sequences = || Some(sequence(ours)?.cmp(&sequence(theirs)?));
-    let as_integers = || Some(integer(ours)?.cmp(&integer(theirs)?));
-    let as_numbers = || number(ours)?.partial_cmp(&number(theirs)?);
+    let as_decimals = || Some(decimal(ours)?.cmp(&decimal(theirs)?));
+    let as_floats = || float(ours)?.partial_cmp(&float(theirs)?);
     as_sequences()
-        .or_else(as_integers)
-        .or_else(as_numbers)
+        .or_else(as_decimals)
+        .or_else(as_floats)
         .unwrap_or_else(|| ours.cmp(theirs))
+}
+
+/// A number such as `-12.50`, in a form that orders exactly at any length.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Decimal<'a> {
+    Negative(Reverse<((usize, &'a str), &'a str)>),
+    NotNegative(((usize, &'a str), &'a str)),
+}
+
+fn decimal(text: &str) -> Option<Decimal<'_>> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let mut digits = whole.bytes().chain(fraction.bytes()).peekable();
+    if digits.peek().is_none() || !digits.all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let size = (magnitude(whole), fraction.trim_end_matches('0'));
+    let is_negative = text.starts_with('-') && size != ((0, ""), "");
+    Some(if is_negative {
+        Decimal::Negative(Reverse(size))
+    } else {
+        Decimal::NotNegative(size)
+    })
 }
 
 fn step_in_text(to: &str, from: &str) -> Option<(Ordering, bool)> {
