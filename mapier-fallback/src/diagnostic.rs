@@ -153,7 +153,7 @@ pub enum GapKind {
 #[non_exhaustive]
 pub enum Failure {
     /// The transport failed, with this error.
-    #[error("network error")]
+    #[error("the request failed")]
     Transport(#[source] BoxError),
     /// No response came in this time.
     #[error("no response within {0:?}")]

@@ -4,6 +4,7 @@
 mod browser;
 #[cfg(not(all(feature = "web", target_arch = "wasm32")))]
 mod native;
+mod stray_text;
 
 use std::fmt;
 use std::sync::Arc;
@@ -33,8 +34,8 @@ type Prepare = Arc<dyn Callback<Request, BoxFuture<'static, Result<Request, BoxE
 
 /// Makes the two requests over HTTP.
 ///
-/// On Tokio it streams on a connection of its own, and polls over a pool that its clones share. In a
-/// browser it uses `fetch`.
+/// On Tokio it streams on a connection of its own, and polls over a pool that its clones share. Cookies
+/// that either channel receives are sent on both. In a browser it uses `fetch`.
 ///
 /// ```
 /// use mapier_fallback::{HttpTransport, Request};
@@ -125,6 +126,8 @@ impl HttpTransport {
     where
         F: Future<Output = Result<Request, BoxError>> + MaybeSend + 'static,
     {
+        // A clone may be given another user's credentials, and must not share a session with this one.
+        self.client.forget_cookies();
         self.prepare = Some(Arc::new(move |request| -> BoxFuture<_> {
             Box::pin(prepare(request))
         }));
@@ -132,6 +135,7 @@ impl HttpTransport {
     }
 
     async fn prepared(&self, request: Request) -> Result<Request, BoxError> {
+        let request = self.client.with_cookies(request);
         match &self.prepare {
             Some(prepare) => prepare(request).await,
             None => Ok(request),
@@ -152,8 +156,18 @@ impl Transport for HttpTransport {
     }
 
     async fn open(&self, last_event_id: Option<&str>) -> Result<(Head, Body), BoxError> {
+        self.open_with(last_event_id, || {}).await
+    }
+
+    async fn open_with(
+        &self,
+        last_event_id: Option<&str>,
+        on_sent: impl Fn() + Send + Sync,
+    ) -> Result<(Head, Body), BoxError> {
         let request = self.prepared(self.stream.clone()).await?;
-        self.client.open(request, last_event_id).await
+        let (head, body) = self.client.open(&request, last_event_id, on_sent).await?;
+        let excerpt = move |text: &str| platform::excerpt(&request, text);
+        Ok((head, stray_text::fail_on(body, excerpt)))
     }
 }
 

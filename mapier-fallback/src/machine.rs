@@ -272,6 +272,7 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
             self.framer.reset();
             self.framer.set_last_event_id(self.cursor.latest());
             let outputs = &mut self.subscriptions.outputs;
+            outputs.has_new_version = false;
             let last_event_id = self.cursor.resume_from(outputs.cursor_holders > 0);
             outputs.push(Action::Connect { last_event_id });
         }

@@ -69,9 +69,10 @@ pub struct Policy {
     /// The subscription stops when it would send one poll more than this. Off by default.
     pub max_polls: Option<u32>,
 
-    /// The limit on all that precedes the head of the stream's response: 15 s.
+    /// The limit on reaching the server for the stream: 15 s. It does not apply in a browser, which
+    /// does not tell when a request has left.
     pub connect_timeout: Option<Duration>,
-    /// The longest silence on the stream, which a comment ends too: 60 s.
+    /// The longest silence once the stream's request has left: 60 s. A comment ends a silence too.
     pub stale_timeout: Option<Duration>,
     /// The age at which a connection that carried bytes counts as no failure: 5 s.
     pub healthy_after: Duration,

@@ -32,6 +32,17 @@ pub trait Transport: MaybeSend + MaybeSync + 'static {
         &self,
         last_event_id: Option<&str>,
     ) -> impl Future<Output = Result<(Head, Body), BoxError>> + MaybeSend;
+
+    /// As [`open`](Self::open), and calls `on_sent` once the request has left. From then on the
+    /// policy's `stale_timeout` applies in place of its `connect_timeout`, because some servers send
+    /// the response's head only with their first event. By default it is never called.
+    fn open_with(
+        &self,
+        last_event_id: Option<&str>,
+        _on_sent: impl Fn() + Send + Sync,
+    ) -> impl Future<Output = Result<(Head, Body), BoxError>> + MaybeSend {
+        self.open(last_event_id)
+    }
 }
 
 /// What an open stream carries: a pinned and boxed stream, which is `Send` except in a browser.

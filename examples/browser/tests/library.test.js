@@ -89,3 +89,9 @@ test("Last-Event-ID is sent as UTF-8, and named if CORS may have blocked it", op
   const other = await startSite(t, { "/echo": echo });
   assert.match(await call("resume", `${other}/echo`, "7"), /do not allow the header `Last-Event-ID`/);
 });
+
+test("an error message in place of events is reported without secrets", options, async (t) => {
+  const { call } = await load(t, { "/fail?key=swordfish": (_, response) => response.end(`{"bad":"hunter2 swordfish"}`) });
+  const message = await call("read_stream", "/fail?key=swordfish", "hunter2");
+  assert.equal(message, `the server sent text in place of an event: {"bad":"[secret] [secret]"}`);
+});

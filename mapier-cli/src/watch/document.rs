@@ -89,8 +89,9 @@ impl Pointer {
         ensure!(
             self.find(snapshot).is_some() && self.version_in(snapshot).is_ok(),
             "the snapshot has no version at {:?}; point --version at a number or a string that \
-             rises with each change",
-            self.text
+             rises with each change. It begins: {:.200}",
+            self.text,
+            snapshot.text()
         );
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The requests that the driver has under way.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -29,11 +30,19 @@ pub(super) struct Requests<X> {
 
 enum Stream {
     Closed,
-    Opening(BoxFuture<'static, Result<(Head, Body), BoxError>>),
-    Open { body: Body, unread: Bytes },
+    Opening {
+        open: BoxFuture<'static, Result<(Head, Body), BoxError>>,
+        /// Set by the transport when the request leaves, and cleared once that has been passed on.
+        was_sent: Arc<AtomicBool>,
+    },
+    Open {
+        body: Body,
+        unread: Bytes,
+    },
 }
 
 pub(super) enum StreamInput {
+    Sent,
     Head(Head),
     Piece(Piece),
     End(Option<BoxError>),
@@ -53,8 +62,12 @@ impl<X: Transport> Requests<X> {
 
     pub(super) fn connect(&mut self, last_event_id: Option<String>) {
         let transport = Arc::clone(&self.transport);
-        let open = async move { transport.open(last_event_id.as_deref()).await };
-        self.stream = Stream::Opening(Box::pin(open));
+        let was_sent = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&was_sent);
+        let on_sent = move || flag.store(true, Ordering::Relaxed);
+        let open =
+            Box::pin(async move { transport.open_with(last_event_id.as_deref(), on_sent).await });
+        self.stream = Stream::Opening { open, was_sent };
     }
 
     pub(super) fn disconnect(&mut self) {
@@ -69,15 +82,19 @@ impl<X: Transport> Requests<X> {
     ) -> Poll<StreamInput> {
         let error = match &mut self.stream {
             Stream::Closed => return Poll::Pending,
-            Stream::Opening(open) => match ready!(open.poll_unpin(cx)) {
-                Ok((head, body)) => {
+            Stream::Opening { open, was_sent } => match open.poll_unpin(cx) {
+                Poll::Pending if was_sent.swap(false, Ordering::Relaxed) => {
+                    return Poll::Ready(StreamInput::Sent);
+                }
+                Poll::Pending => return Poll::Pending,
+                Poll::Ready(Ok((head, body))) => {
                     self.stream = Stream::Open {
                         body,
                         unread: Bytes::new(),
                     };
                     return Poll::Ready(StreamInput::Head(head));
                 }
-                Err(error) => Some(error),
+                Poll::Ready(Err(error)) => Some(error),
             },
             Stream::Open { .. } if room == Some(0) => return Poll::Pending,
             Stream::Open { unread, .. } if !unread.is_empty() => {

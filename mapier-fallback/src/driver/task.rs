@@ -199,6 +199,7 @@ impl<X: Transport, S: Decode, E: Decode + Clone, T> Task<X, S, E, T> {
         };
         let machine = &mut self.machine;
         match input {
+            StreamInput::Sent => machine.handle_stream_sent(now),
             StreamInput::Head(head) => machine.handle_stream_head(now, head),
             StreamInput::Piece(Piece::Bytes(chunk)) => machine.handle_chunk(now, &chunk),
             StreamInput::Piece(Piece::Frame(frame)) => machine.handle_frame(now, frame.as_event()),

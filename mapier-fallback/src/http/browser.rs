@@ -15,6 +15,8 @@ pub use self::request::{Request, RequestError};
 use crate::machine::Head;
 use crate::{Body, BoxError, Piece};
 
+const EXCERPT_CHARS: usize = 300;
+
 #[wasm_bindgen]
 extern "C" {
     /// The global function, which pages and workers both have.
@@ -45,6 +47,13 @@ pub(super) struct Client {}
 
 #[expect(clippy::unused_self, reason = "it has the native client's signatures")]
 impl Client {
+    /// The browser keeps the cookies.
+    pub(super) fn with_cookies(&self, request: Request) -> Request {
+        request
+    }
+
+    pub(super) fn forget_cookies(&mut self) {}
+
     pub(super) fn check(&self, request: &Request) -> Result<(), RequestError> {
         request.to_fetch(None).map(drop)
     }
@@ -67,10 +76,13 @@ impl Client {
 
     pub(super) async fn open(
         &self,
-        request: Request,
+        request: &Request,
         last_event_id: Option<&str>,
+        on_sent: impl Fn(),
     ) -> Result<(Head, Body), BoxError> {
-        let request = request.accepting_by_default("text/event-stream");
+        // `fetch` does not tell when a request leaves, and has a connect timeout of its own.
+        on_sent();
+        let request = request.clone().accepting_by_default("text/event-stream");
         let (head, reader) = match last_event_id {
             Some(id) => {
                 let request = request.header("last-event-id", id)?;
@@ -84,6 +96,14 @@ impl Client {
         });
         Ok((head, Box::pin(chunks.err_into())))
     }
+}
+
+/// The start of a server's text, on one line and with the request's secrets blanked.
+pub(super) fn excerpt(request: &Request, text: &str) -> String {
+    let blank = |text: String, secret| text.replace(secret, "[secret]");
+    let text = request.secrets().fold(text.to_owned(), blank);
+    let printable = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+    printable.take(EXCERPT_CHARS).collect()
 }
 
 /// Fails with `failure` if no response comes.

@@ -5,10 +5,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
-use mapier_stream::Connector;
 use mapier_stream::http::Response;
 use mapier_stream::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 pub use mapier_stream::{ConfigError as RequestError, Request};
+use mapier_stream::{Connector, CookieJar, Refusal};
 
 use crate::machine::Head;
 use crate::{Body, BoxError, Piece};
@@ -18,6 +18,7 @@ use crate::{Body, BoxError, Piece};
 pub(super) struct Client {
     connector: Connector,
     pool: mapier_stream::Client,
+    cookies: CookieJar,
 }
 
 impl Default for Client {
@@ -31,7 +32,16 @@ impl Client {
         Self {
             pool: mapier_stream::Client::new(connector.clone()),
             connector,
+            cookies: CookieJar::new(),
         }
+    }
+
+    pub(super) fn with_cookies(&self, request: Request) -> Request {
+        request.default_cookies(&self.cookies)
+    }
+
+    pub(super) fn forget_cookies(&mut self) {
+        self.cookies = CookieJar::new();
     }
 
     pub(super) fn check(&self, request: &Request) -> Result<(), RequestError> {
@@ -52,22 +62,34 @@ impl Client {
 
     pub(super) async fn open(
         &self,
-        request: Request,
+        request: &Request,
         last_event_id: Option<&str>,
+        on_sent: impl Fn() + Sync,
     ) -> Result<(Head, Body), BoxError> {
         let last_event_id = last_event_id.unwrap_or_default();
-        let response = self.connector.open(&request, last_event_id).await?;
+        let response = self
+            .connector
+            .open_with(request, last_event_id, on_sent)
+            .await?;
         let head = head_of(&response);
         let chunks = response.into_body().into_data_stream();
         Ok((head, chunks.map_ok(Piece::Bytes).err_into().boxed()))
     }
 }
 
+/// The start of a server's text, on one line and with the request's secrets blanked.
+pub(super) fn excerpt(request: &Request, text: &str) -> String {
+    let reply = Refusal::new(request, Response::new(text.to_owned().into()));
+    reply.excerpt().to_owned()
+}
+
 fn head_of<B>(response: &Response<B>) -> Head {
-    let content_type = response.headers().get(CONTENT_TYPE);
+    let content_types = response.headers().get_all(CONTENT_TYPE).into_iter();
     Head {
         status: response.status().as_u16(),
-        content_type: content_type.map(|value| String::from_utf8_lossy(value.as_bytes()).into()),
+        content_type: content_types
+            .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+            .reduce(|all, next| format!("{all}, {next}")),
         retry_after: mapier_stream::retry_after(response.headers()),
     }
 }

@@ -5,7 +5,7 @@ mod degradation;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mapier_stream::{self as reconnect, Ending, Moment, Phase, Reconnector, Timeout};
+use mapier_stream::{self as reconnect, Ending, Moment, Phase, Reconnector, Timeout, media_type};
 
 use self::degradation::Degraded;
 use super::auth::AuthAttempts;
@@ -149,6 +149,9 @@ impl Connection {
         };
         let failure = match timeout {
             Timeout::Connect(limit) => Failure::TimedOut(limit),
+            Timeout::FirstByte(limit) if matches!(phase, Phase::Connecting { .. }) => {
+                Failure::TimedOut(limit)
+            }
             Timeout::FirstByte(limit) => Failure::NoFirstByte(limit),
             Timeout::Idle(limit) => Failure::Stale(limit),
         };
@@ -166,6 +169,10 @@ impl Connection {
         self.reconnector.poll_action().is_some()
     }
 
+    pub(super) fn handle_sent(&mut self, now: Moment) {
+        self.reconnector.handle_sent(now);
+    }
+
     /// Handles a response whose status is not a refusal.
     pub(super) fn handle_head<E>(
         &mut self,
@@ -174,7 +181,7 @@ impl Connection {
         outputs: &mut Outputs<E>,
     ) -> ConnectionChange {
         let is_event_stream =
-            |found: &str| found.to_ascii_lowercase().contains("text/event-stream");
+            |found: &str| media_type(found).as_deref() == Some("text/event-stream");
         let failure = match head.content_type {
             _ if head.status != 200 => Failure::Status(head.status),
             Some(found) if !is_event_stream(&found) => Failure::NotAnEventStream(found),
@@ -203,6 +210,22 @@ impl Connection {
 
     pub(super) fn handle_retry_hint(&mut self, hint: Duration) {
         self.reconnector.set_retry_hint(Some(hint));
+    }
+
+    /// The server sent new events and ended the stream in good order. In long polling that happens
+    /// at once, and is no failure.
+    pub(super) fn handle_completed<E>(
+        &mut self,
+        now: Moment,
+        outputs: &mut Outputs<E>,
+    ) -> ConnectionChange {
+        self.reconnector.handle_completed(now);
+        self.recover(now, outputs);
+        self.in_outage = true;
+        ConnectionChange::Down {
+            wants_poll: true,
+            degrades: false,
+        }
     }
 
     pub(super) fn handle_failure<E>(

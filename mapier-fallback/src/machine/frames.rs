@@ -12,6 +12,8 @@ pub(super) struct Cursor {
     latest: CompactString,
     /// The last id before the earliest unreadable frame that no snapshot has covered yet.
     before_loss: CompactString,
+    /// The value of `latest` when the present connection was requested.
+    at_connect: CompactString,
 }
 
 impl Cursor {
@@ -28,7 +30,13 @@ impl Cursor {
         self.before_loss.clone_from(&self.latest);
     }
 
-    pub(super) fn resume_from(&self, is_held: bool) -> Option<String> {
+    pub(super) fn has_moved(&self) -> bool {
+        self.latest != self.at_connect
+    }
+
+    /// The id with which a new connection resumes.
+    pub(super) fn resume_from(&mut self, is_held: bool) -> Option<String> {
+        self.at_connect.clone_from(&self.latest);
         let id = if is_held {
             &self.before_loss
         } else {

@@ -15,7 +15,7 @@ slotmap::new_key_type! {
 pub struct Head {
     /// The HTTP status.
     pub status: u16,
-    /// The `Content-Type` header.
+    /// The `Content-Type` header. Join several with commas; the last type counts.
     pub content_type: Option<String>,
     /// The wait that a `Retry-After` header asks for.
     pub retry_after: Option<Duration>,

@@ -22,6 +22,8 @@ pub(super) struct Outputs<E> {
     /// How many subscriptions still need a snapshot that covers an unreadable frame. While any
     /// does, a reconnect resumes from before that frame.
     pub(super) cursor_holders: usize,
+    /// The present connection has delivered an event with a new version.
+    pub(super) has_new_version: bool,
     /// A snapshot was discarded in favour of a replay, which may need a new connection.
     pub(super) wants_replay: bool,
     pub(super) random: fastrand::Rng,
@@ -36,6 +38,7 @@ impl<E> Outputs<E> {
             polls: PollQueue::default(),
             running: 0,
             cursor_holders: 0,
+            has_new_version: false,
             wants_replay: false,
             random: fastrand::Rng::with_seed(seed),
         }

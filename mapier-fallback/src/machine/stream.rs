@@ -11,6 +11,14 @@ use crate::{BoxError, Decode, Failure};
 
 /// Inputs from the stream. Any that does not fit the state of the connection is ignored.
 impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
+    /// The request for the stream has left. From now on the policy's `stale_timeout` applies in place
+    /// of its `connect_timeout`, because some servers send the head only with their first event.
+    pub fn handle_stream_sent(&mut self, now: Moment) {
+        if let Some(connection) = &mut self.connection {
+            connection.handle_sent(now);
+        }
+    }
+
     /// The request for the stream was answered. Unless [`Action::Disconnect`] follows, read on.
     pub fn handle_stream_head(&mut self, now: Moment, head: Head) {
         let is_refusal = head.status == 204 || self.policy().is_refusal(head.status);
@@ -98,15 +106,20 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
     /// The stream ended, or the request for it failed.
     pub fn handle_stream_end(&mut self, now: Moment, error: Option<BoxError>) {
         let connection = self.connection.as_mut();
-        if let Some(connection) =
-            connection.filter(|connection| connection.is_connecting() || connection.is_open())
-        {
-            let failure = error.map_or(Failure::Ended, Failure::Transport);
-            let change =
-                connection.handle_failure(now, failure, None, &mut self.subscriptions.outputs);
-            self.broadcast(now, change);
-            self.finish_input(now);
-        }
+        let Some(connection) = connection.filter(|it| it.is_connecting() || it.is_open()) else {
+            return;
+        };
+        let outputs = &mut self.subscriptions.outputs;
+        let has_advanced = outputs.has_new_version || self.cursor.has_moved();
+        let change = match error {
+            None if has_advanced && !self.framer.is_mid_frame() => {
+                connection.handle_completed(now, outputs)
+            }
+            None => connection.handle_failure(now, Failure::Ended, None, outputs),
+            Some(error) => connection.handle_failure(now, Failure::Transport(error), None, outputs),
+        };
+        self.broadcast(now, change);
+        self.finish_input(now);
     }
 
     /// Closes a silent connection that a snapshot has shown to be behind, so that the next replays.

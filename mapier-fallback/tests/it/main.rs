@@ -12,6 +12,8 @@ mod polling;
 mod refusals;
 mod repair;
 mod replay;
+#[cfg(feature = "http")]
+mod servers;
 mod shared;
 mod stream;
 mod versions;

@@ -1,6 +1,6 @@
 //! Connections, degradation and the cursor.
 
-use mapier_fallback::machine::Head;
+use mapier_fallback::machine::{Head, Machine};
 use mapier_fallback::{Binding, Degradation, Diagnostic, Failure, Outage, Status};
 
 use crate::harness::*;
@@ -49,6 +49,51 @@ fn the_error_of_a_transport_stays_among_the_causes() {
 }
 
 #[test]
+fn once_the_request_has_left_the_head_may_take_as_long_as_an_event() {
+    for (is_sent, limit) in [(false, 15_000), (true, 60_100)] {
+        let mut harness = Harness::new(default_job());
+        if is_sent {
+            harness.at(100).input(Machine::handle_stream_sent);
+        }
+        assert_eq!(harness.at(limit).disconnects, [limit]);
+    }
+}
+
+#[test]
+fn long_polling_is_no_failure_and_is_asked_again_at_its_retry() {
+    let with_ids = (default_job(), "id: N:0\ndata: \"\"");
+    let with_versions = default_job().event_version(|event| event.data().clone());
+    for (binding, frame) in [with_ids, (with_versions, "data: \"N\"")] {
+        let mut harness = Harness::hydrated(binding);
+        for number in 1..=100 {
+            let frame = frame.replace('N', &number.to_string());
+            harness.bytes(&format!("retry: 300\n{frame}\n\n"));
+            harness.close();
+            harness.at(number * 300).accept();
+            harness.answer_any(&pending(0));
+        }
+        assert_eq!((harness.events.len(), harness.connects.len()), (100, 101));
+        assert_eq!(reports!(harness, Diagnostic::StreamFailed { .. }), 0);
+        assert!(harness.polls.len() <= 31, "{:?}", harness.polls);
+    }
+}
+
+#[test]
+fn a_server_that_repeats_one_event_and_hangs_up_is_backed_off_from() {
+    let mut harness = Harness::hydrated(default_job());
+    harness.run_until(600_000, |harness| {
+        if harness.is_connecting {
+            harness.accept();
+        }
+        harness.bytes("retry: 300\nid: 1\ndata: \"\"\n\n");
+        harness.close();
+        harness.answer_any(&pending(1));
+    });
+    assert_eq!(harness.status(), Status::Polling);
+    assert!(harness.connects.len() < 40, "{:?}", harness.connects);
+}
+
+#[test]
 fn only_a_byte_ends_a_degradation() {
     let mut harness = Harness::new(job());
     harness.fail_stream();
@@ -81,6 +126,8 @@ fn a_response_that_is_no_event_stream_is_released_and_polled_for() {
         502.into(),
         201.into(),
         Head::new(200).content_type("text/html"),
+        Head::new(200).content_type("text/event-stream, text/html"),
+        Head::new(200).content_type("text/html; not=text/event-stream"),
     ] {
         let mut harness = Harness::new(job());
         harness.respond(head);

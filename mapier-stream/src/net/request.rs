@@ -164,6 +164,13 @@ impl Request {
         self
     }
 
+    /// As [`cookies`](Self::cookies), unless the request already has a jar.
+    #[must_use]
+    pub fn default_cookies(mut self, jar: &CookieJar) -> Self {
+        self.cookies.get_or_insert_with(|| jar.clone());
+        self
+    }
+
     /// The URL without its credentials and query, fit to be shown.
     pub fn shown_url(&self) -> String {
         self.endpoint.to_string()

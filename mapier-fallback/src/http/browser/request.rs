@@ -150,6 +150,17 @@ impl Request {
         self.with_header("accept", media_type.into())
     }
 
+    /// The words of its headers and its query that may be credentials. Short ones are left out,
+    /// because they are likely to be ordinary words.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+        let query = self.url.split_once('?').map_or("", |(_, query)| query);
+        let values = self.headers.iter().map(|(_, value)| value.as_str());
+        let words = values
+            .chain([query])
+            .flat_map(|text| text.split([' ', '&', '=']));
+        words.filter(|word| word.len() >= 6)
+    }
+
     pub(super) fn to_fetch(
         &self,
         signal: Option<&AbortSignal>,

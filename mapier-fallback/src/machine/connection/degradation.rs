@@ -69,7 +69,12 @@ impl Connection {
 
     pub(super) fn recover_if_due<E>(&mut self, now: Moment, outputs: &mut Outputs<E>) -> bool {
         let is_due = self.recovery_due().is_some_and(|due| due <= now);
-        let Some(Degraded { since, outage, .. }) = self.degraded.take_if(|_| is_due) else {
+        is_due && self.recover(now, outputs)
+    }
+
+    /// Returns whether the stream was degraded.
+    pub(super) fn recover<E>(&mut self, now: Moment, outputs: &mut Outputs<E>) -> bool {
+        let Some(Degraded { since, outage, .. }) = self.degraded.take() else {
             return false;
         };
         self.reconnector.policy_mut().backoff = Arc::new(self.policy.reconnect_backoff);

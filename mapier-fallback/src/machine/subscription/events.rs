@@ -40,6 +40,7 @@ impl<E: Clone, T> SubscriptionMachine<E, T> {
             // An event without a version, such as a named heartbeat, does not show that changes
             // arrive, so it does not restart the deadman.
             let is_progress = event.version().is_some() || cx.binding.rules.settings.versionless;
+            cx.outputs.has_new_version |= event.version().is_some();
             let deadman_comes_forward =
                 is_progress && !self.reduced.is_suspended() && self.restart_deadman(cx);
             let keeps_schedule =

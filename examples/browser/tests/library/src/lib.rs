@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use mapier_fallback::{
     Binding, BoxError, Decode, Fallback, HttpTransport, Piece, PollGate, Request, Transport,
     testing,
@@ -67,6 +67,14 @@ pub async fn poll(
     let (head, body) = transport.fetch("").await.map_err(thrown)?;
     let body = String::from_utf8_lossy(&body);
     Ok(format!("{} {:?} {body}", head.status, head.retry_after))
+}
+
+/// Reads a stream to its end, and gives the number of its chunks.
+#[wasm_bindgen]
+pub async fn read_stream(url: &str, token: &str) -> Result<usize, JsError> {
+    let transport = HttpTransport::route(Request::get(url)?.bearer(token)?);
+    let (_, body) = transport.open(None).await.map_err(thrown)?;
+    Ok(body.try_collect::<Vec<_>>().await.map_err(thrown)?.len())
 }
 
 /// Resumes a stream, and gives its first chunk.
