@@ -119,7 +119,7 @@ fn a_snapshot_at_the_watermark_delivers_a_lost_terminal_event() {
 fn after_a_known_loss_a_snapshot_at_the_watermark_is_delivered_once_as_a_repair() {
     let gap = |harness: &mut Harness| harness.push(3);
     let bad_frame = |harness: &mut Harness| {
-        harness.bytes("data: {\n\nid: 2\ndata: \"\"\n\nid: 3\ndata: \"\"\n\n")
+        harness.bytes("data: {\n\nid: 2\ndata: \"\"\n\nid: 3\ndata: \"\"\n\n");
     };
     let reconnect = |harness: &mut Harness| {
         harness.close();
