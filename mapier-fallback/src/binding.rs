@@ -101,6 +101,20 @@ impl<S> Binding<S> {
 
 impl<E> Binding<(), E> {
     /// There is nothing to poll: the stream is all there is, and what it loses stays lost.
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let transport = HttpTransport::route(Request::get(&server.url())?);
+    /// let mut job = Fallback::new(Binding::<(), Value>::push_only(), transport).subscribe()?;
+    /// job.watch_status().wait_for(|status| *status == Status::Live).await?;
+    /// server.change("status", "running", Delivery::Prompt);
+    /// assert_eq!(job.next().await.ok_or("it stopped")?.origin(), Origin::Stream);
+    /// # Ok(()) }
+    /// ```
     pub fn push_only() -> Self {
         Self::new(None)
     }
@@ -140,6 +154,24 @@ impl<S, E> Binding<S, E> {
     /// through `apply`. Events made from a snapshot never go through `apply`.
     ///
     /// After a gap, no event is applied until a snapshot has repaired the state.
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let transport = HttpTransport::route(Request::get(&server.url())?);
+    /// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+    /// let binding = binding.reduce(
+    ///     |snapshot| snapshot["progress"].as_u64().unwrap_or(0),
+    ///     |progress, event| *progress = event.data()["progress"].as_u64().unwrap_or(*progress),
+    /// );
+    /// let job = Fallback::new(binding, transport).subscribe()?;
+    /// server.change("progress", 40, Delivery::Prompt);
+    /// job.watch_state().wait_for(|progress| *progress == Some(40)).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn reduce<T>(
         self,
         init: impl Fn(&S) -> T + Send + Sync + 'static,
@@ -271,6 +303,22 @@ impl<S, E, T> Binding<S, E, T> {
     }
 
     /// Changes single settings of the policy.
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let transport = HttpTransport::route(Request::get(&server.url())?);
+    /// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+    /// let binding = binding.tune(|policy| (policy.poll_only, policy.max_polls) = (true, Some(1)));
+    /// let mut job = Fallback::new(binding, transport).subscribe()?;
+    /// job.next().await;
+    /// job.nudge();
+    /// assert_eq!(job.stopped().await, StopReason::MaxPolls);
+    /// # Ok(()) }
+    /// ```
     pub fn tune(mut self, change: impl FnOnce(&mut Policy)) -> Self {
         change(Arc::make_mut(&mut self.rules.settings.policy));
         self

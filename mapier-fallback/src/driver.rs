@@ -28,7 +28,19 @@ use crate::{
 
 /// Joins a [`Binding`] to a [`Transport`], and starts one subscription or a stream for many.
 ///
-/// See the [crate's documentation](crate) for an example.
+/// ```
+/// # use mapier_fallback::*;
+/// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+/// # use serde_json::Value;
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// # let server = DualSandbox::start(Default::default()).await?;
+/// let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+/// let transport = HttpTransport::route(Request::get(&server.url())?);
+/// let mut job = Fallback::new(binding, transport).subscribe()?;
+/// let first = job.next().await.ok_or("it stopped")?;
+/// assert_eq!(first.origin(), Origin::Poll);
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Fallback<X, S, E = S, T = ()> {
     binding: Binding<S, E, T>,
@@ -65,6 +77,30 @@ where
     ///
     /// Requests refused meanwhile share its answer. It is not called again until some request has
     /// succeeded, and is dropped after the policy's `auth_timeout`.
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let transport = HttpTransport::route(Request::get(&server.url())?);
+    /// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+    /// # server.set_faults(|faults| faults.token = Some("fresh".into()));
+    /// let (set_token, token) = tokio::sync::watch::channel("expired");
+    /// let transport = transport.prepare(move |request| {
+    ///     let token = *token.borrow();
+    ///     async move { Ok(request.bearer(token)?) }
+    /// });
+    /// let mut job = Fallback::new(binding, transport)
+    ///     .on_auth_challenge(move |_status, _channel| {
+    ///         set_token.send_replace("fresh");
+    ///         async { true }
+    ///     })
+    ///     .subscribe()?;
+    /// assert!(job.next().await.is_some());
+    /// # Ok(()) }
+    /// ```
     pub fn on_auth_challenge<F>(
         mut self,
         renew: impl Fn(u16, Channel) -> F + MaybeSend + MaybeSync + 'static,
@@ -80,6 +116,27 @@ where
 
     /// Hands diagnostics to `report` instead of to `tracing`, each with the key of the subscription
     /// that it concerns, if it concerns one. It must not block; a panic in it affects nothing else.
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let transport = HttpTransport::route(Request::get(&server.url())?);
+    /// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+    /// # server.set_faults(|faults| faults.poll_status = Some(500));
+    /// let (log, mut logged) = tokio::sync::mpsc::channel(16);
+    /// let _job = Fallback::new(binding, transport)
+    ///     .on_diagnostic(move |_key, diagnostic| {
+    ///         if !diagnostic.is_routine() {
+    ///             _ = log.try_send(diagnostic);
+    ///         }
+    ///     })
+    ///     .subscribe()?;
+    /// assert!(matches!(logged.recv().await, Some(Diagnostic::PollFailed(_))));
+    /// # Ok(()) }
+    /// ```
     pub fn on_diagnostic(
         mut self,
         report: impl FnMut(Option<&str>, Diagnostic) + MaybeSend + 'static,
@@ -90,6 +147,20 @@ where
 
     /// Stops everything once `signal` is ready, such as a cancellation token's `cancelled_owned()`.
     /// If it is ready from the start, no request is made.
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let transport = HttpTransport::route(Request::get(&server.url())?);
+    /// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+    /// let shutdown = tokio::time::sleep(std::time::Duration::from_millis(10));
+    /// let job = Fallback::new(binding, transport).stop_on(shutdown).subscribe()?;
+    /// assert_eq!(job.stopped().await, StopReason::Manual);
+    /// # Ok(()) }
+    /// ```
     pub fn stop_on(mut self, signal: impl Future<Output = ()> + MaybeSend + 'static) -> Self {
         self.hooks.stop = Some(Box::pin(signal));
         self

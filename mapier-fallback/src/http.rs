@@ -80,6 +80,23 @@ impl HttpTransport {
     /// One route for a [shared stream](crate::SharedStream), and one for each key's snapshot.
     ///
     /// `snapshot` gets the key percent-encoded, so that it stays one path segment or query value.
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+    /// let all = format!("{}/resources", server.server().url());
+    /// let transport = HttpTransport::keyed(Request::get(&all)?, move |key| {
+    ///     Request::get(&format!("{all}/{key}"))
+    /// });
+    /// let binding = binding.key(|event| event.data()["key"].as_str().unwrap_or_default().into());
+    /// let mut import = Fallback::new(binding, transport).share()?.subscribe("import");
+    /// assert_eq!(import.next().await.ok_or("it stopped")?.data()["key"], "import");
+    /// # Ok(()) }
+    /// ```
     pub fn keyed(
         stream: Request,
         snapshot: impl Fn(&str) -> Result<Request, RequestError> + MaybeSend + MaybeSync + 'static,

@@ -23,6 +23,8 @@ mod transport;
 mod version;
 
 pub use binding::Binding;
+#[cfg(feature = "tokio")]
+pub use bytes::Bytes;
 pub use diagnostic::{Degradation, Diagnostic, Failure, GapKind, Outage, VersionGap};
 #[cfg(feature = "tokio")]
 pub use driver::{Fallback, Handle, PollGate, SharedStream, Subscription};
@@ -35,6 +37,7 @@ pub use mapier_stream::Exponential;
 pub use policy::{ConfigError, Policy, StreamRefusal};
 #[cfg(feature = "tokio")]
 pub use runtime::{MaybeSend, MaybeSync};
+pub use sse_wire;
 pub use status::{Channel, Status, StopReason};
 #[cfg(feature = "tokio")]
 pub use transport::{Body, Piece, Transport};

@@ -13,6 +13,35 @@ use crate::{BoxError, MaybeSend, MaybeSync};
 /// Each call builds its request anew, so that it picks up fresh credentials. It returns a response
 /// of any status, and fails only if there is none. Timeouts are the driver's job: it cancels a
 /// request by dropping its future or its body.
+///
+/// ```
+/// # use mapier_fallback::*;
+/// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+/// # use serde_json::Value;
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// # let server = DualSandbox::start(Default::default()).await?;
+/// # let transport = HttpTransport::route(Request::get(&server.url())?);
+/// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+/// use mapier_fallback::{Bytes, machine::Head};
+///
+/// /// Logs each poll of another transport.
+/// struct Logged<X>(X);
+///
+/// impl<X: Transport> Transport for Logged<X> {
+///     async fn fetch(&self, key: &str) -> Result<(Head, Bytes), BoxError> {
+///         println!("polling {key:?}");
+///         self.0.fetch(key).await
+///     }
+///
+///     async fn open(&self, last_event_id: Option<&str>) -> Result<(Head, Body), BoxError> {
+///         self.0.open(last_event_id).await
+///     }
+/// }
+///
+/// let mut job = Fallback::new(binding, Logged(transport)).subscribe()?;
+/// assert!(job.next().await.is_some());
+/// # Ok(()) }
+/// ```
 pub trait Transport: MaybeSend + MaybeSync + 'static {
     /// Finds a setting that would fail every request. It is called once, before any is made.
     ///

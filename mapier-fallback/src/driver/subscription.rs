@@ -20,6 +20,22 @@ use crate::{Event, Status, StopReason};
 ///
 /// It is a [`Stream`], and derefs to a [`Handle`] for everything but reading events. It runs
 /// whether or not it is read, and stops when it and all its handles are dropped.
+///
+/// ```
+/// # use mapier_fallback::*;
+/// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+/// # use serde_json::Value;
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// # let server = DualSandbox::start(Default::default()).await?;
+/// # let transport = HttpTransport::route(Request::get(&server.url())?);
+/// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+/// let mut job = Fallback::new(binding, transport).subscribe()?;
+/// let first = job.next().await.ok_or("it stopped")?;
+/// server.change("status", "running", Delivery::Prompt);
+/// let second = job.next().await.ok_or("it stopped")?;
+/// assert_eq!((&first.data()["version"], &second.data()["version"]), (&0.into(), &1.into()));
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping a subscription stops it"]
 pub struct Subscription<E, T = ()> {
     handle: Handle<E, T>,
@@ -44,6 +60,22 @@ impl<E, T> Subscription<E, T> {
     }
 
     /// Reads on until an event is called `name`. A terminal event is found even if it was read before.
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let transport = HttpTransport::route(Request::get(&server.url())?);
+    /// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+    /// # server.change("status", "running", Delivery::Lost);
+    /// let mut job = Fallback::new(binding, transport).subscribe()?;
+    /// let limit = std::time::Duration::from_secs(60);
+    /// let update = tokio::time::timeout(limit, job.wait_for("update")).await??;
+    /// assert_eq!(update.data()["status"], "running");
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// Fails with the reason if the subscription stops without one.
@@ -112,6 +144,21 @@ impl<E, T> fmt::Debug for Subscription<E, T> {
 }
 
 /// Watches and controls a [`Subscription`], and keeps it running. Clones are cheap.
+///
+/// ```
+/// # use mapier_fallback::*;
+/// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+/// # use serde_json::Value;
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// # let server = DualSandbox::start(Default::default()).await?;
+/// # let transport = HttpTransport::route(Request::get(&server.url())?);
+/// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+/// let job = Fallback::new(binding, transport).subscribe()?;
+/// let handle = job.handle();
+/// tokio::spawn(async move { handle.stop() });
+/// assert_eq!(job.stopped().await, StopReason::Manual);
+/// # Ok(()) }
+/// ```
 pub struct Handle<E, T = ()>(Arc<HandleInner<E, T>>);
 
 struct HandleInner<E, T> {
@@ -122,6 +169,23 @@ struct HandleInner<E, T> {
 
 impl<E, T> Handle<E, T> {
     /// Waits for the terminal event, or gives it at once if it has come. It reads no events.
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let transport = HttpTransport::route(Request::get(&server.url())?);
+    /// # server.change("status", "done", Delivery::Lost);
+    /// let when_done = |job: Value| (job["status"] == "done").then_some(("done", job));
+    /// let binding = Binding::snapshot_events(when_done)
+    ///     .version(|job| job["version"].clone())
+    ///     .terminal(["done"]);
+    /// let job = Fallback::new(binding, transport).subscribe()?;
+    /// assert_eq!(job.finished().await?.data()["status"], "done");
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// Fails with the reason if the subscription stops without one.
@@ -162,6 +226,19 @@ impl<E, T> Handle<E, T> {
     }
 
     /// The status as it changes. The channel closes after [`Status::Stopped`].
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let transport = HttpTransport::route(Request::get(&server.url())?);
+    /// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+    /// let job = Fallback::new(binding, transport).subscribe()?;
+    /// job.watch_status().wait_for(|status| *status == Status::Live).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn watch_status(&self) -> watch::Receiver<Status> {
         self.0.inbox.status.clone()
     }
@@ -173,6 +250,22 @@ impl<E, T> Handle<E, T> {
 
     /// Asks for a poll now, as after the caller has changed the resource. Only a `Retry-After` and
     /// the poll gate delay it. With nothing to poll, it cuts short the wait before a reconnect.
+    ///
+    /// ```
+    /// # use mapier_fallback::*;
+    /// # use mapier_sandbox::dual::{Delivery, DualSandbox};
+    /// # use serde_json::Value;
+    /// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+    /// # let server = DualSandbox::start(Default::default()).await?;
+    /// # let transport = HttpTransport::route(Request::get(&server.url())?);
+    /// # let binding = Binding::<Value>::snapshot_event("update").version(|job| job["version"].clone());
+    /// let mut job = Fallback::new(binding, transport).subscribe()?;
+    /// job.next().await;
+    /// server.change("status", "cancelled", Delivery::Lost);
+    /// job.nudge();
+    /// assert_eq!(job.next().await.ok_or("it stopped")?.data()["status"], "cancelled");
+    /// # Ok(()) }
+    /// ```
     pub fn nudge(&self) {
         self.0.send(SubscriptionCommand::Nudge);
     }
