@@ -26,7 +26,7 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
 }
 
 /// Checks the crates that must build for a browser, and lints the code that only builds there.
-pub(crate) fn check() -> Result<()> {
+fn check() -> Result<()> {
     let target = format!("--target {WASM_TARGET}");
     let lint = "--no-deps -- -D warnings";
     for args in [
@@ -43,6 +43,7 @@ pub(crate) fn check() -> Result<()> {
 }
 
 fn test() -> Result<()> {
+    check()?;
     let site = build()?;
     process::run(&mut cargo("build -p mapier-cli"))?;
     web::install_packages(web::TESTS)?;

@@ -27,7 +27,6 @@ pub(crate) fn run(args: &[String]) -> Result<()> {
     step(cargo("doc --workspace --no-deps --all-features").env("RUSTDOCFLAGS", "-D warnings"))?;
     each_feature_alone()?;
     libraries_on_oldest_rust()?;
-    crate::browser::check()?;
     readme_commands()?;
     crate::manual::run(&[])?;
     crate::web::run()?;

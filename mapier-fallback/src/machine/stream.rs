@@ -112,7 +112,7 @@ impl<S: Decode, E: Decode + Clone, T> Machine<S, E, T> {
         let outputs = &mut self.subscriptions.outputs;
         let has_advanced = outputs.has_new_version || self.cursor.has_moved();
         let change = match error {
-            None if has_advanced && !self.framer.is_mid_frame() => {
+            None if connection.is_open() && has_advanced && !self.framer.is_mid_frame() => {
                 connection.handle_completed(now, outputs)
             }
             None => connection.handle_failure(now, Failure::Ended, None, outputs),

@@ -36,7 +36,7 @@ struct Case {
     /// Whether the server goes on changing once the faults have ended.
     busy: bool,
     restarts: Restarts,
-    /// The chance of each fault, wherever it can strike.
+    /// The chance of each fault, wherever it can occur.
     fault_rate: f64,
     faults_end: Duration,
     change_interval: Duration,
@@ -53,7 +53,7 @@ enum Restarts {
     Never,
     EndTheStream,
     /// Events of the old epoch can arrive after those of the new.
-    LeaveStragglers,
+    LeaveLateEvents,
 }
 
 impl Case {
@@ -85,7 +85,7 @@ impl Case {
         let restarts = [
             Restarts::Never,
             Restarts::EndTheStream,
-            Restarts::LeaveStragglers,
+            Restarts::LeaveLateEvents,
         ];
         Self {
             seed,

@@ -7,7 +7,7 @@ use mapier_fallback::machine::Moment;
 use mapier_fallback::{Event, Origin};
 
 use super::network::{LONGEST_DELAY, LONGEST_RETRY_AFTER};
-use super::server::{Change, Place, Resource, State};
+use super::server::{Change, EpochCounter, Resource, State};
 use super::{Case, Restarts};
 
 impl Case {
@@ -35,17 +35,17 @@ impl Case {
 
 #[derive(Debug, Default)]
 pub(super) struct Checker {
-    last_delivered: Option<Place>,
+    last_delivered: Option<EpochCounter>,
     /// The highest counter delivered in each epoch.
     reached: BTreeMap<u32, u32>,
-    last_state: Option<Place>,
+    last_state: Option<EpochCounter>,
     last_poll: Option<Moment>,
     early_polls: u32,
 }
 
 impl Checker {
     pub(super) fn check_event(&mut self, event: &Event<Change>, case: &Case) {
-        let place @ Place(epoch, counter) = event.data().0;
+        let place @ EpochCounter(epoch, counter) = event.data().0;
         let reached = self.reached.insert(epoch, counter);
         if event.origin() == Origin::Repair {
             assert_eq!(
@@ -56,8 +56,8 @@ impl Checker {
         } else {
             assert!(reached < Some(counter), "{place} was seen or passed before");
         }
-        // Nothing tells a straggler of an epoch that was never seen from a restart.
-        let may_be_a_restart = case.restarts == Restarts::LeaveStragglers
+        // Nothing tells a late event of an epoch that was never seen from a restart.
+        let may_be_a_restart = case.restarts == Restarts::LeaveLateEvents
             && event.origin() == Origin::Stream
             && reached.is_none();
         let before = self.last_delivered.replace(place);
@@ -67,7 +67,7 @@ impl Checker {
     pub(super) fn check_state(&mut self, state: &State, resource: &Resource, case: &Case) {
         let before = self.last_state.replace(state.place);
         let changes_epoch = before.is_some_and(|before| before.0 != state.place.0);
-        let may_be_a_restart = changes_epoch && case.restarts == Restarts::LeaveStragglers;
+        let may_be_a_restart = changes_epoch && case.restarts == Restarts::LeaveLateEvents;
         assert!(
             before <= Some(state.place) || may_be_a_restart,
             "back to {state:?}"

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
+use mapier_fallback::Origin;
 use mapier_fallback::machine::{Action, Head, Machine, Moment, SubscriptionId};
 
 use super::checker::Checker;
@@ -22,11 +23,11 @@ pub(super) struct Network {
     random: Rng,
     now: Moment,
     /// By time, and then in the order planned.
-    plan: BTreeMap<(Moment, u64), Happening>,
+    plan: BTreeMap<(Moment, u64), Step>,
     planned: u64,
     machine: Machine<State, Change, State>,
     subscribers: Vec<Subscriber>,
-    link: Link,
+    connection: Connection,
     outage_ends: Moment,
     no_poll_before: Moment,
 }
@@ -40,18 +41,22 @@ struct Subscriber {
 }
 
 #[derive(Default)]
-struct Link {
+struct Connection {
     /// Counts connects and ends, so that what was meant for an earlier connection is dropped.
     number: u64,
     opened: Option<Moment>,
     carried_bytes: bool,
+    last_id: String,
+    id_at_connect: String,
+    /// A pushed event has been delivered since the connect.
+    delivered: bool,
     /// It is open, but nothing gets through.
     stalled: bool,
     failures: u32,
     no_connect_before: Moment,
 }
 
-enum Happening {
+enum Step {
     Change(usize),
     Heartbeat,
     Head(u64, Option<Head>),
@@ -76,7 +81,7 @@ impl Network {
             plan: BTreeMap::new(),
             planned: 0,
             machine,
-            link: Link::default(),
+            connection: Connection::default(),
             outage_ends: Moment::ZERO,
             no_poll_before: Moment::ZERO,
         }
@@ -84,23 +89,23 @@ impl Network {
 
     pub(super) fn run(mut self) {
         for index in 0..self.case.resources {
-            self.plan(Duration::ZERO, Happening::Change(index));
+            self.plan(Duration::ZERO, Step::Change(index));
         }
-        self.plan(HEARTBEAT, Happening::Heartbeat);
+        self.plan(HEARTBEAT, Step::Heartbeat);
         let converges_at = self.case.converges_at();
         while self.now <= converges_at + LONGEST_DELAY {
-            self.act();
+            self.run_actions();
             let timeout = self.machine.poll_timeout().expect("a timer is armed");
             let next = self.plan.first_entry().unwrap();
             let due = next.key().0.min(timeout);
-            let happening = (next.key().0 == due).then(|| next.remove());
+            let next_step = (next.key().0 == due).then(|| next.remove());
             if due > converges_at {
                 self.check_convergence();
             }
             assert!(due >= self.now, "a deadline was left in the past");
             self.now = due;
-            match happening {
-                Some(happening) => self.happen(happening),
+            match next_step {
+                Some(next_step) => self.run_step(next_step),
                 None => self.machine.handle_timeout(due),
             }
         }
@@ -118,16 +123,17 @@ impl Network {
         }
     }
 
-    fn act(&mut self) {
+    fn run_actions(&mut self) {
         while let Some(action) = self.machine.poll_action() {
             match action {
                 Action::Connect { .. } => self.connect(),
-                Action::Disconnect => self.note_end(),
+                Action::Disconnect => self.record_end(false),
                 Action::CancelPoll(id) => {
                     let index = self.index_of(id);
                     self.subscribers[index].poll += 1;
                 }
                 Action::Event(id, event) => {
+                    self.connection.delivered |= event.origin() == Origin::Stream;
                     let index = self.index_of(id);
                     self.subscribers[index]
                         .checker
@@ -150,8 +156,15 @@ impl Network {
     }
 
     fn connect(&mut self) {
-        assert!(self.now >= self.link.no_connect_before, "an early connect");
-        self.link.number += 1;
+        assert!(
+            self.now >= self.connection.no_connect_before,
+            "an early connect"
+        );
+        self.connection.delivered = false;
+        self.connection
+            .id_at_connect
+            .clone_from(&self.connection.last_id);
+        self.connection.number += 1;
         let head = match self.failure() {
             None => Some(Head::new(200)),
             Some(0) => return,
@@ -159,7 +172,7 @@ impl Network {
             Some(2) => Some(Head::new(404)),
             Some(_) => Some(self.rejection()),
         };
-        self.plan(STREAM_LATENCY, Happening::Head(self.link.number, head));
+        self.plan(STREAM_LATENCY, Step::Head(self.connection.number, head));
     }
 
     fn poll(&mut self, index: usize) {
@@ -168,7 +181,7 @@ impl Network {
             .checker
             .check_poll(self.now, self.no_poll_before, &self.case);
         // A replica that lags after a return to its epoch looks like a counter that began again.
-        let lags = self.strikes() && self.case.restarts != Restarts::LeaveStragglers;
+        let lags = self.draws_fault() && self.case.restarts != Restarts::LeaveLateEvents;
         let behind = if lags { self.random.usize(..5) } else { 0 };
         let state = self.subscribers[index].resource.lagging(behind);
         let answer = match self.failure() {
@@ -180,25 +193,28 @@ impl Network {
         };
         let latency = self.perhaps_delayed(self.case.poll_latency);
         let number = self.subscribers[index].poll;
-        self.plan(latency, Happening::Answer(index, number, answer));
+        self.plan(latency, Step::Answer(index, number, answer));
     }
 
-    fn happen(&mut self, happening: Happening) {
-        match happening {
-            Happening::Change(index) => self.change(index),
-            Happening::Heartbeat => {
+    fn run_step(&mut self, next_step: Step) {
+        match next_step {
+            Step::Change(index) => self.change(index),
+            Step::Heartbeat => {
                 self.send(STREAM_LATENCY, ":\n\n".to_owned());
-                self.plan(HEARTBEAT, Happening::Heartbeat);
-                self.disturb();
+                self.plan(HEARTBEAT, Step::Heartbeat);
+                self.inject_fault();
             }
-            Happening::Head(number, head) if number == self.link.number => self.open(head),
-            Happening::Bytes(number, bytes) if number == self.link.number => {
-                self.link.carried_bytes = true;
+            Step::Head(number, head) if number == self.connection.number => self.open(head),
+            Step::Bytes(number, bytes) if number == self.connection.number => {
+                self.connection.carried_bytes = true;
+                if let Some(id) = bytes.lines().find_map(|line| line.strip_prefix("id: ")) {
+                    id.clone_into(&mut self.connection.last_id);
+                }
                 let (first, second) = bytes.as_bytes().split_at(self.random.usize(..bytes.len()));
                 self.machine.handle_chunk(self.now, first);
                 self.machine.handle_chunk(self.now, second);
             }
-            Happening::Answer(index, number, answer) if number == self.subscribers[index].poll => {
+            Step::Answer(index, number, answer) if number == self.subscribers[index].poll => {
                 let id = self.subscribers[index].id;
                 let Some((head, body)) = answer else {
                     return self.machine.handle_poll_error(self.now, id, "reset".into());
@@ -208,7 +224,7 @@ impl Network {
                 self.machine
                     .handle_poll_response(self.now, id, &head, body.as_bytes());
             }
-            Happening::Head(..) | Happening::Bytes(..) | Happening::Answer(..) => {}
+            Step::Head(..) | Step::Bytes(..) | Step::Answer(..) => {}
         }
     }
 
@@ -216,10 +232,10 @@ impl Network {
         let Some(head) = head else {
             return self.drop_stream();
         };
-        self.link.no_connect_before = self.now + head.retry_after.unwrap_or_default();
+        self.connection.no_connect_before = self.now + head.retry_after.unwrap_or_default();
         if head.status == 200 {
-            self.link.opened = Some(self.now);
-            self.link.stalled = self.strikes();
+            self.connection.opened = Some(self.now);
+            self.connection.stalled = self.draws_fault();
             self.send(STREAM_LATENCY, ": connected\n\n".to_owned());
         }
         self.machine.handle_stream_head(self.now, head);
@@ -230,22 +246,22 @@ impl Network {
             return;
         }
         let pause = self.case.change_interval.mul_f64(0.1 + self.random.f64());
-        self.plan(pause, Happening::Change(index));
+        self.plan(pause, Step::Change(index));
         let (value, step) = (self.random.u32(1..), self.random.u32(1..=3));
-        if self.case.restarts != Restarts::Never && self.strikes() && self.random.u8(..4) == 0 {
+        if self.case.restarts != Restarts::Never && self.draws_fault() && self.random.u8(..4) == 0 {
             self.subscribers[index].resource.restart(value);
-            if self.case.restarts == Restarts::EndTheStream && self.link.opened.is_some() {
+            if self.case.restarts == Restarts::EndTheStream && self.connection.opened.is_some() {
                 self.drop_stream();
             }
             return;
         }
         let step = if self.case.dense { 1 } else { step };
         let change = self.subscribers[index].resource.change(step, value);
-        let is_garbled = self.strikes() && self.random.u8(..4) == 0;
+        let is_garbled = self.draws_fault() && self.random.u8(..4) == 0;
         let data = serde_json::to_string(&change).unwrap();
         let data = if is_garbled { &data[1..] } else { &data };
         let frame = format!("event: {index}\nid: {}\ndata: {data}\n\n", change.0);
-        let copies = usize::from(!self.strikes()) + usize::from(self.strikes());
+        let copies = usize::from(!self.draws_fault()) + usize::from(self.draws_fault());
         for _ in 0..copies {
             let latency = self.perhaps_delayed(STREAM_LATENCY);
             self.send(latency, frame.clone());
@@ -253,15 +269,15 @@ impl Network {
     }
 
     /// Perhaps drops or stalls the stream, or begins an outage of both channels.
-    fn disturb(&mut self) {
-        if !self.strikes() {
+    fn inject_fault(&mut self) {
+        if !self.draws_fault() {
             return;
         }
         if self.random.u8(..3) == 0 {
             self.outage_ends = self.now + ms(self.random.u64(..30_000));
         }
-        if self.link.opened.is_some() {
-            self.link.stalled = true;
+        if self.connection.opened.is_some() {
+            self.connection.stalled = true;
             if self.random.bool() {
                 self.drop_stream();
             }
@@ -270,26 +286,30 @@ impl Network {
 
     fn drop_stream(&mut self) {
         self.machine.handle_stream_end(self.now, None);
-        self.note_end();
+        self.record_end(true);
     }
 
     /// Works out the least wait before the next connect: half the backoff, since jitter may take
     /// the other half.
-    fn note_end(&mut self) {
-        let link = &mut self.link;
-        let age = link.opened.take().map(|opened| self.now - opened);
-        let was_healthy =
-            std::mem::take(&mut link.carried_bytes) && age >= Some(self.case.policy.healthy_after);
-        link.failures = if was_healthy { 0 } else { link.failures + 1 };
-        link.number += 1;
-        let backoff = self.case.backoff_base * 2_u32.pow(link.failures.min(10));
+    fn record_end(&mut self, is_orderly: bool) {
+        let connection = &mut self.connection;
+        let has_advanced = connection.delivered || connection.last_id != connection.id_at_connect;
+        let is_completed = is_orderly && connection.opened.is_some() && has_advanced;
+        let age = connection.opened.take().map(|opened| self.now - opened);
+        let was_healthy = std::mem::take(&mut connection.carried_bytes)
+            && age >= Some(self.case.policy.healthy_after);
+        let earlier_failures = if is_completed { 0 } else { connection.failures };
+        let step = if was_healthy { 0 } else { earlier_failures + 1 };
+        connection.failures = if is_completed { 0 } else { step };
+        connection.number += 1;
+        let backoff = self.case.backoff_base * 2_u32.pow(step.min(10));
         let least = self.now + backoff.min(self.case.backoff_cap) / 2;
-        link.no_connect_before = link.no_connect_before.max(least);
+        connection.no_connect_before = connection.no_connect_before.max(least);
     }
 
     fn send(&mut self, latency: Duration, bytes: String) {
-        if self.link.opened.is_some() && !self.link.stalled {
-            self.plan(latency, Happening::Bytes(self.link.number, bytes));
+        if self.connection.opened.is_some() && !self.connection.stalled {
+            self.plan(latency, Step::Bytes(self.connection.number, bytes));
         }
     }
 
@@ -297,14 +317,14 @@ impl Network {
         self.now.since_origin() < self.case.faults_end
     }
 
-    fn strikes(&mut self) -> bool {
+    fn draws_fault(&mut self) -> bool {
         self.has_faults() && self.random.f64() < self.case.fault_rate
     }
 
     /// Which of four ways a request fails in, if it does.
     fn failure(&mut self) -> Option<u8> {
         let is_down = self.has_faults() && self.now < self.outage_ends;
-        (is_down || self.strikes()).then(|| self.random.u8(..4))
+        (is_down || self.draws_fault()).then(|| self.random.u8(..4))
     }
 
     fn rejection(&mut self) -> Head {
@@ -316,13 +336,13 @@ impl Network {
 
     fn perhaps_delayed(&mut self, usual: Duration) -> Duration {
         let delayed = LONGEST_DELAY.mul_f64(self.random.f64());
-        if self.strikes() { delayed } else { usual }
+        if self.draws_fault() { delayed } else { usual }
     }
 
-    fn plan(&mut self, after: Duration, happening: Happening) {
+    fn plan(&mut self, after: Duration, next_step: Step) {
         self.planned += 1;
         self.plan
-            .insert((self.now + after, self.planned), happening);
+            .insert((self.now + after, self.planned), next_step);
     }
 
     fn index_of(&self, id: SubscriptionId) -> usize {

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 /// A version. Epoch 0 is written as a bare integer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Place(pub(super) u32, pub(super) u32);
+pub(super) struct EpochCounter(pub(super) u32, pub(super) u32);
 
-impl fmt::Display for Place {
+impl fmt::Display for EpochCounter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self(0, counter) => write!(f, "{counter}"),
@@ -19,12 +19,12 @@ impl fmt::Display for Place {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct State {
-    pub(super) place: Place,
+    pub(super) place: EpochCounter,
     digest: u32,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Change(pub(super) Place, u32);
+pub(super) struct Change(pub(super) EpochCounter, u32);
 
 impl State {
     pub(super) fn apply(&mut self, Change(place, value): Change) {
@@ -43,7 +43,7 @@ pub(super) struct Resource(Vec<State>);
 
 impl Resource {
     pub(super) fn new(epoch: u32) -> Self {
-        let place = Place(epoch, 0);
+        let place = EpochCounter(epoch, 0);
         Self(vec![State { place, digest: 1 }])
     }
 
@@ -60,7 +60,7 @@ impl Resource {
 
     pub(super) fn change(&mut self, step: u32, value: u32) -> Change {
         let mut state = self.current();
-        let change = Change(Place(state.place.0, state.place.1 + step), value);
+        let change = Change(EpochCounter(state.place.0, state.place.1 + step), value);
         state.apply(change);
         self.0.push(state);
         change
@@ -68,7 +68,7 @@ impl Resource {
 
     /// A new epoch begins with a state that no event announces.
     pub(super) fn restart(&mut self, digest: u32) {
-        let place = Place(self.current().place.0 + 1, 0);
+        let place = EpochCounter(self.current().place.0 + 1, 0);
         self.0.push(State { place, digest });
     }
 
