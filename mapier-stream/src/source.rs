@@ -38,12 +38,15 @@ type Step = Result<Option<Event<()>>, Error>;
 /// works only while it is read, so a slow reader slows the server down and loses nothing. Dropping
 /// it closes the connection.
 ///
-/// ```no_run
+/// ```
 /// # use mapier_stream::{Event, EventSource};
-/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-/// let mut source = EventSource::get("https://example.com/events")?;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), mapier_stream::BoxError> {
+/// # let server = mapier_sandbox::Server::replaying("data: hello\n\nevent: goodbye\ndata:\n\n").await?;
+/// # let url = server.url();
+/// let mut source = EventSource::get(&url)?;
 /// while let Some(event) = source.next().await? {
 ///     match event {
+///         Event::Message(message) if message.name() == "goodbye" => break,
 ///         Event::Message(message) => println!("{}: {}", message.name(), message.data()),
 ///         Event::Disconnected { cause, retry_in } => eprintln!("{cause}; back in {retry_in:?}"),
 ///         _ => {}

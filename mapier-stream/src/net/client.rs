@@ -34,12 +34,14 @@ const HTTP2_PING: Duration = Duration::from_secs(30);
 ///
 /// It repeats no request that may have arrived.
 ///
-/// ```no_run
+/// ```
 /// # use {mapier_stream::{Client, Connector, Request}, std::time::Duration};
-/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), mapier_stream::BoxError> {
+/// # let server = mapier_sandbox::Server::replaying("data: hello\n\n").await?;
+/// # let url = server.url();
 /// let client = Client::new(Connector::new());
-/// let reply = client.send(&Request::get("https://example.com/job")?, Duration::from_secs(10)).await?;
-/// println!("{}: {} bytes", reply.status(), reply.body().len());
+/// let reply = client.send(&Request::get(&url)?, Duration::from_secs(10)).await?;
+/// assert_eq!(reply.status(), 200);
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]

@@ -29,10 +29,14 @@ pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` but never for loopback, and offers
 /// HTTP/2 and HTTP/1.1 over TLS.
 ///
-/// ```no_run
-/// # use mapier_stream::Connector;
-/// let connector = Connector::builder().extra_ca_pem(&std::fs::read("site-ca.pem")?)?.build();
-/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+/// # use {mapier_sandbox::{Listen, Server}, mapier_stream::{Client, Connector, Request}, std::time::Duration};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), mapier_stream::BoxError> {
+/// # let server = Server::start(axum::Router::new(), Listen::default().tls(true)).await?;
+/// # let (url, site_ca) = (server.url(), server.ca_pem().unwrap().as_bytes());
+/// let connector = Connector::builder().extra_ca_pem(site_ca)?.build();
+/// Client::new(connector).send(&Request::get(&url)?, Duration::from_secs(10)).await?;
+/// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct Connector(Arc<Shared>);

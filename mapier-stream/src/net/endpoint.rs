@@ -1,3 +1,5 @@
+//! A URL, and the parts of it that are sent or shown.
+
 use std::fmt;
 use std::net::IpAddr;
 

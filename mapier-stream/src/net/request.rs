@@ -1,3 +1,5 @@
+//! A request, and what in it is secret.
+
 use std::fmt;
 
 use bytes::Bytes;
