@@ -32,7 +32,7 @@ const TICK: Duration = Duration::from_secs(1);
 #[command(after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
 pub(crate) struct Args {
     #[command(subcommand)]
-    order: Option<Order>,
+    subcommand: Option<Subcommand>,
     /// Mapier's port; the route for `watch` and Metasys take the next two [default: free ones]
     #[arg(long, value_parser = clap::value_parser!(u16).range(..=65533))]
     port: Option<u16>,
@@ -54,7 +54,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Order {
+enum Subcommand {
     /// Make an inbound message in a sandbox that is running
     Trigger(trigger::Args),
 }
@@ -123,7 +123,7 @@ fn ids() -> impl TypedValueParser<Value = Ids> {
 }
 
 pub(crate) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
-    if let Some(Order::Trigger(args)) = args.order {
+    if let Some(Subcommand::Trigger(args)) = args.subcommand {
         return trigger::run(args, output).await;
     }
     let first_port = args.port.filter(|port| *port != 0);

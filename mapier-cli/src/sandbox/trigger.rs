@@ -34,16 +34,16 @@ pub(super) async fn run(args: Args, output: &Output) -> anyhow::Result<Exit> {
     // A sandbox listens only on loopback, and no other server is to get this request.
     let url = Url::parse(&base_url).ok().filter(is_loopback);
     let url = url.context(NOT_A_SANDBOX)?.join("/sandbox/inbound")?;
-    let order = json!({ "text": args.text, "conversationId": args.conversation });
-    let request = Request::post(url.as_str())?.json(order.to_string());
+    let body = json!({ "text": args.text, "conversationId": args.conversation });
+    let request = Request::post(url.as_str())?.json(body.to_string());
     let client = Client::new(args.security.connector()?);
     let reply = client.send(&request, Duration::from_secs(10)).await;
     let reply = reply.context(NOT_A_SANDBOX)?;
     ensure!(reply.status().is_success(), NOT_A_SANDBOX);
 
-    let made: Made = serde_json::from_slice(reply.body()).context(NOT_A_SANDBOX)?;
-    output.emit(&made).await;
-    if made.streams == 0 {
+    let triggered: Triggered = serde_json::from_slice(reply.body()).context(NOT_A_SANDBOX)?;
+    output.emit(&triggered).await;
+    if triggered.streams == 0 {
         output.flush().await;
         note::warning("nobody was listening, so nobody got it; start `mapier listen` first");
     }
@@ -59,12 +59,12 @@ fn is_loopback(url: &Url) -> bool {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Made {
+struct Triggered {
     external_id: String,
     streams: usize,
 }
 
-impl Line for Made {
+impl Line for Triggered {
     fn json(&self, object: &mut Object<'_>) {
         object.string("externalId", &self.external_id);
     }
