@@ -1,7 +1,8 @@
 //! Streams over TLS, by HTTP/1.1 and HTTP/2, beside a pooled reqwest with sse-stream.
 //!
 //! **CPU.** A server thread writes 60,000 settlements as fast as it can, in pieces of 16 KiB or of one
-//! frame. The measure is the CPU time of the client's thread from the first event to the last.
+//! frame, packed into full TLS records. (With a write for each frame, system calls dominate and the
+//! clients are level.) The measure is the CPU time of the client's thread from the first event to the last.
 //!
 //! **First event.** Fifty POSTs in turn cross a relay that delays each way by 20 ms, and a new
 //! connection by a round trip. Each answer has 20 events, and the client drops it after the last, as a

@@ -297,7 +297,7 @@ impl Stream for EventSource {
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let step = ready!(self.poll_step(cx)).transpose();
-        Poll::Ready(step.map(|step| Ok(step?.map(|()| self.link.framer.event().into_owned()))))
+        Poll::Ready(step.map(|step| Ok(step?.map(|()| self.link.framer.take_event()))))
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use bytes::Bytes;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional_with_sizes, duplex};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
@@ -111,8 +111,13 @@ async fn serve_http1(stream: TlsStream<TcpStream>, response: &[u8]) -> Option<()
     }
 }
 
-async fn serve_http2(stream: TlsStream<TcpStream>, pieces: &[Bytes]) -> Option<()> {
-    let mut connection = h2::server::handshake(stream).await.ok()?;
+async fn serve_http2(mut stream: TlsStream<TcpStream>, pieces: &[Bytes]) -> Option<()> {
+    // h2 flushes each frame. The pipe joins them into full records, as the HTTP/1.1 side's are.
+    let (inner, mut outer) = duplex(1 << 20);
+    tokio::spawn(async move {
+        copy_bidirectional_with_sizes(&mut stream, &mut outer, 1 << 10, 64 << 10).await
+    });
+    let mut connection = h2::server::handshake(inner).await.ok()?;
     loop {
         let (_, mut respond) = connection.accept().await?.ok()?;
         let head = http::Response::builder().header("content-type", "text/event-stream");

@@ -1,6 +1,7 @@
 //! TLS: whom to trust, whom to be, and the handshake.
 
 mod certificate;
+mod read_ahead;
 mod verifier;
 
 use std::sync::{Arc, OnceLock};
@@ -11,6 +12,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, InconsistentKeys};
 
+use self::read_ahead::ReadAhead;
 pub use self::verifier::CertificateVerifier;
 use super::dial::Io;
 use super::{BoxError, ConfigError};
@@ -44,7 +46,7 @@ impl Tls {
         let name = ServerName::try_from(host.to_owned())?;
         let stream = tokio_rustls::TlsConnector::from(self.config()?)
             .with_alpn(protocols.iter().map(|&name| name.into()).collect())
-            .connect(name, io)
+            .connect(name, ReadAhead::new(io))
             .await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok((Box::pin(stream), is_http2))
