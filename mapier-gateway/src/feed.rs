@@ -76,7 +76,10 @@ impl Feed {
                 Ok(page) => page,
                 Err(error) => {
                     if !self.is_failing.swap(true, Ordering::Relaxed) {
-                        tracing::warn!(error = format_args!("{error:#}"), "the event log is held up until the ledger works again");
+                        tracing::warn!(
+                            error = format_args!("{error:#}"),
+                            "the event log is held up until the ledger works again"
+                        );
                     }
                     // `next_page` does not return while the log is idle, so it cannot show a recovery.
                     while self.log.last_number().await.is_err() {

@@ -190,7 +190,7 @@ impl Reconnector {
         self.next_action().map(|(due, _)| due)
     }
 
-    /// Sets or forgets the server's `retry` hint, which is the least wait after any ending.
+    /// Sets or forgets the server's `retry` hint, which is the least wait after any ending but a 429.
     pub fn set_retry_hint(&mut self, hint: Option<Duration>) {
         let bounds = &self.policy.retry_hint_bounds;
         self.retry_hint = hint.map(|hint| hint.min(*bounds.end()).max(*bounds.start()));

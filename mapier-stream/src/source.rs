@@ -147,7 +147,8 @@ impl EventSource {
         self.machine.reset_backoff();
     }
 
-    /// Drops the connection with whatever is unread, and connects again as after any drop.
+    /// Drops the connection with whatever is unread, and sends the request again after the usual
+    /// wait. A one-shot source does so too, although its request may have had its effect.
     pub fn reconnect(&mut self) {
         self.close_link();
         self.machine

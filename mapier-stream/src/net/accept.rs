@@ -39,7 +39,7 @@ pub(super) async fn accept(
     if !is_success {
         return Err(Cause::Refused(Refusal::read(request, response).await));
     }
-    let found = media_type(&joined(response.headers(), CONTENT_TYPE));
+    let found = content_type(response.headers());
     let is_single_message = response.status() == StatusCode::ACCEPTED
         || (found.as_deref()).is_some_and(|found| is_accepted_json(request, found));
     match found.as_deref() {
@@ -54,6 +54,10 @@ pub(super) async fn accept(
             reply: Refusal::read(request, response).await,
         }),
     }
+}
+
+pub(super) fn content_type(headers: &HeaderMap) -> Option<String> {
+    media_type(&joined(headers, CONTENT_TYPE))
 }
 
 fn is_accepted_json(request: &Request, found: &str) -> bool {

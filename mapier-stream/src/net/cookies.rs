@@ -34,11 +34,15 @@ impl CookieJar {
             .filter_map(|value| str::from_utf8(value.as_bytes()).ok());
         for cookie in texts.filter_map(|text| Cookie::parse(text.to_owned(), url).ok()) {
             let (mut all, origin) = (self.lock(), url.origin());
-            all.retain(|(old_origin, old)| {
-                (old_origin, old.name(), &old.path) != (&origin, cookie.name(), &cookie.path)
-            });
+            // A replaced cookie is only expired, since the reply that replaces it may quote it.
+            for (old_origin, old) in all.iter_mut() {
+                if (&*old_origin, old.name(), &old.path) == (&origin, cookie.name(), &cookie.path) {
+                    old.expire();
+                }
+            }
             if all.len() == MAX_COOKIES {
-                all.remove(0);
+                let expired = all.iter().position(|(_, old)| old.is_expired());
+                all.remove(expired.unwrap_or(0));
             }
             all.push((origin, cookie));
         }

@@ -10,7 +10,9 @@ use http::Response;
 use http::header::{CONTENT_ENCODING, HeaderMap, TRANSFER_ENCODING};
 use hyper::body::{Body, Frame};
 
+use super::accept::content_type;
 use super::endpoint::Endpoint;
+use super::open::EVENT_STREAM;
 use super::{BoxError, TransportError, TransportErrorKind};
 
 /// The codings that compress. As in a browser, any other name, such as `none`, is passed over.
@@ -33,6 +35,9 @@ pub(super) struct Inflated<B> {
 struct Inflater {
     decoder: Decoder,
     input: Bytes,
+    /// Servers often leave the checksum off an event stream, whose framing shows a cut by itself.
+    is_event_stream: bool,
+    has_begun: bool,
 }
 
 enum Decoder {
@@ -60,8 +65,14 @@ impl<B> Inflated<B> {
                 return Err(error.because(Unsupported(other.to_owned())));
             }
         };
-        let input = Bytes::new();
-        let inflater = decoder.map(|decoder| Box::new(Inflater { decoder, input }));
+        let inflater = decoder.map(|decoder| {
+            Box::new(Inflater {
+                decoder,
+                input: Bytes::new(),
+                is_event_stream: content_type(response.headers()).as_deref() == Some(EVENT_STREAM),
+                has_begun: false,
+            })
+        });
         Ok(response.map(|body| Self { body, inflater }))
     }
 }
@@ -85,7 +96,18 @@ impl Inflater {
             Decoder::Zlib(decoder) => (write_once(decoder, &self.input)?, decoder.get_mut()),
         };
         self.input.advance(used);
+        self.has_begun = true;
         Ok(std::mem::take(output).into())
+    }
+
+    /// Fails if a gzip body has ended before its checksum, or does not match it.
+    fn check_end(&mut self) -> io::Result<()> {
+        match &mut self.decoder {
+            Decoder::Gzip(decoder) if self.has_begun && !self.is_event_stream => {
+                decoder.try_finish()
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -116,8 +138,7 @@ where
         while inflater.input.is_empty() {
             match ready!(next_frame()?) {
                 Some(frame) => inflater.input = frame.into_data().unwrap_or_default(),
-                // Servers that stream often leave out the checksum at the end, so it is not required.
-                None => return Poll::Ready(None),
+                None => return Poll::Ready(inflater.check_end().err().map(|it| Err(it.into()))),
             }
         }
         Poll::Ready(Some(Ok(Frame::data(inflater.next_piece()?))))

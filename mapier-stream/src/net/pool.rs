@@ -10,7 +10,7 @@ use bytes::Bytes;
 use hyper::body::{Body, Frame};
 use tokio::runtime::{self, Handle};
 use tokio::task::{self, AbortHandle};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::BoxError;
 use super::connection::{Connection, Receiving};
@@ -33,6 +33,7 @@ pub(super) struct Pool(Arc<Mutex<Vec<Idle>>>);
 struct Idle {
     key: Key,
     connection: Connection,
+    expires: Instant,
     watcher: Watcher,
 }
 
@@ -82,6 +83,8 @@ impl Slot {
     pub(super) fn take(&self) -> Option<Connection> {
         let pool = self.pool.upgrade()?;
         let mut all = lock(&pool);
+        // A watcher cannot do this while its runtime is not running, or after it is gone.
+        all.retain(|idle| idle.expires > Instant::now());
         let index = all.iter().rposition(|idle| idle.key == self.key)?;
         Some(all.remove(index).connection)
     }
@@ -94,26 +97,28 @@ impl Slot {
             Connection::Http1(_) => HTTP1_IDLE_TIMEOUT,
             Connection::Http2(_) => HTTP2_IDLE_TIMEOUT,
         };
+        let expires = Instant::now() + limit;
         // Locked first, so that the watcher finds its connection.
         let mut all = lock(&pool);
-        let watcher = self.runtime.spawn(watch(self.pool, limit));
+        let watcher = self.runtime.spawn(watch(self.pool, expires));
         if all.len() == MAX_IDLE_CONNECTIONS {
             all.remove(0);
         }
         all.push(Idle {
             key: self.key,
             connection,
+            expires,
             watcher: Watcher(watcher.abort_handle()),
         });
     }
 }
 
-async fn watch(pool: Weak<Mutex<Vec<Idle>>>, limit: Duration) {
+async fn watch(pool: Weak<Mutex<Vec<Idle>>>, expires: Instant) {
     let entry = WatchedEntry {
         pool,
         watcher: task::id(),
     };
-    let _ = timeout(limit, poll_fn(|cx| entry.poll_closed(cx))).await;
+    let _ = timeout_at(expires, poll_fn(|cx| entry.poll_closed(cx))).await;
 }
 
 /// Removes its connection when dropped, so also when the runtime shuts down.

@@ -35,14 +35,16 @@ impl Request {
 
     /// The error itself or, if it or a cause shows a secret, a blanked copy of the chain.
     pub(crate) fn redact_error(&self, error: BoxError) -> BoxError {
+        let body = String::from_utf8_lossy(&self.body);
+        let blank = |text: &str| -> String { blank_values(&body, &self.redact(text)).collect() };
         let first: &dyn StdError = &*error;
         let chain: Vec<_> = std::iter::successors(Some(first), |&it| it.source()).collect();
         let shown: Vec<_> = chain.iter().map(|it| format!("{it} {it:?}")).collect();
-        if shown.iter().all(|text| self.redact(text) == *text) {
+        if shown.iter().all(|text| blank(text) == *text) {
             return error;
         }
         let copy = chain.iter().rev().fold(None, |source, it| {
-            let text = self.redact(&it.to_string());
+            let text = blank(&it.to_string());
             Some(RedactedError { text, source }.into())
         });
         copy.unwrap_or(error)
@@ -55,21 +57,23 @@ impl Request {
     }
 }
 
+/// The pieces of `text`, with each value of `body` that stands in double quotes blanked.
+fn blank_values<'a>(body: &'a str, text: &'a str) -> impl Iterator<Item = &'a str> {
+    text.split_inclusive('"').flat_map(|piece| {
+        let quoted = piece.trim_end_matches(['"', '\\']);
+        let shown = if is_value_in(body, quoted) {
+            BLANK
+        } else {
+            quoted
+        };
+        [shown, &piece[quoted.len()..]]
+    })
+}
+
 fn excerpt(request: &Request, reply: &str) -> String {
     let body = String::from_utf8_lossy(&request.body);
-    let pieces = reply.split_inclusive('"').flat_map(|piece| {
-        let quoted = piece.trim_end_matches(['"', '\\']);
-        [
-            if is_value_in(&body, quoted) {
-                BLANK
-            } else {
-                quoted
-            },
-            &piece[quoted.len()..],
-        ]
-    });
     // Lazy, so that only the part that is shown is looked for in the body.
-    let start: String = pieces
+    let start: String = blank_values(&body, reply)
         .flat_map(str::chars)
         .take(4 * EXCERPT_CHARS)
         .collect();

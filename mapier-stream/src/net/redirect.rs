@@ -9,7 +9,7 @@ use super::{Cause, Request, TransportError};
 
 const MAX_REDIRECTS: usize = 10;
 
-/// Marks a response that came after a redirect had turned the request into a `GET`, which means
+/// Marks a response that came after a 303, or a redirect that turned the request into a `GET`. Either means
 /// that the server had acted on it.
 #[derive(Clone, Copy)]
 pub(super) struct AfterEffect;
@@ -27,8 +27,8 @@ where
         reason,
     };
     let mut hop = request.clone();
+    let mut acted = false;
     for _ in 0..=MAX_REDIRECTS {
-        let acted = hop.method != request.method;
         let mut response = send(hop.clone()).await.map_err(|error| {
             let unsent = error.is_unsent() && !acted;
             error.unsent(unsent)
@@ -40,6 +40,7 @@ where
             .filter(|_| is_redirect)
         {
             hop = follow(hop, response.status(), location).map_err(give_up)?;
+            acted |= response.status() == StatusCode::SEE_OTHER || hop.method != request.method;
             continue;
         }
         if acted {

@@ -90,9 +90,9 @@ impl EventSourceBuilder {
     }
 
     /// Sends the requests through a tower service, such as hyper-util's client or a stack of
-    /// middleware. Reconnects, timeouts, cookies and the checks on the response stay as they are.
+    /// middleware. Reconnects, the idle timeout, cookies and the checks on the response stay as they are.
     ///
-    /// The service decides TLS and proxies. Give it no total timeout, which would end a healthy
+    /// The service decides TLS, proxies and the connect timeout. Give it no total timeout, which would end a healthy
     /// stream. None of its errors proves that a request was not sent, so a one-shot source stops at
     /// the first.
     pub fn service<S, RequestBody, ResponseBody>(mut self, service: S) -> Self

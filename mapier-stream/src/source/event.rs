@@ -1,5 +1,6 @@
 //! What a source yields.
 
+use std::fmt;
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -57,24 +58,19 @@ impl<M> Event<M> {
 }
 
 /// Why an [`EventSource`](crate::EventSource) has stopped for good.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
     /// No stream could be opened, and trying again will not help or is not safe.
-    #[error(transparent)]
     Failed(Box<Cause>),
     /// A one-shot stream broke off. What came before is not the whole answer.
-    #[error("the stream broke off before its end, so the answer is incomplete")]
-    Cut(#[source] Box<Cause>),
+    Cut(Box<Cause>),
     /// A one-shot stream ended in good order, but inside a frame, which is discarded.
-    #[error("the stream ended in the middle of an event, so the answer may be incomplete")]
     HalfFrame,
     /// An event was over the size limit. A resumed stream would only send it again.
-    #[error(transparent)]
-    EventTooLarge(#[from] EventTooLarge),
+    EventTooLarge(EventTooLarge),
     /// A [`JsonStream`](crate::JsonStream) ended without its end marker.
     #[cfg(feature = "json")]
-    #[error("the stream ended before {marker}, so the answer is incomplete")]
     #[non_exhaustive]
     Unfinished {
         /// The marker.
@@ -82,7 +78,6 @@ pub enum Error {
     },
     /// A [`JsonStream`](crate::JsonStream) got an event named `error`.
     #[cfg(feature = "json")]
-    #[error("the server reported a failure: {text}")]
     #[non_exhaustive]
     Reported {
         /// The start of its data, on one line and with the request's secrets blanked.
@@ -90,7 +85,6 @@ pub enum Error {
     },
     /// A [`JsonStream`](crate::JsonStream) got a message that is not of its type.
     #[cfg(feature = "json")]
-    #[error("the server sent a message that is not the expected JSON: {text}")]
     #[non_exhaustive]
     Json {
         /// The start of its data, on one line and with the request's secrets blanked.
@@ -105,6 +99,52 @@ impl Error {
     pub fn refusal(&self) -> Option<&Refusal> {
         match self {
             Self::Failed(cause) => cause.reply(),
+            _ => None,
+        }
+    }
+}
+
+impl From<EventTooLarge> for Error {
+    fn from(error: EventTooLarge) -> Self {
+        Self::EventTooLarge(error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failed(cause) => cause.fmt(f),
+            Self::Cut(_) => {
+                f.write_str("the stream broke off before its end, so the answer is incomplete")
+            }
+            Self::HalfFrame => f.write_str(
+                "the stream ended in the middle of an event, so the answer may be incomplete",
+            ),
+            Self::EventTooLarge(error) => error.fmt(f),
+            #[cfg(feature = "json")]
+            Self::Unfinished { marker } => write!(
+                f,
+                "the stream ended before {marker}, so the answer is incomplete"
+            ),
+            #[cfg(feature = "json")]
+            Self::Reported { text } => write!(f, "the server reported a failure: {text}"),
+            #[cfg(feature = "json")]
+            Self::Json { text, .. } => write!(
+                f,
+                "the server sent a message that is not the expected JSON: {text}"
+            ),
+        }
+    }
+}
+
+// By hand, because a derived `source` would be the box, which does not downcast to what it holds.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Failed(cause) => cause.source(),
+            Self::Cut(cause) => Some(&**cause),
+            #[cfg(feature = "json")]
+            Self::Json { source, .. } => Some(&**source),
             _ => None,
         }
     }

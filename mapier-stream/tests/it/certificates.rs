@@ -144,3 +144,37 @@ async fn a_callers_own_configuration_decides_whom_to_trust() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_certificate_that_is_no_ca_is_trusted_only_for_itself() {
+    let mut parameters = rcgen::CertificateParams::new(["localhost".to_owned()]).unwrap();
+    parameters.is_ca = rcgen::IsCa::ExplicitNoCa;
+    let own = Identity::new(&parameters);
+    let issuer = rcgen::Issuer::new(
+        parameters.clone(),
+        rcgen::KeyPair::from_pem(&own.key).unwrap(),
+    );
+    let key = rcgen::KeyPair::generate().unwrap();
+    let signed = Identity {
+        certificate: parameters.signed_by(&key, &issuer).unwrap().pem(),
+        key: key.serialize_pem(),
+    };
+    for (server, expected) in [(&own, None), (&signed, Some(Kind::Certificate))] {
+        let url = TlsServer::greeting(server.server_config(&[])).await;
+        assert_eq!(failure(&url, trusting(&own)).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_wildcard_covers_neither_an_address_nor_a_top_level_domain() {
+    for (name, host, expected) in [
+        ("*.app.localhost", "a.app.localhost", None),
+        ("*.localhost", "a.localhost", Some(Kind::Certificate)),
+        ("*.0.0.1", "127.0.0.1", Some(Kind::Certificate)),
+    ] {
+        let identity = Identity::new(&Identity::openssl_parameters(name));
+        let url = TlsServer::greeting(identity.server_config(&[])).await;
+        let url = url.replace("localhost", host);
+        assert_eq!(failure(&url, trusting(&identity)).await, expected);
+    }
+}

@@ -131,3 +131,22 @@ async fn compressed_bytes_never_reach_the_framer() {
         assert!(full_text(&reader.error().await).contains(named));
     }
 }
+
+#[tokio::test]
+async fn cut_gzip_passes_only_as_an_event_stream() {
+    let whole = gzip(b"data: a\n\n");
+    let mut peer = Peer::tcp().await;
+    let (client, request) = (
+        Client::new(peer.connector.clone()),
+        Request::get(&peer.url).unwrap(),
+    );
+    for (content_type, passes) in [(STREAM, true), ("", false)] {
+        let (reply, ()) = tokio::join!(client.send(&request, secs(60)), async {
+            let mut call = peer.accept().await;
+            call.start(200, &format!("{content_type}Content-Encoding: gzip\r\n"))
+                .await;
+            call.finish(&whole[..whole.len() - 8]).await;
+        });
+        assert_eq!(reply.is_ok(), passes);
+    }
+}

@@ -109,3 +109,19 @@ async fn a_jar_is_shared_between_plain_requests_and_streams() {
     let _reader = read(peer.source(request));
     assert_eq!(exchange(&mut peer, &[]).await.unwrap(), "node=a");
 }
+
+#[tokio::test]
+async fn a_cookie_stays_secret_in_the_reply_that_clears_it() {
+    let mut peer = Peer::tcp().await;
+    let mut reader = read(peer.get().policy(hasty()));
+    exchange(&mut peer, &["session=SECRET"]).await;
+    reader.disconnect().await;
+    let mut call = peer.accept().await;
+    call.reply(
+        401,
+        "Set-Cookie: session=; Max-Age=0\r\n",
+        "SECRET has expired",
+    )
+    .await;
+    assert!(!full_text(&reader.error().await).contains("SECRET"));
+}

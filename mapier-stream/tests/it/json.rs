@@ -21,6 +21,7 @@ async fn decode(
         .unwrap()
         .bearer("sk-SECRET")
         .unwrap();
+    let request = request.json_from(&["body SECRET"]).unwrap();
     let mut stream = configure(EventSource::new(request).unwrap().json());
     let mut values = Vec::new();
     let error = loop {
@@ -59,6 +60,7 @@ async fn a_failure_or_a_wrong_message_stops_the_stream_with_its_text_and_no_secr
             false,
         ),
         ("data: {\"error\":\"overloaded\"}", true),
+        ("data: {\"n\":\"body SECRET\",\"why\":\"overloaded\"}", true),
         ("data: {\"n\":\"overloaded sk-SECRET\"}", true),
     ] {
         let (values, error) = decode(&format!("{message}\n\ndata: {{\"n\":2}}\n\n"), |it| it).await;

@@ -85,15 +85,17 @@ async fn a_hung_dial_does_not_use_up_the_patience_meant_for_the_answer() {
 }
 
 #[tokio::test]
-async fn a_post_that_a_303_has_answered_is_not_repeated_whatever_follows() {
+async fn a_request_that_a_303_has_answered_is_not_repeated_whatever_follows() {
     let (_socket, closed) = closed_port();
     let mut peer = Peer::tcp().await;
-    let mut reader = read(peer.post().policy(hasty()));
-    peer.accept()
-        .await
-        .reply(303, &format!("Location: http://{closed}\r\n"), "")
-        .await;
-    reader.error().await;
+    for source in [peer.post(), peer.get().one_shot(true)] {
+        let mut reader = read(source.policy(hasty()));
+        peer.accept()
+            .await
+            .reply(303, &format!("Location: http://{closed}\r\n"), "")
+            .await;
+        reader.error().await;
+    }
 
     let mut reader = read(peer.post().policy(hasty()));
     peer.accept()
@@ -111,7 +113,13 @@ async fn a_cut_answer_never_passes_for_a_whole_one() {
     let mut reader = read(peer.post());
     peer.stream().await.send("data: a\n\n").await;
     assert_eq!(reader.data().await, "a");
-    assert!(matches!(reader.error().await, Error::Cut(_)));
+    let error = reader.error().await;
+    assert!(matches!(error, Error::Cut(_)));
+    assert!(
+        std::error::Error::source(&error)
+            .unwrap()
+            .is::<mapier_stream::Cause>()
+    );
 
     let mut reader = read(peer.post());
     peer.accept()

@@ -169,3 +169,24 @@ async fn only_a_refused_http2_stream_proves_that_a_request_was_not_processed() {
         assert_eq!(reader.next().await.unwrap().is_ok(), is_unsent);
     }
 }
+
+#[test]
+fn a_connection_expires_while_its_runtime_is_not_running() {
+    let servers = tokio::runtime::Runtime::new().unwrap();
+    let server = servers
+        .block_on(mapier_sandbox::Server::replaying("data: a\n\n"))
+        .unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    let connector = Connector::new();
+    for pause in [secs(0), millis(4100)] {
+        std::thread::sleep(pause);
+        let source = EventSource::builder(Request::post(&server.url()).unwrap());
+        let mut source = source.connector(connector.clone()).build().unwrap();
+        runtime.block_on(async { while source.next().await.unwrap().is_some() {} });
+        server.cut_sockets();
+    }
+    assert_eq!(server.sockets_accepted(), 2);
+}

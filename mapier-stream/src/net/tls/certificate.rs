@@ -10,8 +10,8 @@ use rustls::pki_types::{
 use x509_cert::Version;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::der::{Decode, Encode};
-use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
+use x509_cert::ext::pkix::{BasicConstraints, SubjectAltName};
 
 pub(super) struct Certificate(x509_cert::Certificate);
 
@@ -92,10 +92,14 @@ impl Certificate {
     }
 }
 
-/// A leading `*` stands for one label.
+/// A leading `*` stands for one label of a DNS name, above a domain of at least two.
 fn matches_host(pattern: &str, host: &str) -> bool {
     match (pattern.strip_prefix("*."), host.split_once('.')) {
-        (Some(domain), Some((_, rest))) => domain.eq_ignore_ascii_case(rest),
+        (Some(domain), Some((_, rest)))
+            if domain.contains('.') && host.parse::<IpAddr>().is_err() =>
+        {
+            domain.eq_ignore_ascii_case(rest)
+        }
         _ => pattern.eq_ignore_ascii_case(host),
     }
 }
@@ -107,6 +111,13 @@ pub(super) fn public_key(
     let anchor = webpki::anchor_from_trusted_cert(certificate);
     let anchor = anchor.map_err(|_| CertificateError::BadEncoding)?;
     Ok(webpki::spki_for_anchor(&anchor))
+}
+
+/// False if the certificate says that it is no CA. webpki does not check that for a root.
+pub(super) fn may_sign(certificate: &CertificateDer<'_>) -> bool {
+    let parsed = Certificate::parse(certificate).ok();
+    let constraints = parsed.and_then(|it| it.0.tbs_certificate.get::<BasicConstraints>().ok()?);
+    constraints.is_none_or(|(_, constraints)| constraints.ca)
 }
 
 pub(super) fn has_name_constraints(certificate: &CertificateDer<'_>) -> bool {

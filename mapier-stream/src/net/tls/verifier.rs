@@ -34,7 +34,8 @@ enum Trust {
 #[derive(Debug)]
 struct Roots {
     certificates: Vec<CertificateDer<'static>>,
-    chains: Arc<WebPkiServerVerifier>,
+    /// Verifies chains to those of them that may sign, if any may.
+    chains: Option<Arc<WebPkiServerVerifier>>,
     has_revocations: bool,
     checks_name: bool,
 }
@@ -98,12 +99,16 @@ impl Roots {
         provider: &Arc<CryptoProvider>,
     ) -> Result<Self, Error> {
         let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(certificates.iter().cloned());
+        let signers = certificates.iter().filter(|it| certificate::may_sign(it));
+        let signer_count = signers.clone().count();
+        store.add_parsable_certificates(signers.cloned());
         let has_revocations = !revocations.is_empty();
-        let chains = WebPkiServerVerifier::builder_with_provider(store.into(), provider.clone())
+        let builder = WebPkiServerVerifier::builder_with_provider(store.into(), provider.clone())
             .with_crls(revocations)
-            .enforce_revocation_expiration()
-            .build()
+            .enforce_revocation_expiration();
+        let chains = (signer_count > 0 || certificates.is_empty())
+            .then(|| builder.build())
+            .transpose()
             .map_err(|error| Error::General(error.to_string()))?;
         Ok(Self {
             certificates,
@@ -127,7 +132,8 @@ impl Roots {
             // Nothing here checks a Common Name against a CA's limits on names.
             let has_name_limits = (self.certificates.iter().chain(intermediates))
                 .any(certificate::has_name_constraints);
-            match (self.chains).verify_server_cert(presented, intermediates, name, &[], now) {
+            let chains = (self.chains.as_ref()).ok_or(CertificateError::UnknownIssuer)?;
+            match chains.verify_server_cert(presented, intermediates, name, &[], now) {
                 // rustls looks at the name only once the chain has passed.
                 Err(Error::InvalidCertificate(
                     CertificateError::NotValidForName
@@ -154,7 +160,10 @@ impl Roots {
         }
         let parsed = Certificate::parse(presented).ok()?;
         let is_trusted_by = |root: &CertificateDer<'_>| {
-            root == presented || (parsed.is_version_1() && parsed.is_signed_by(root, algorithms))
+            root == presented
+                || (parsed.is_version_1()
+                    && certificate::may_sign(root)
+                    && parsed.is_signed_by(root, algorithms))
         };
         (self.certificates.iter().any(is_trusted_by)).then_some(parsed)
     }
