@@ -179,6 +179,9 @@ impl Line for Listening {
 
     fn text(&self, text: &mut Text<'_>) {
         text.plain("Listening on ").plain(&self.url);
+        if let Some(url) = &self.sandbox_url {
+            text.plain(", with a sandbox at ").plain(url);
+        }
     }
 }
 
