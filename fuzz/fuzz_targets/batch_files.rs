@@ -49,8 +49,7 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
             Ok(rows) => assert_eq!(cells(&rows), expected),
             // A text whose lines read as rows can be sent only as JSON.
             Err(Error::Rows(problems)) => assert!(
-                (problems.iter())
-                    .all(|problem| matches!(problem.cause, Cause::StrayQuotes { .. }))
+                (problems.iter()).all(|problem| matches!(problem.cause, Cause::StrayQuotes { .. }))
             ),
             Err(error) => panic!("{error}"),
         }
