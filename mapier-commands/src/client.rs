@@ -172,7 +172,7 @@ impl Client {
     ///
     /// The key answers for all its tries: done if any is done, else unknown if any is, else as the
     /// latest. So each call adds a try only while that answer is not done. If a try is open, or an
-    /// earlier retry has or may have happened, the call follows that one.
+    /// earlier retry was or may have been sent, the call follows that one.
     ///
     /// ```
     #[doc = example_setup!()]
@@ -187,7 +187,7 @@ impl Client {
     /// ```
     ///
     /// # Errors
-    /// [`Error::RetryRefused`] if the command has or may have happened, or would fail the same way.
+    /// [`Error::RetryRefused`] if the command was or may have been sent, or would fail the same way.
     pub async fn retry(&self, key: &str, command: Command) -> Result<Handle, Error> {
         self.send_single(key, &command, Intent::Retry).await
     }

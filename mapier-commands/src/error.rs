@@ -80,7 +80,7 @@ pub enum Error {
     /// A retry could send twice, or cannot help.
     #[error("the command {key:?} was not retried: {}", match advice {
         RetryAdvice::Futile => "it would fail in the same way; correct it and send it under a new key",
-        _ => "it has or may have happened, and a retry could send it twice",
+        _ => "it was or may have been sent, and a retry could send it twice",
     })]
     #[non_exhaustive]
     RetryRefused {

@@ -39,13 +39,13 @@ pub enum Event {
     },
     /// Events may have been lost.
     Gap(Gap),
-    /// Sending has paused, or is paused for another cause. Only lane events have it.
+    /// Sending has paused, or is paused for another cause. Only `Client::lane_events` yields this.
     #[non_exhaustive]
     Paused {
         /// Why.
         cause: String,
     },
-    /// Sending goes on. Only lane events have it.
+    /// Sending goes on. Only `Client::lane_events` yields this.
     Resumed,
     /// A frame is too large or cannot be decoded.
     #[non_exhaustive]

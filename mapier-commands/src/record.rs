@@ -39,6 +39,7 @@ pub(crate) struct Record {
     /// Given by the database; 0 until then.
     #[serde(skip)]
     pub(crate) id: i64,
+    /// A write takes effect only if the stored row still has the version that was read.
     #[serde(skip)]
     pub(crate) version: i64,
     #[serde(skip)]

@@ -136,7 +136,7 @@ impl<'a> Settlement<'a> {
         self.get(Slot::ErrorCode).map(ErrorCode::from)
     }
 
-    /// `logicalActionId`. It does not carry the caller's value on every type of command.
+    /// `logicalActionId`. It is your idempotency key, but only for some types of command.
     #[inline]
     pub fn logical_action_id(&self) -> Option<&str> {
         self.get(Slot::LogicalActionId)

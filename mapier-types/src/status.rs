@@ -84,9 +84,9 @@ extensible_enum! {
         OperatorCancelled = "operator_cancelled",
         /// Nothing confirmed that the message went out.
         OutboundEchoUnconfirmed = "outbound_echo_unconfirmed",
-        /// The gateway's answer was lost.
+        /// The answer of Mapier's own gateway to the phone was lost.
         GatewayResponseLost = "gateway_response_lost",
-        /// The gateway did not answer in time.
+        /// Mapier's own gateway to the phone did not answer in time.
         GatewayTimeout = "gateway_timeout",
     }
 }

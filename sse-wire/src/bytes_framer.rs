@@ -85,10 +85,15 @@ impl BytesFramer {
         self.advance_to::<true>()
     }
 
+    /// Moves to the next event, passing over comments.
+    #[cfg(any(feature = "io", feature = "stream"))]
     #[inline(always)]
-    pub(crate) fn advance_to<const COMMENTS: bool>(
-        &mut self,
-    ) -> Result<Option<Kind>, EventTooLarge> {
+    pub(crate) fn advance_to_event(&mut self) -> Result<Option<Kind>, EventTooLarge> {
+        self.advance_to::<false>()
+    }
+
+    #[inline(always)]
+    fn advance_to<const COMMENTS: bool>(&mut self) -> Result<Option<Kind>, EventTooLarge> {
         let text = self.chunk.as_deref().unwrap_or(&self.framer.backlog);
         let found = self.framer.parser.advance::<COMMENTS>(text)?;
         if found.is_none() {

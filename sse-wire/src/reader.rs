@@ -64,7 +64,7 @@ impl<R: Read> EventReader<R> {
     /// Reads on to the next event, and says whether there is one.
     fn advance(&mut self) -> Result<bool, ReadError<io::Error>> {
         while !self.has_ended {
-            if self.framer.advance_to::<false>()?.is_some() {
+            if self.framer.advance_to_event()?.is_some() {
                 return Ok(true);
             }
             self.read()?;

@@ -77,7 +77,7 @@ impl<S: Stream<Item = Result<Bytes, E>>, E> Stream for EventStream<S> {
         // Whether the framer is known to have nothing unread.
         let mut is_drained = false;
         while !*this.has_ended {
-            if !is_drained && this.framer.advance_to::<false>()?.is_some() {
+            if !is_drained && this.framer.advance_to_event()?.is_some() {
                 return Poll::Ready(Some(Ok(this.framer.take_event())));
             }
             if let Some(chunk) = ready!(this.chunks.as_mut().poll_next(cx)) {

@@ -12,7 +12,7 @@ use super::{Cause, FoundNames, Options, Problem, Row};
 /// The most field names that are kept as columns. Each row could bring new ones.
 pub(super) const MAX_FIELDS: usize = 1000;
 
-/// The rows of some lines. Where cells are kept, each new field name is added to `columns`.
+/// Parses each line into a row. Where cells are kept, each new field name is added to `columns`.
 pub(super) fn rows(
     lines: impl Iterator<Item = String>,
     options: &Options,

@@ -27,7 +27,9 @@ pub(super) async fn run(args: Args, ledger: &Ledger, output: &Output) -> anyhow:
     output.emit(&EntryLine::Short(&entry)).await;
     output.flush().await;
     if entry.tries() == before.tries() {
-        note::info("No try was added, because an earlier one is open, or has or may have happened");
+        note::info(
+            "No try was added, because an earlier one is open, or was or may have been sent",
+        );
     }
     // The retry is stored, so a failed look for a worker must not fail the command.
     if entry.verdict().is_none()

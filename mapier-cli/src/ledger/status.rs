@@ -41,7 +41,11 @@ fn counts(status: &LedgerStatus) -> [(&'static str, &'static str, u64); 7] {
         ("notDone", "not done", status.not_done),
         ("unknown", "unknown", status.unknown),
         ("inOutbox", "in the outbox", status.in_outbox),
-        ("refusedInOutbox", "refused there", status.refused_in_outbox),
+        (
+            "refusedInOutbox",
+            "outbox refused",
+            status.refused_in_outbox,
+        ),
     ]
 }
 

@@ -98,15 +98,15 @@ impl Spool {
         Ok(())
     }
 
-    /// Looks every row up in the ledger. With `retries`, a row that is worth retrying is not finished.
+    /// Looks every row up in the ledger. With `retries_failed`, a row that is worth retrying is not finished.
     pub(super) async fn check(
         &self,
         checker: &LedgerChecker,
-        retries: bool,
+        retries_failed: bool,
     ) -> anyhow::Result<Finished> {
         let mut finished = Finished::default();
         let count = |entry: &Entry| {
-            let will_retry = retries && entry.retry_advice() == RetryAdvice::Worthwhile;
+            let will_retry = retries_failed && entry.retry_advice() == RetryAdvice::Worthwhile;
             finished.count += u64::from(entry.verdict().is_some() && !will_retry);
             finished.latest = finished.latest.max(entry.closed_at());
         };

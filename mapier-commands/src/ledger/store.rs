@@ -31,9 +31,11 @@ const INSERT: &str = "
     ON CONFLICT (key, account) DO NOTHING
     RETURNING id, account, key";
 
-/// The first `NOT` refuses a new verdict if the writer did not know that a queue takes verdicts.
-/// The other two refuse a first attempt: if its batch has been cancelled, or if an earlier command
-/// of its conversation belongs to another worker or is still to be claimed by this one.
+/// Besides a changed version, three things stop the write, in the order of its conditions:
+/// - It has a new verdict, and its writer did not know that a queue takes verdicts.
+/// - It is a first attempt, and its batch has been cancelled.
+/// - It is a first attempt, and an earlier command of its conversation belongs to another worker or
+///   is still to be claimed by this one.
 const UPDATE_PROGRESS: &str = "
     UPDATE mapier_commands AS c SET
         version = :version, owner = :owner, claim_group = :claim_group, order_group = :order_group,
@@ -47,11 +49,11 @@ const UPDATE_PROGRESS: &str = "
         body = CASE WHEN :keeps_body THEN c.body END
     {FROM input}
     WHERE c.id IN (:id) AND c.version = :old_version
-      AND NOT (:skips_feed AND EXISTS (
+      AND NOT (:omits_verdict_queue AND EXISTS (
           SELECT 1 FROM mapier_subscriptions WHERE account = c.account AND source IN ('verdicts', 'activity')))
-      AND NOT (:needs_turn AND EXISTS (
+      AND NOT (:is_first_attempt AND EXISTS (
           SELECT 1 FROM mapier_cancelled_batches WHERE batch = c.batch AND cancelled_at > :asked_at))
-      AND NOT (:needs_turn AND EXISTS (
+      AND NOT (:is_first_attempt AND EXISTS (
           SELECT 1 FROM mapier_commands earlier
           WHERE earlier.order_group = c.order_group AND (earlier.due_at, earlier.id) < (c.due_at, c.id)
             AND CASE WHEN earlier.owner IS NOT NULL THEN earlier.owner <> c.owner
@@ -182,8 +184,8 @@ impl Store {
                 id: write.after.id,
                 old_version: write.before.as_ref().map(|before| before.version),
                 keeps_body: write.after.body.is_some(),
-                skips_feed: write.has_new_verdict() && !by.has_verdict_queue,
-                needs_turn: write.is_first_attempt(),
+                omits_verdict_queue: write.has_new_verdict() && !by.has_verdict_queue,
+                is_first_attempt: write.is_first_attempt(),
                 asked_at: write.asked_at,
             };
             conditions

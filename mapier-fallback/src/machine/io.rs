@@ -71,7 +71,7 @@ pub enum Action<E> {
         /// The channel that got it.
         channel: Channel,
     },
-    /// Drop that attempt, and report nothing more of it.
+    /// Drop the renewal of credentials that is under way, and report nothing more of it.
     CancelRefresh,
     /// Deliver an event.
     Event(SubscriptionId, Event<E>),

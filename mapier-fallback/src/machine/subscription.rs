@@ -74,7 +74,7 @@ struct Losses {
     /// Whether it is counted in `Outputs::cursor_holders`.
     holds_cursor: bool,
     /// The channels disagreed on the epoch since the last answer.
-    epoch_flipped: bool,
+    epochs_disagreed: bool,
 }
 
 /// What happened after the current poll was sent, and so may be missing from its answer.

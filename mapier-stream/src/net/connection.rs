@@ -21,9 +21,9 @@ pub(super) enum Connection {
 
 /// A connection that is receiving a response's body.
 #[expect(clippy::large_enum_variant, reason = "see `RawBody`")]
-pub(super) enum Receiving {
-    Http1(http1::Receiving),
-    Http2(http2::Receiving),
+pub(super) enum BusyConnection {
+    Http1(http1::BusyConnection),
+    Http2(http2::BusyConnection),
 }
 
 /// Why a request got no response.
@@ -53,10 +53,10 @@ impl Connection {
     pub(super) async fn send(
         self,
         request: Request<Bytes>,
-    ) -> Result<Response<Receiving>, SendError> {
+    ) -> Result<Response<BusyConnection>, SendError> {
         Ok(match self {
-            Self::Http1(connection) => connection.send(request).await?.map(Receiving::Http1),
-            Self::Http2(connection) => connection.send(request).await?.map(Receiving::Http2),
+            Self::Http1(connection) => connection.send(request).await?.map(BusyConnection::Http1),
+            Self::Http2(connection) => connection.send(request).await?.map(BusyConnection::Http2),
         })
     }
 
@@ -69,7 +69,7 @@ impl Connection {
     }
 }
 
-impl Receiving {
+impl BusyConnection {
     #[inline]
     pub(super) fn poll_data(
         &mut self,

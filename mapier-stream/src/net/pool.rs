@@ -13,7 +13,7 @@ use tokio::task::{self, AbortHandle};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::BoxError;
-use super::connection::{Connection, Receiving};
+use super::connection::{BusyConnection, Connection};
 
 const MAX_IDLE_CONNECTIONS: usize = 64;
 /// A request that crosses an HTTP/1.1 server's close fails and may not be repeated. So this is below
@@ -156,14 +156,14 @@ impl Drop for WatchedEntry {
 
 /// A body that owns its connection. With a slot, it leaves the connection there when it has ended.
 pub(super) struct ConnectionBody {
-    receiving: Option<Receiving>,
+    busy: Option<BusyConnection>,
     slot: Option<Box<Slot>>,
 }
 
 impl ConnectionBody {
-    pub(super) fn new(receiving: Receiving, slot: Option<Slot>) -> Self {
+    pub(super) fn new(busy: BusyConnection, slot: Option<Slot>) -> Self {
         Self {
-            receiving: Some(receiving),
+            busy: Some(busy),
             slot: slot.map(Box::new),
         }
     }
@@ -178,17 +178,17 @@ impl Body for ConnectionBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let Some(receiving) = &mut self.receiving else {
+        let Some(busy) = &mut self.busy else {
             return Poll::Ready(None);
         };
-        Poll::Ready(match ready!(receiving.poll_data(cx)) {
+        Poll::Ready(match ready!(busy.poll_data(cx)) {
             Some(Ok(data)) => Some(Ok(Frame::data(data))),
             Some(Err(error)) => {
                 self.slot = None;
                 Some(Err(error))
             }
             None => {
-                if let (Some(ended), Some(slot)) = (self.receiving.take(), self.slot.take()) {
+                if let (Some(ended), Some(slot)) = (self.busy.take(), self.slot.take()) {
                     release(ended, *slot);
                 }
                 None
@@ -199,11 +199,11 @@ impl Body for ConnectionBody {
 
 impl Drop for ConnectionBody {
     fn drop(&mut self) {
-        let (Some(receiving), Some(slot)) = (self.receiving.take(), self.slot.take()) else {
+        let (Some(busy), Some(slot)) = (self.busy.take(), self.slot.take()) else {
             return;
         };
         let runtime = slot.runtime.clone();
-        let mut draining = Box::pin(drain(receiving, *slot));
+        let mut draining = Box::pin(drain(busy, *slot));
         // If the end has come already, the caller's next request can have this connection.
         let unwatched = &mut Context::from_waker(Waker::noop());
         if draining.as_mut().poll(unwatched).is_pending() {
@@ -212,18 +212,18 @@ impl Drop for ConnectionBody {
     }
 }
 
-async fn drain(mut receiving: Receiving, slot: Slot) {
+async fn drain(mut busy: BusyConnection, slot: Slot) {
     let mut drained = 0;
     while drained <= DRAIN_BYTES {
-        match poll_fn(|cx| receiving.poll_data(cx)).await {
+        match poll_fn(|cx| busy.poll_data(cx)).await {
             Some(Ok(data)) => drained += data.len(),
             Some(Err(_)) => return,
-            None => return release(receiving, slot),
+            None => return release(busy, slot),
         }
     }
 }
 
-fn release(ended: Receiving, slot: Slot) {
+fn release(ended: BusyConnection, slot: Slot) {
     if let Some(connection) = ended.into_connection() {
         slot.put(connection);
     }

@@ -28,7 +28,7 @@ const MAX_SUBSCRIPTION_IDS: usize = 16;
 ///
 /// The array is walked here because serde cannot give both an element's fields and its text.
 pub(super) fn decode(frame: Frame<'_>, wrap: fn(Update) -> Event, events: &mut VecDeque<Event>) {
-    let keep = |data, problem| unknown(Frame { data, ..frame }, Some(&problem));
+    let as_unknown_event = |data, problem| unknown(Frame { data, ..frame }, Some(&problem));
     let data = frame.data.trim_ascii();
     let array = data.strip_prefix('[').and_then(|d| d.strip_suffix(']'));
     let mut rest = array.unwrap_or(data).trim_ascii_start();
@@ -39,14 +39,14 @@ pub(super) fn decode(frame: Frame<'_>, wrap: fn(Update) -> Event, events: &mut V
     loop {
         if decoded_bytes > MAX_DECODED_BYTES {
             let problem = serde_json::Error::custom("too many updates in one event");
-            return events.push_back(keep(rest, problem));
+            return events.push_back(as_unknown_event(rest, problem));
         }
         let (update, json) = match first::<Element<'_>>(rest) {
             Ok((ref element, json)) => (element.to_update(frame.id, json, None), json),
             // Step over an element of the wrong shape, to reach the others.
             Err(problem) => match first::<IgnoredAny>(rest) {
                 Ok((_, json)) => (Err(problem), json),
-                Err(_) => return events.push_back(keep(rest, problem)),
+                Err(_) => return events.push_back(as_unknown_event(rest, problem)),
             },
         };
         let own_bytes = update.as_ref().map_or(PROBLEM_BYTES, |update| {
@@ -55,13 +55,18 @@ pub(super) fn decode(frame: Frame<'_>, wrap: fn(Update) -> Event, events: &mut V
         decoded_bytes += size_of::<Event>() + own_bytes + json.len() + frame.id.len();
         match update {
             Ok(update) => events.push_back(wrap(update)),
-            Err(problem) => events.push_back(keep(json, problem)),
+            Err(problem) => events.push_back(as_unknown_event(json, problem)),
         }
         rest = rest[json.len()..].trim_ascii_start();
         match rest.strip_prefix(',') {
             Some(next) if array.is_some() => rest = next.trim_ascii_start(),
             _ if rest.is_empty() => return,
-            _ => return events.push_back(keep(rest, serde_json::Error::custom("trailing text"))),
+            _ => {
+                return events.push_back(as_unknown_event(
+                    rest,
+                    serde_json::Error::custom("trailing text"),
+                ));
+            }
         }
     }
 }

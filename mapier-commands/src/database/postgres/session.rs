@@ -22,7 +22,7 @@ const ROUND_TRIP_TIMEOUT: Duration = Duration::from_secs(15);
 /// time the connection has been busy for this long: at once after a slow script, and rarely when idle.
 const REPLAN_AFTER: Duration = Duration::from_millis(250);
 
-/// Every query follows an index, which statistics from before a burst of rows would pass over.
+/// Forces index scans. Statistics from before a burst of rows would choose slower plans.
 const PLANNER: [&str; 6] = [
     "enable_hashjoin = off",
     "enable_mergejoin = off",
@@ -55,15 +55,16 @@ const COMMIT: &str =
 /// What the sessions of one ledger share.
 pub(super) struct Endpoint {
     pub(super) address: Address,
-    /// Outlives a session, since one that has waited in vain for a stalled writer is dropped.
-    ended_stalled_at: Mutex<Instant>,
+    /// When stalled writers were last looked for. It is kept here because a session that times out
+    /// behind such a writer is dropped.
+    last_stall_check: Mutex<Instant>,
 }
 
 impl Endpoint {
     pub(super) fn new(address: Address) -> Self {
         Self {
             address,
-            ended_stalled_at: Mutex::new(Instant::now()),
+            last_stall_check: Mutex::new(Instant::now()),
         }
     }
 }
@@ -73,7 +74,7 @@ pub(super) struct Session {
     endpoint: Arc<Endpoint>,
     /// The process id that the server gave at login.
     login_pid: Option<i64>,
-    /// Known from the first commit on.
+    /// Whether no pooler stands in between. That is known after the first commit.
     is_direct: bool,
     /// `None` until the session has its settings, which happens only if it is direct.
     prepared: Option<Prepared>,
@@ -205,9 +206,9 @@ impl Session {
         _ = write!(sql, "SELECT mapier_require_format('{FORMAT}')");
         if access != Access::Read {
             _ = write!(sql, ", {MARK_AS_WRITER};");
-            let mut ended_stalled_at = lock(&self.endpoint.ended_stalled_at);
-            if ended_stalled_at.elapsed() >= END_STALLED_EVERY {
-                *ended_stalled_at = Instant::now();
+            let mut last_stall_check = lock(&self.endpoint.last_stall_check);
+            if last_stall_check.elapsed() >= END_STALLED_EVERY {
+                *last_stall_check = Instant::now();
                 sql += END_STALLED;
             }
         }

@@ -156,7 +156,7 @@ impl<E: Clone, T> SubscriptionMachine<E, T> {
 
     #[cold]
     fn handle_former_epoch<S>(&mut self, version: &Version, cx: &mut Context<'_, S, E, T>) {
-        self.losses.epoch_flipped = true;
+        self.losses.epochs_disagreed = true;
         self.schedule.request_poll(Urgency::Throttled);
         let version = version.clone();
         self.report(Diagnostic::EpochFlip { version }, cx);

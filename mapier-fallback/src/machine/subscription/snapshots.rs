@@ -39,9 +39,9 @@ impl<E: Clone, T> SubscriptionMachine<E, T> {
         if self.is_stopped() {
             return;
         }
-        let epoch_flipped = std::mem::take(&mut self.losses.epoch_flipped);
+        let epochs_disagreed = std::mem::take(&mut self.losses.epochs_disagreed);
         let covers_losses = effect.covers_lost && !self.since_sent.loss;
-        let lags = if covers_losses && effect.is_current {
+        let still_needs_repair = if covers_losses && effect.is_current {
             self.clear_losses(cx);
             false
         } else {
@@ -49,7 +49,7 @@ impl<E: Clone, T> SubscriptionMachine<E, T> {
         };
         let outcome = PollOutcome {
             delivered: effect.delivered,
-            was_insufficient: epoch_flipped || (lags && !was_asked_again),
+            was_insufficient: epochs_disagreed || (still_needs_repair && !was_asked_again),
         };
         let random = cx.outputs.random.f64();
         self.schedule
@@ -91,7 +91,7 @@ impl<E: Clone, T> SubscriptionMachine<E, T> {
             version.is_in_another_epoch_than(lost) || order.compare(version, lost).is_ge()
         });
         if let (SnapshotOrder::Returned { .. }, Some(version)) = (position, version.clone()) {
-            self.losses.epoch_flipped = true;
+            self.losses.epochs_disagreed = true;
             self.report(Diagnostic::EpochFlip { version }, cx);
         }
         let delivered = match position {

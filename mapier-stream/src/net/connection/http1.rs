@@ -23,11 +23,11 @@ pub(in crate::net) struct Connection {
     is_forwarded: bool,
 }
 
-pub(in crate::net) struct Receiving {
+pub(in crate::net) struct BusyConnection {
     connection: Connection,
     incoming: Incoming,
     /// hyper reads no body until it has been asked for once.
-    is_wanted: bool,
+    was_polled: bool,
 }
 
 /// The future that moves the connection's bytes, until it is done. Its errors reach the body too.
@@ -55,7 +55,7 @@ impl Connection {
     pub(super) async fn send(
         mut self,
         mut request: Request<Bytes>,
-    ) -> Result<Response<Receiving>, SendError> {
+    ) -> Result<Response<BusyConnection>, SendError> {
         let uri = request.uri().clone();
         if let Some(Ok(host)) = uri.authority().map(|it| HeaderValue::from_str(it.as_str())) {
             request.headers_mut().entry(HOST).or_insert(host);
@@ -73,10 +73,10 @@ impl Connection {
             is_unsent: error.take_message().is_some(),
             cause: error.into_error().into(),
         })?;
-        Ok(response.map(|incoming| Receiving {
+        Ok(response.map(|incoming| BusyConnection {
             connection: self,
             incoming,
-            is_wanted: false,
+            was_polled: false,
         }))
     }
 
@@ -89,10 +89,10 @@ impl Connection {
     }
 }
 
-impl Receiving {
+impl BusyConnection {
     #[inline]
     pub(super) fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Bytes>>> {
-        if !std::mem::replace(&mut self.is_wanted, true)
+        if !std::mem::replace(&mut self.was_polled, true)
             && let ready @ Poll::Ready(_) = self.take_data()
         {
             return ready;

@@ -40,7 +40,7 @@ pub(in crate::net) struct Connection {
     task: JoinHandle<Result<(), h2::Error>>,
 }
 
-pub(in crate::net) struct Receiving {
+pub(in crate::net) struct BusyConnection {
     connection: Connection,
     stream: h2::RecvStream,
     unreleased: usize,
@@ -63,7 +63,7 @@ impl Connection {
     pub(super) async fn send(
         mut self,
         request: Request<Bytes>,
-    ) -> Result<Response<Receiving>, SendError> {
+    ) -> Result<Response<BusyConnection>, SendError> {
         let (mut head, body) = request.into_parts();
         for name in HTTP1_HEADERS {
             head.headers.remove(name);
@@ -85,7 +85,7 @@ impl Connection {
             is_unsent: is_refused_stream(&error) || (error.is_go_away() && error.is_remote()),
             cause: error.into(),
         })?;
-        Ok(response.map(|stream| Receiving {
+        Ok(response.map(|stream| BusyConnection {
             connection: self,
             stream,
             unreleased: 0,
@@ -97,7 +97,7 @@ impl Connection {
     }
 }
 
-impl Receiving {
+impl BusyConnection {
     #[inline]
     pub(super) fn poll_data(
         &mut self,
