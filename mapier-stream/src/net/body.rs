@@ -6,29 +6,24 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::Response;
-use http_body_util::Either;
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::{Body, Frame};
 
 use super::endpoint::Endpoint;
 use super::inflate::Inflated;
-use super::pool::ConnectionBody;
 use super::{BoxError, TransportError};
 
 pub(super) type BoxBody = UnsyncBoxBody<Bytes, BoxError>;
-/// A connection's body is not boxed: with thousands of open streams, each pointer between the task
-/// and its socket is a cache miss for every event.
-pub(super) type RawBody = Either<ConnectionBody, BoxBody>;
 
 /// A response body, inflated if the server compressed it. Dropping it ends the response.
 pub struct StreamBody {
-    body: Inflated<RawBody>,
+    body: Inflated<BoxBody>,
     url: String,
 }
 
 impl StreamBody {
     pub(super) fn wrap(
-        response: Response<RawBody>,
+        response: Response<BoxBody>,
         endpoint: &Endpoint,
     ) -> Result<Response<Self>, TransportError> {
         let url = endpoint.to_string();

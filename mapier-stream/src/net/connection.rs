@@ -13,14 +13,12 @@ use super::endpoint::Endpoint;
 use super::{BoxError, TransportError};
 
 /// A connection with no request under way. Dropping it closes it.
-#[expect(clippy::large_enum_variant, reason = "see `RawBody`")]
 pub(super) enum Connection {
     Http1(http1::Connection),
     Http2(http2::Connection),
 }
 
 /// A connection that is receiving a response's body.
-#[expect(clippy::large_enum_variant, reason = "see `RawBody`")]
 pub(super) enum BusyConnection {
     Http1(http1::BusyConnection),
     Http2(http2::BusyConnection),

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
 use http::header::{Entry, SET_COOKIE};
-use http::response::Parts;
 use http::{HeaderMap, Response, StatusCode, Version};
 use hyper::body::Body;
 use sse_wire::BytesFramer;
@@ -32,16 +31,16 @@ pub(crate) struct Link {
 enum State {
     Closed,
     Opening {
-        attempt: BoxFuture<Result<Response<Open>, Cause>>,
+        attempt: BoxFuture<Result<Open, Cause>>,
         is_sent: Arc<AtomicBool>,
     },
-    Open(Box<Open>),
+    Open(Open),
 }
 
 struct Open {
     /// As it was sent, so that its secrets can be blanked where the server quotes them.
     request: Box<Request>,
-    body: StreamBody,
+    response: Box<Response<StreamBody>>,
     format: Format,
 }
 
@@ -87,11 +86,11 @@ impl Link {
             let response =
                 (connector.open_by(&carrier, &request, &last_event_id, &on_sent)).await?;
             let (response, format) = accept(&request, response, accepts).await?;
-            Ok(response.map(|body| Open {
+            Ok(Open {
                 request,
-                body,
+                response: Box::new(response),
                 format,
-            }))
+            })
         });
         self.state = State::Opening { attempt, is_sent };
     }
@@ -140,7 +139,7 @@ impl Link {
             return self.poll_opening(cx);
         };
         let closed = |cause| Poll::Ready(Input::Closed(Box::new(cause)));
-        let chunk = match ready!(Pin::new(&mut open.body).poll_frame(cx)) {
+        let chunk = match ready!(Pin::new(open.response.body_mut()).poll_frame(cx)) {
             Some(Ok(frame)) => open.format.encode(frame.into_data().unwrap_or_default()),
             Some(Err(error)) => return closed(error.into()),
             None => match open.format.take_ending() {
@@ -157,23 +156,16 @@ impl Link {
             return Poll::Pending;
         };
         Poll::Ready(match ready!(attempt.as_mut().poll(cx)) {
-            Ok(response) => {
-                let (
-                    Parts {
-                        version,
-                        status,
-                        mut headers,
-                        ..
-                    },
-                    open,
-                ) = response.into_parts();
+            Ok(mut open) => {
+                let (version, status) = (open.response.version(), open.response.status());
                 tracing::debug!(?version, "the stream is open");
                 counters::add(counters::CONNECTS, 1);
+                let mut headers = std::mem::take(open.response.headers_mut());
                 if let Entry::Occupied(mut cookies) = headers.entry(SET_COOKIE) {
                     cookies.iter_mut().for_each(|it| it.set_sensitive(true));
                 }
                 self.status_line = Some((version, status));
-                self.state = State::Open(Box::new(open));
+                self.state = State::Open(open);
                 Input::Opened(Box::new(headers))
             }
             Err(cause) => Input::Closed(Box::new(cause)),

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use http::Response;
 use http::header::{self, HeaderName, HeaderValue};
-use http_body_util::Either;
+use http_body_util::BodyExt;
 
-use super::body::RawBody;
+use super::body::BoxBody;
 use super::connection::Connection;
 use super::connector::CONNECT_TIMEOUT;
 use super::endpoint::origin;
@@ -94,7 +94,7 @@ impl Connector {
                 Carrier::Service(service) => {
                     let prepared = ask_for_stream(self.prepare_direct(&hop)?, last_event_id);
                     progress.mark_sent();
-                    service.send(&hop, prepared).await?.map(Either::Right)
+                    service.send(&hop, prepared).await?
                 }
             };
             hop.keep_cookies(response.headers());
@@ -109,7 +109,7 @@ impl Connector {
         prepared: http::Request<Bytes>,
         slot: Option<Slot>,
         progress: &Progress<'_>,
-    ) -> Result<Response<RawBody>, TransportError> {
+    ) -> Result<Response<BoxBody>, TransportError> {
         let endpoint = &request.endpoint;
         // The caller's connect timeout ends once a request has left, so later connections have their own.
         let has_sent = progress.has_sent.load(Ordering::Relaxed);
@@ -121,7 +121,7 @@ impl Connector {
         progress.mark_sent();
         let response = connection.send(prepared).await;
         let response = response.map_err(|error| error.about(endpoint))?;
-        Ok(response.map(|body| Either::Left(ConnectionBody::new(body, slot))))
+        Ok(response.map(|body| ConnectionBody::new(body, slot).boxed_unsync()))
     }
 
     async fn send_on_pooled(
@@ -129,13 +129,13 @@ impl Connector {
         request: &Request,
         prepared: http::Request<Bytes>,
         progress: &Progress<'_>,
-    ) -> Result<Response<RawBody>, TransportError> {
+    ) -> Result<Response<BoxBody>, TransportError> {
         let slot = self.pool().slot(origin(request.endpoint.uri()));
         if let Some(connection) = slot.take() {
             progress.mark_sent();
             match connection.send(prepared.clone()).await {
                 Ok(response) => {
-                    let body = |body| Either::Left(ConnectionBody::new(body, Some(slot)));
+                    let body = |body| ConnectionBody::new(body, Some(slot)).boxed_unsync();
                     return Ok(response.map(body));
                 }
                 // The server closed the idle connection, and provably did not take the request.

@@ -31,7 +31,7 @@ pub(in crate::net) struct BusyConnection {
 }
 
 /// The future that moves the connection's bytes, until it is done. Its errors reach the body too.
-struct Driver(Option<http1::Connection<TokioIo<Io>, Full<Bytes>>>);
+struct Driver(Option<Box<http1::Connection<TokioIo<Io>, Full<Bytes>>>>);
 
 impl Driver {
     #[inline]
@@ -47,7 +47,7 @@ impl Connection {
         let (sender, future) = http1::handshake(io).await?;
         Ok(Self {
             sender,
-            driver: Driver(Some(future)),
+            driver: Driver(Some(Box::new(future))),
             is_forwarded,
         })
     }
