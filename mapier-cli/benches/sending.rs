@@ -124,6 +124,9 @@ async fn peer_rate(command: &str, rows: u32, settle_delay: Duration) -> Result<f
 
 async fn time_outbox(kind: Kind) -> Result<()> {
     let site = Site::new(kind, |_| {}).await?;
+    // The sandbox counts its requests' times from here.
+    site.sandbox.reset();
+    let origin = Instant::now();
     let mut worker = [Process::start(&mut site.mapier(&["serve"]))?];
     site.until_running(&mut worker).await?;
     let application = database::connect(&site.database.direct).await?;
@@ -136,10 +139,11 @@ async fn time_outbox(kind: Kind) -> Result<()> {
              VALUES ('order-{row}', 'customer-{row}', 'Your order is on its way.')"
         );
         application.batch_execute(&insert).await?;
-        let began = Instant::now();
+        let committing_at = origin.elapsed();
         application.batch_execute("COMMIT").await?;
         site.sandbox.wait_until(|stats| stats.posts > row).await;
-        milliseconds.push(began.elapsed().as_secs_f64() * 1000.0);
+        let posted_at = site.sandbox.command_requests()[row].at;
+        milliseconds.push(posted_at.saturating_sub(committing_at).as_secs_f64() * 1000.0);
     }
     let [median, high] = [50, 90].map(|percent| percentile(&mut milliseconds, percent));
     println!(

@@ -66,11 +66,11 @@ impl Statement {
         rows: impl IntoIterator<Item = R>,
     ) -> Self {
         let input = self.input.insert(Input::default());
-        for (index, row) in rows.into_iter().enumerate() {
-            for (name, value) in row {
-                input.names.extend((index == 0).then_some(name));
-                input.values.push(value);
-            }
+        let mut rows = rows.into_iter();
+        (input.names, input.values) = rows.next().into_iter().flatten().unzip();
+        input.values.reserve(input.names.len() * rows.size_hint().0);
+        for row in rows {
+            input.values.extend(row.into_iter().map(|(_, value)| value));
         }
         self
     }

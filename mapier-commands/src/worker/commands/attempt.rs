@@ -15,10 +15,12 @@ use crate::worker::post::{Post, Posted};
 /// On a line that settles in less than this, the ledger limits the rate before the default window does.
 /// Two things then save it work:
 ///
-/// - The next attempts are written while all POSTs are still under way, so each round carries more.
+/// - Attempts are written ahead of their POSTs, up to [`FAST_LINE_ATTEMPTS`] times the limit on those, so
+///   that each round carries more.
 /// - The `202` of a batch's row waits up to this long, to be written together with its settlement. If
 ///   the worker dies meanwhile, the row is resent under the same key, as after a lost reply.
 const FAST_LINE: Duration = Duration::from_millis(100);
+const FAST_LINE_ATTEMPTS: usize = 8;
 
 /// An attempt that is in the ledger, and whose POST has not begun.
 pub(super) struct Committed {
@@ -91,7 +93,11 @@ impl Commands {
         if outage.is_some() || now.moment < *hold_until || matches!(phase, Phase::Stopped(_)) {
             return Ready::default();
         }
-        let most_attempts = self.concurrency * if self.is_fast_line() { 2 } else { 1 };
+        let most_attempts = if self.is_fast_line() {
+            FAST_LINE_ATTEMPTS * self.concurrency
+        } else {
+            self.concurrency
+        };
         let mut slots = most_attempts.saturating_sub(self.attempts);
         let mut take = |wanted: usize| {
             let taken = wanted.min(slots);
