@@ -23,6 +23,9 @@ const REJECTED_BACKOFF: Exponential =
     Exponential::new(Duration::from_millis(10), Duration::from_millis(400));
 /// A POST with less time than this would most likely end in doubt, which is worse than not trying.
 const LEAST_POST_TIME: Duration = Duration::from_secs(1);
+/// Two workers that run the same rows in different orders can wait for each other. So once the line has
+/// sent nothing for this long, the one with the lower id takes over the other's waiting rows.
+const STALL: Duration = Duration::from_secs(5);
 
 /// The client's settings that bound a command's life.
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +71,13 @@ pub(crate) enum Phase {
     Stopped(Reason),
 }
 
+impl Phase {
+    /// Whether a command that a caller has given may have its first attempt.
+    pub(crate) fn starts_commands(&self) -> bool {
+        matches!(self, Self::Running | Self::Draining)
+    }
+}
+
 /// A time in which no lane would receive a settlement.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Outage {
@@ -95,6 +105,8 @@ pub(crate) struct Context<'a> {
     pub(crate) is_cancelled: bool,
     /// When the account's line last sent anything.
     pub(crate) line_sent_at: Stamp,
+    /// Whether this worker was given the command as a row of a batch.
+    pub(crate) runs_its_batch: bool,
 }
 
 /// What the driver is to do about a command.
@@ -192,8 +204,23 @@ impl Tracker {
             _ if is_mine && record.stage() < Stage::Queued => {
                 self.toward_attempt(record, context, until)
             }
-            _ => Step::Wait { until },
+            _ => match self.takes_over_at(record, context) {
+                Some(at) if at <= context.now => Step::TakeOver,
+                at => Step::Wait {
+                    until: at.into_iter().chain(until).min(),
+                },
+            },
         }
+    }
+
+    /// When another worker's waiting row counts as [stalled](STALL), if this worker is to take it then.
+    fn takes_over_at(&self, record: &Record, context: &Context<'_>) -> Option<Moment> {
+        let is_to_take = context.runs_its_batch
+            && record.request.origin == Origin::Batch
+            && record.stage() == Stage::Recorded
+            && record.owner > Some(self.me);
+        let of_line = context.now + context.line_sent_at.left_of(STALL, context.ledger_now);
+        is_to_take.then(|| of_line.max(self.timers.began + STALL))
     }
 
     fn toward_attempt(

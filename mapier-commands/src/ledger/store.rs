@@ -12,6 +12,7 @@ use crate::key::{self, Key};
 use crate::record::{AccountId, Record, Stage};
 use crate::stamp::Stamp;
 
+/// It has no effect if the key is in use, or if it holds a first attempt and its batch has been cancelled.
 const INSERT: &str = "
     INSERT INTO mapier_commands (
         account, key, version, type, digest, conversation, origin, batch, recorded_at, due_at, send_by,
@@ -28,6 +29,8 @@ const INSERT: &str = "
     WHERE CASE WHEN :was_read THEN true ELSE
         (SELECT id FROM mapier_commands WHERE key = :key LIMIT 1) IS NULL
         AND (SELECT id FROM mapier_outbox WHERE key = :key LIMIT 1) IS NULL END
+      AND NOT (:is_first_attempt AND EXISTS (
+          SELECT 1 FROM mapier_cancelled_batches WHERE batch = :batch AND cancelled_at > :asked_at))
     ON CONFLICT (key, account) DO NOTHING
     RETURNING id, account, key";
 
@@ -135,7 +138,7 @@ impl Write {
         let was_waiting = self
             .before
             .as_ref()
-            .is_some_and(|it| it.stage() == Stage::Recorded);
+            .is_none_or(|it| it.stage() == Stage::Recorded);
         was_waiting && self.after.stage() == Stage::Attempted
     }
 
@@ -163,8 +166,13 @@ impl Store {
             .filter(|write| write.before.is_none())
             .map(|write| {
                 let record = &write.after;
-                let identity =
-                    fields! { account: record.account, key: record.key, was_read: write.was_read };
+                let identity = fields! {
+                    account: record.account,
+                    key: record.key,
+                    was_read: write.was_read,
+                    is_first_attempt: write.is_first_attempt(),
+                    asked_at: write.asked_at,
+                };
                 identity
                     .into_iter()
                     .chain(columns::request(record))

@@ -49,6 +49,7 @@ impl Run {
             owner_is_live: true,
             is_cancelled: false,
             line_sent_at: Stamp::default(),
+            runs_its_batch: false,
         };
         self.tracker.next_step(&self.entry, &context)
     }

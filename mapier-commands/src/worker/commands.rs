@@ -6,10 +6,12 @@
 //!
 //! None of them changes a record. Each queues a [`Change`], which [`persist`] applies to the row as
 //! last read and writes in the next round. If another process has changed the row meanwhile, it is
-//! read again and the same changes are applied to that.
+//! read again and the same changes are applied to that. On a fast line, [`defer`] lets some changes
+//! wait for the next.
 
 mod accept;
 mod attempt;
+mod defer;
 mod persist;
 mod settle;
 mod wait;
@@ -36,7 +38,7 @@ use crate::ledger::columns::ClaimGroup;
 use crate::ledger::settlements::ReceivedFrame;
 use crate::ledger::store::Writer;
 use crate::pacer::{Pacer, Slot};
-use crate::record::{AttemptId, OtherUses, Record, Reply, Stage};
+use crate::record::{AttemptId, OtherUses, Record, Reply, Stage, Submission};
 use crate::stamp::Stamp;
 use crate::tracker::{Conditions, Context, Limits, Outage, Phase, Step, Tracker};
 use crate::{Entry, LedgerError, Outcome, Reason};
@@ -53,11 +55,11 @@ pub(super) struct Commands {
     tracked: HashMap<Key, KeyState>,
     /// The keys that the next round must read or write.
     dirty: Vec<Key>,
-    /// The keys whose `202` waits for its settlement, and when each is written without it.
-    delayed: VecDeque<(Moment, Key)>,
+    /// The keys whose changes wait for a later one, and when each is written without that.
+    deferred: VecDeque<(Moment, Key)>,
     timers: BTreeSet<(Moment, Key)>,
     queues: ConversationQueues,
-    /// How many single messages and how many batch rows were submitted since the last round began.
+    /// How many single messages and how many batch rows the next round records.
     submitted: [usize; 2],
     /// The attempts that are being written or posted.
     attempts: usize,
@@ -81,10 +83,28 @@ struct KeyState {
     owner_is_live: bool,
     needs_load: bool,
     is_dirty: bool,
+    /// Whether it is a batch's new row, whose first write waits for its attempt.
+    is_deferred_row: bool,
     changes: Vec<Change>,
     /// The attempt that is being written or posted.
     attempt: Option<AttemptId>,
+    slot: Slot,
     tracking: Option<Tracking>,
+}
+
+impl KeyState {
+    /// The first submission that waits to be recorded.
+    fn submitted(&self) -> Option<(&Submission, BatchRun)> {
+        self.changes.iter().find_map(|change| match change {
+            Change::Call(call) => Some((call.submission.as_ref()?, call.batch_run)),
+            _ => None,
+        })
+    }
+
+    fn batch_run(&self) -> Option<BatchRun> {
+        let of_tracking = self.tracking.as_ref().map(|it| it.batch_run);
+        of_tracking.or_else(|| Some(self.submitted()?.1))
+    }
 }
 
 /// A change to a row that waits for the next round.
@@ -115,8 +135,9 @@ struct Tracking {
     /// The record as it was when tracking began.
     first: Arc<Record>,
     batch_run: BatchRun,
+    /// For a row of a batch that this worker runs: when it read the row, whoever recorded it.
+    read_at: Option<Stamp>,
     progress: watch::Sender<Progress>,
-    slot: Slot,
     timer: Option<Moment>,
     /// The capacity that each waiting call has reserved.
     room: Vec<OwnedSemaphorePermit>,
@@ -149,7 +170,7 @@ impl Commands {
             gaps: Vec::new(),
             tracked: HashMap::default(),
             dirty: Vec::new(),
-            delayed: VecDeque::new(),
+            deferred: VecDeque::new(),
             timers: BTreeSet::new(),
             queues: ConversationQueues::default(),
             submitted: [0; 2],
@@ -224,7 +245,7 @@ impl Commands {
             },
         );
         self.pacer.handle_timeout(now.stamp);
-        self.write_delayed_replies(now);
+        self.write_overdue_changes(now);
         let later = self
             .timers
             .split_off(&(now.moment + Stamp::TICK, Key::default()));
@@ -241,7 +262,7 @@ impl Commands {
         let hold = Some(self.conditions.hold_until).filter(|until| *until > now.moment);
         (self.timers.first().map(|(at, _)| *at))
             .into_iter()
-            .chain(self.delayed.front().map(|(at, _)| *at))
+            .chain(self.deferred.front().map(|(at, _)| *at))
             .chain(of_pacer)
             .chain(hold)
             .min()
@@ -280,6 +301,7 @@ impl Commands {
 
     fn mark_dirty(&mut self, key: &Key) {
         let tracked = self.tracked.entry(Arc::clone(key)).or_default();
+        tracked.is_deferred_row = false;
         if !std::mem::replace(&mut tracked.is_dirty, true) {
             self.dirty.push(Arc::clone(key));
         }
@@ -290,7 +312,9 @@ impl Commands {
         let Some(tracked) = self.tracked.get_mut(key) else {
             return;
         };
-        let (mut is_ready, mut wake_at) = (false, None);
+        let mut wake_at = None;
+        // A row whose first write is deferred has no tracker yet, and nothing to wait for.
+        let mut is_ready = tracked.is_deferred_row && self.conditions.phase.starts_commands();
         if let (Some(tracking), Some(record)) = (&mut tracked.tracking, &tracked.record) {
             let cancelled_at =
                 (record.request.batch.as_ref()).and_then(|it| self.cancelled_batches.get(it));
@@ -302,6 +326,7 @@ impl Commands {
                 conditions: &self.conditions,
                 owner_is_live: tracked.owner_is_live,
                 line_sent_at: self.pacer.line_sent_at(),
+                runs_its_batch: tracking.read_at.is_some(),
             };
             let is_busy =
                 tracked.attempt.is_some() || tracked.needs_load || !tracked.changes.is_empty();
@@ -381,11 +406,10 @@ impl Commands {
         key: &Key,
         end: Result<(Arc<Record>, Option<Reason>), LedgerError>,
     ) {
-        let Some(mut tracking) = self
-            .tracked
-            .get_mut(key)
-            .and_then(|tracked| tracked.tracking.take())
-        else {
+        let Some(KeyState { tracking, slot, .. }) = self.tracked.get_mut(key) else {
+            return;
+        };
+        let Some(tracking) = tracking.take() else {
             return;
         };
         if let Some(at) = tracking.timer {
@@ -394,16 +418,12 @@ impl Commands {
         let outcome = end.map(|(record, left_open)| {
             let frames = &record.answer().frames;
             if let Some(settlement) = frames.settlement().filter(|_| tracking.first.is_open()) {
-                self.pacer.handle_settled(
-                    now.stamp,
-                    &mut tracking.slot,
-                    &settlement,
-                    frames.received_at,
-                );
+                self.pacer
+                    .handle_settled(now.stamp, slot, &settlement, frames.received_at);
             }
             Outcome::new(Entry::new(record, &self.shared.account), left_open)
         });
-        self.pacer.release(now.stamp, &mut tracking.slot);
+        self.pacer.release(now.stamp, slot);
         if let Ok(outcome) = &outcome {
             tracing::debug!(
                 key = outcome.key(),

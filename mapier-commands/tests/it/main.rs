@@ -30,6 +30,7 @@ macro_rules! on_every_database {
 }
 
 mod errors;
+mod fast_line;
 mod faults;
 mod floods;
 mod http2;

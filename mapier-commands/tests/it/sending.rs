@@ -9,7 +9,6 @@ use mapier_sandbox::{API_KEY, Listen, Plan, Refusal, Sandbox, Settings};
 use crate::support::{LONG, SHORT, TestEnv, closed, ready, settle, text};
 
 on_every_database!(
-    on_a_fast_line_a_202_is_written_even_if_its_settlement_is_late,
     a_first_attempt_waits_for_a_slow_stream,
     commands_to_one_conversation_are_posted_in_order_through_faults,
     posts_are_bounded_and_a_429_holds_them_all,
@@ -152,19 +151,4 @@ async fn sending_works_over_tls(env: TestEnv) {
         .await
         .unwrap();
     assert_eq!(settle(&client, "k").await.verdict(), Verdict::Done);
-}
-
-async fn on_a_fast_line_a_202_is_written_even_if_its_settlement_is_late(env: TestEnv) {
-    let client = env.client().await;
-    let row = |key: String| (key.clone(), Command::text(key, "hello"));
-    let quick = client.send_all((0..50).map(|number| row(format!("quick-{number}"))));
-    assert_eq!(quick.count().await, 50);
-
-    env.sandbox.script([Plan::succeed().hold()]);
-    let late = tokio::spawn(client.send_all([row("late".to_owned())]).into_future());
-    crate::support::wait_for_entry(&client, "late", |entry| entry.command_id().is_some()).await;
-    env.sandbox.settle("late", &Plan::succeed());
-    let (_, outcome) = late.await.unwrap().0.unwrap();
-    assert_eq!(outcome.unwrap().verdict(), Verdict::Done);
-    assert_eq!(env.sandbox.stats().posts, 51);
 }

@@ -4,11 +4,12 @@ use futures_util::StreamExt;
 use mapier_commands::{Client, Command, Event, Verdict};
 use mapier_sandbox::{Plan, Refusal};
 
-use crate::support::{TestEnv, closed, ready, text};
+use crate::support::{Backend, Fault, TestEnv, When, closed, ready, text, until, wait_for_entry};
 
 on_every_database!(
     two_workers_on_one_batch_both_report_every_verdict_and_post_once,
     opposite_orders_in_one_conversation_do_not_wait_for_each_other,
+    rows_that_two_workers_record_go_in_the_order_of_the_file,
     a_waiter_wakes_when_another_worker_hears_its_settlement,
     a_key_can_be_followed_from_any_worker,
     single_messages_of_two_workers_keep_their_order_in_a_conversation,
@@ -55,6 +56,59 @@ async fn opposite_orders_in_one_conversation_do_not_wait_for_each_other(env: Tes
         (40, 40)
     );
     assert_eq!(env.sandbox.stats().posts, 40);
+}
+
+/// Rows of one conversation, whose texts are their keys.
+fn rows<const N: usize>(keys: [&str; N]) -> impl Iterator<Item = (String, Command)> + use<N> {
+    keys.map(|key| (key.to_owned(), text(key))).into_iter()
+}
+
+fn sent_keys(env: &TestEnv) -> Vec<String> {
+    let commands = env.sandbox.commands().into_iter();
+    commands.map(|command| command.key).collect()
+}
+
+async fn rows_that_two_workers_record_go_in_the_order_of_the_file(env: TestEnv) {
+    let (early, late) = (env.killable(|it| it).await, env.killable(|it| it).await);
+    early.client.ready().await.unwrap();
+    (early.injector).arm(0, "first", When::BeforeCommit, Fault::Freeze);
+    (late.injector).arm(0, "first", When::AfterCommit, Fault::Freeze);
+    // One reads both rows. The other then reads the first, and records it sooner.
+    let overtake = async {
+        until(|| early.injector.injected_fault().is_some()).await;
+        let thaw = async {
+            until(|| late.injector.injected_fault().is_some()).await;
+            early.injector.thaw();
+            wait_for_entry(&early.client, "second", |_| true).await;
+            tokio::time::sleep(crate::support::SHORT).await;
+            late.injector.thaw();
+        };
+        tokio::join!(run_batch(&late.client, rows(["first"])), thaw).0
+    };
+    let both = run_batch(&early.client, rows(["first", "second"]));
+    assert_eq!(tokio::join!(both, overtake), (2, 1));
+    assert_eq!(sent_keys(&env), ["first", "second"]);
+}
+
+#[tokio::test]
+async fn two_workers_that_each_hold_the_others_first_row_both_finish() {
+    let env = TestEnv::new(Backend::Sqlite).await;
+    let limit_streams = |limit| env.sandbox.configure(|it| it.max_streams = limit);
+    // Nothing is sent while no lane is up.
+    limit_streams(Some(0));
+    let (one, other) = (env.killable(|it| it).await, env.killable(|it| it).await);
+    let ones = tokio::spawn(async move { run_batch(&one.client, rows(["a", "b"])).await });
+    wait_for_entry(&other.client, "b", |_| true).await;
+    let others = tokio::spawn(async move { run_batch(&other.client, rows(["b", "a"])).await });
+    env.sql(
+        "UPDATE mapier_commands SET version = 1,
+            owner = (SELECT id FROM mapier_workers WHERE id <> owner) WHERE key = 'a'",
+    )
+    .await;
+    limit_streams(None);
+    let (ones, others) = crate::support::with_deadline(async { tokio::join!(ones, others) }).await;
+    assert_eq!((ones.unwrap(), others.unwrap()), (2, 2));
+    assert_eq!(env.sandbox.stats().posts, 2);
 }
 
 async fn a_waiter_wakes_when_another_worker_hears_its_settlement(env: TestEnv) {

@@ -8,8 +8,9 @@ use super::{BatchRun, Change, Commands, KeyState, Tracking};
 use crate::handle::Progress;
 use crate::key::Key;
 use crate::ledger::load::Loaded;
-use crate::pacer::Slot;
-use crate::record::{Acceptance, AccountId, Intent, OtherUses, Record, Submission, WorkerId};
+use crate::record::{
+    Acceptance, AccountId, Intent, Origin, OtherUses, Record, Submission, WorkerId,
+};
 use crate::tracker::Tracker;
 use crate::worker::Now;
 use crate::{Error, Handle};
@@ -59,16 +60,27 @@ impl Call {
 impl Commands {
     pub(in crate::worker) fn handle_call(&mut self, now: Now, call: Call) {
         let key = Arc::clone(&call.key);
+        let may_defer = self.is_sending_fast(now);
         let tracked = self.tracked.entry(Arc::clone(&key)).or_default();
-        match &call.submission {
-            // Most keys are new, so the row is inserted without a read, and is read only if that
-            // fails.
-            Some(submission) if submission.intent != Intent::Retry && tracked.record.is_none() => {
-                self.submitted[usize::from(submission.request.is_batch_row())] += 1;
-            }
-            _ => tracked.needs_load = true,
+        // Most keys are new, so the row is inserted without a read, and is read only if that fails.
+        let new_row = (call.submission.as_ref())
+            .filter(|it| it.intent != Intent::Retry && tracked.record.is_none())
+            .map(|it| &it.request);
+        let is_deferred = may_defer
+            && tracked.changes.is_empty()
+            && !tracked.needs_load
+            && new_row.is_some_and(|it| it.origin == Origin::Batch);
+        match new_row {
+            Some(_) if is_deferred => tracked.is_deferred_row = true,
+            Some(request) => self.submitted[usize::from(request.is_batch_row())] += 1,
+            None => tracked.needs_load = true,
         }
-        self.change(&key, Change::Call(call));
+        tracked.changes.push(Change::Call(call));
+        if is_deferred {
+            self.defer(now, &key);
+        } else {
+            self.mark_dirty(&key);
+        }
         self.step(now, &key);
     }
 
@@ -79,6 +91,8 @@ impl Commands {
                 .tracking(&call.key, call.batch_run)
                 .ok_or(Error::ShutDown)?;
             tracking.room.push(call.room);
+            let row = (call.submission).filter(|it| it.request.origin == Origin::Batch);
+            tracking.read_at = tracking.read_at.or(row.map(|it| it.request.due_at));
             Ok(handle)
         });
         call.answer.send(handle).ok();
@@ -117,8 +131,8 @@ impl Commands {
             tracker: Tracker::new(self.shared.id, record, self.limits),
             first: Arc::clone(record),
             batch_run,
+            read_at: None,
             progress: watch::Sender::new(Progress::Open),
-            slot: Slot::default(),
             timer: None,
             room: Vec::new(),
         });

@@ -1,7 +1,6 @@
 //! Step 3: an attempt is written to the ledger, and only then is its POST sent.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::{Change, Commands, Priority};
 use crate::key::{Key, unique_number};
@@ -12,14 +11,8 @@ use crate::tracker::{Conditions, Phase};
 use crate::worker::Now;
 use crate::worker::post::{Post, Posted};
 
-/// On a line that settles in less than this, the ledger limits the rate before the default window does.
-/// Two things then save it work:
-///
-/// - Attempts are written ahead of their POSTs, up to [`FAST_LINE_ATTEMPTS`] times the limit on those, so
-///   that each round carries more.
-/// - The `202` of a batch's row waits up to this long, to be written together with its settlement. If
-///   the worker dies meanwhile, the row is resent under the same key, as after a lost reply.
-const FAST_LINE: Duration = Duration::from_millis(100);
+/// On a fast line, attempts are written ahead of their POSTs, so that each round carries more. This
+/// many times the limit on POSTs can be written or under way.
 const FAST_LINE_ATTEMPTS: usize = 8;
 
 /// An attempt that is in the ledger, and whose POST has not begun.
@@ -66,14 +59,11 @@ impl Commands {
             let Some(tracked) = self.tracked.get_mut(&key) else {
                 continue;
             };
-            let Some(tracking) = &mut tracked.tracking else {
-                continue;
-            };
             // An id need only differ among the attempts of one command.
             let attempt = *attempt.get_or_insert_with(unique_number);
             self.pacer.start(
                 now.stamp,
-                &mut tracking.slot,
+                &mut tracked.slot,
                 priorities[0] == Priority::Resend,
             );
             tracked.attempt = Some(attempt);
@@ -116,10 +106,6 @@ impl Commands {
         }
     }
 
-    fn is_fast_line(&self) -> bool {
-        self.pacer.quickest().is_some_and(|it| it < FAST_LINE)
-    }
-
     /// The next POST to begin, if one waits and fewer than the limit are `under_way`. Attempts that
     /// may no longer be sent are aborted.
     pub(in crate::worker) fn next_post(&mut self, now: Now, under_way: usize) -> Option<Post> {
@@ -141,7 +127,7 @@ impl Commands {
         let (record, tracking) = (tracked.record.as_ref()?, tracked.tracking.as_mut()?);
         let first_attempt_at = record.latest.first_attempt_at?;
         let is_in_row = record.is_open() && record.latest.in_flight == Some(committed.attempt);
-        if !is_in_row || !self.pacer.confirm(now.stamp, &tracking.slot) {
+        if !is_in_row || !self.pacer.confirm(now.stamp, &tracked.slot) {
             return None;
         }
         let window_left = first_attempt_at
@@ -173,8 +159,8 @@ impl Commands {
             tracking
                 .tracker
                 .handle_not_committed(now.moment, fastrand::f64());
-            self.pacer.release(now.stamp, &mut tracking.slot);
         }
+        self.pacer.release(now.stamp, &mut tracked.slot);
         let reply = Reply::Deferred {
             cause: "the POST was held back".to_owned(),
         };
@@ -195,16 +181,14 @@ impl Commands {
             request,
             ..
         } = &*post.record;
-        if let Some(tracking) = self
-            .tracked
-            .get_mut(key)
-            .and_then(|tracked| tracked.tracking.as_mut())
+        if let Some(tracked) = self.tracked.get_mut(key)
+            && let Some(tracking) = &mut tracked.tracking
         {
             tracking
                 .tracker
                 .handle_reply(now.moment, &reply, fastrand::f64());
             self.pacer
-                .handle_reply(now.stamp, &mut tracking.slot, &reply);
+                .handle_reply(now.stamp, &mut tracked.slot, &reply);
         }
         let mut awaits_settlement = false;
         if let Reply::Queued { command_id, .. } = &reply {
@@ -214,8 +198,7 @@ impl Commands {
         }
         self.end_attempt(key, latest.generation, post.attempt, reply);
         if awaits_settlement {
-            self.delayed
-                .push_back((now.moment + FAST_LINE, Arc::clone(key)));
+            self.defer(now, key);
         } else {
             self.mark_dirty(key);
         }
@@ -242,18 +225,5 @@ impl Commands {
             attempt,
             reply,
         });
-    }
-
-    /// Has the next round write the replies whose settlements have not come in time.
-    pub(super) fn write_delayed_replies(&mut self, now: Now) {
-        while let Some((due, key)) = self.delayed.front() {
-            let is_unwritten = (self.tracked.get(key)).is_some_and(|it| !it.changes.is_empty());
-            if is_unwritten && now.moment < *due {
-                break;
-            }
-            if let Some((_, key)) = self.delayed.pop_front().filter(|_| is_unwritten) {
-                self.mark_dirty(&key);
-            }
-        }
     }
 }

@@ -99,10 +99,7 @@ impl Commands {
             let tracked = &self.tracked[&key];
             match self.apply_changes(tracked, now.stamp) {
                 (Some(after), results) if tracked.record.as_deref() != Some(&after) => {
-                    let asked_at = tracked
-                        .tracking
-                        .as_ref()
-                        .map(|tracking| tracking.batch_run.asked_at(&after));
+                    let asked_at = tracked.batch_run().map(|run| run.asked_at(&after));
                     writes.push(Write {
                         before: tracked.record.clone(),
                         after,

@@ -47,7 +47,11 @@ struct QueueId {
     is_of_batch: bool,
 }
 
-/// A command's time and row. All workers use this one order, so none can wait for another in a circle.
+/// A command's time and row.
+///
+/// The time is the recorded one, which is the same for all workers. The rows of a batch that this worker
+/// runs go by when it read them instead: two processes that run one batch each record some of its rows,
+/// and their times do not follow the file's order.
 type Order = (Stamp, i64);
 
 /// The place of a command that is still to be posted. One that another worker owns has a place too.
@@ -61,22 +65,19 @@ pub(super) struct QueuePosition {
 
 impl QueuePosition {
     pub(super) fn of(tracked: &KeyState, is_ready: bool) -> Option<Self> {
-        let mut changes = tracked.changes.iter();
         let (Some(tracking), Some(record)) = (&tracked.tracking, &tracked.record) else {
-            // A submitted command has a place while it is being recorded.
-            let (submission, batch_run) = changes.find_map(|change| match change {
-                Change::Call(call) => Some((call.submission.as_ref()?, call.batch_run)),
-                _ => None,
-            })?;
+            // A submitted command has a place before it is recorded.
+            let (submission, batch_run) = tracked.submitted()?;
+            let order = (submission.request.due_at, 0);
             return Some(Self {
                 queue: queue_id(&submission.request, batch_run),
-                order: (submission.request.due_at, 0),
-                ready: None,
+                order,
+                ready: is_ready.then_some((Priority::BatchRow, order)),
             });
         };
         // Once its 202 has come it leaves the queue, so that the next attempt need not wait for
         // that reply's commit.
-        if changes.any(|change| {
+        if tracked.changes.iter().any(|change| {
             matches!(
                 change,
                 Change::Reply {
@@ -87,7 +88,8 @@ impl QueuePosition {
         }) {
             return None;
         }
-        let waiting = (record.request.due_at, record.id);
+        let read_at = (tracking.read_at).filter(|_| record.request.origin == Origin::Batch);
+        let waiting = (read_at.unwrap_or(record.request.due_at), record.id);
         let (order, ready) = match record.stage() {
             Stage::Queued | Stage::Closed => return None,
             // A command in doubt is first in its queue. Among such commands, the one with the
