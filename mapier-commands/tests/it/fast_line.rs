@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use mapier_commands::{BatchOptions, Client, Command, Reason, Stage, Verdict};
 use mapier_sandbox::Plan;
+use tokio::time::Instant;
 
 use crate::support::simulation::{MINUTE, SECOND, Simulation, Tally, rows, run_batch};
 use crate::support::{Fault, FaultInjector, TestEnv, When, until, wait_for_entry};
@@ -138,4 +139,19 @@ async fn rows_are_recorded_when_the_line_stops_and_stay_unsent_after_an_interrup
     let sent = simulation.sandbox.stats().sent;
     assert_eq!(batch.await.unwrap().done, sent);
     assert!(sent < 2 * ROWS);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_202_does_not_wait_for_a_settlement_that_came_before_it() {
+    let (simulation, client, _) = fast_line().await;
+    assert_eq!(run_batch(&client, "warm", 50, 0).await, Tally::all_done(50));
+    (simulation.sandbox).configure(|settings| settings.reply_delay = Duration::from_millis(50));
+    simulation.sandbox.script([Plan::succeed().before_reply()]);
+    let began = Instant::now();
+    assert_eq!(run_batch(&client, "row", 1, 0).await, Tally::all_done(1));
+    let took = began.elapsed();
+    assert!(
+        took < Duration::from_millis(200),
+        "{took:?} of simulated time"
+    );
 }

@@ -193,8 +193,10 @@ impl Commands {
         let mut awaits_settlement = false;
         if let Reply::Queued { command_id, .. } = &reply {
             self.frames.expect(command_id, key);
-            awaits_settlement =
-                self.is_fast_line() && has_own_lane && request.origin == Origin::Batch;
+            awaits_settlement = self.is_fast_line()
+                && has_own_lane
+                && request.origin == Origin::Batch
+                && !self.frames.was_just_stored(command_id);
         }
         self.end_attempt(key, latest.generation, post.attempt, reply);
         if awaits_settlement {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Change, Commands};
 use crate::Settlement;
@@ -26,6 +26,8 @@ pub(super) struct Settlements {
     to_look_up: Vec<Arc<str>>,
     /// Stored frames that are now in their commands' rows.
     applied: Vec<i64>,
+    /// The command ids of the frames that were stored since the last eviction.
+    recently_stored: HashSet<Arc<str>>,
     stored_since_eviction: usize,
 }
 
@@ -42,6 +44,11 @@ impl Settlements {
         self.by_command_id
             .insert(indexable(command_id), Arc::clone(key))
             .is_none()
+    }
+
+    /// Whether this command's frame came before its `202`, and so is found only through the ledger.
+    pub(super) fn was_just_stored(&self, command_id: &str) -> bool {
+        self.recently_stored.contains(&indexable(command_id))
     }
 
     /// Notes a row as it has been read.
@@ -89,9 +96,11 @@ impl Settlements {
         self.stored_since_eviction += unmatched.len();
         if self.stored_since_eviction >= EVICT_EVERY {
             self.stored_since_eviction = 0;
+            self.recently_stored.clear();
             settlements::evict(script, now);
         }
         let heard = unmatched.iter().map(|frame| Arc::clone(&frame.command_id));
+        self.recently_stored.extend(heard.clone());
         let ids: Vec<_> = heard.chain(looked_up.iter().cloned()).collect();
         let matches = script.read(settlements::select_by_id(account, &ids));
         SettlementQueries {
