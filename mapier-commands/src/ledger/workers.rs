@@ -138,6 +138,8 @@ pub(crate) fn store_pace(account: AccountId, pace: &Pace) -> Statement {
             changed_at: pace.pause.changed_at,
         },
     )
+    // If this is lost, the workers still have their own copies.
+    .without_sync()
 }
 
 pub(crate) fn select_pace(account: AccountId) -> Statement {
