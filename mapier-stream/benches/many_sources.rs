@@ -5,6 +5,9 @@
 //! the growth of the resident set until the last event, and CPU is the process's time from the first
 //! connection to then. The clients take turns, each gets its median, and every event is counted.
 //!
+//! A third client shows the floor that Tokio and the kernel set: it only reads each socket and counts
+//! the bytes. `BENCH_ROUNDS` sets the number of turns, 3 by default.
+//!
 //! It needs Linux, and a limit on open files above 10,000 (`ulimit -n`).
 
 #[path = "support/server.rs"]
@@ -22,13 +25,14 @@ use futures_util::StreamExt;
 use mapier_stream::{Event, EventSource};
 use server::Server;
 use settlements::{FRAMING, percentile};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
 const SOURCES: u32 = 10_000;
 const EVENTS_EACH: usize = 40;
 const INTERVAL: Duration = Duration::from_millis(250);
-const TURNS: usize = 3;
-const CLIENTS: [&str; 2] = ["EventSource", "reqwest-eventsource"];
+const CLIENTS: [&str; 3] = ["EventSource", "reqwest-eventsource", "bare sockets"];
 
 fn main() {
     if let [_, flag, client, url] = &env::args().collect::<Vec<_>>()[..]
@@ -37,7 +41,7 @@ fn main() {
         return server::runtime().block_on(run_client(client, url));
     }
     let mut samples = CLIENTS.map(|_| (Vec::new(), Vec::new()));
-    for _ in 0..TURNS {
+    for _ in 0..env::var("BENCH_ROUNDS").map_or(3, |it| it.parse().unwrap()) {
         for (client, (memory, cpu)) in CLIENTS.iter().zip(&mut samples) {
             let (kibibytes, spent) = serve(client);
             memory.push(kibibytes);
@@ -45,19 +49,17 @@ fn main() {
         }
     }
     let medians = samples.map(|(memory, cpu)| (percentile(&memory, 50), percentile(&cpu, 50)));
-    println!("| {SOURCES} sources | KiB each | CPU |\n|---|--:|--:|");
+    let (peer_memory, peer_cpu) = medians[1];
+    println!("| {SOURCES} sources | KiB each | Ratio | CPU | Ratio |\n|---|--:|--:|--:|--:|");
     for (client, (memory, cpu)) in CLIENTS.iter().zip(medians) {
         println!(
-            "| {client} | {:.1} | {cpu:.2?} |",
-            f64::from(memory) / f64::from(SOURCES)
+            "| {client} | {:.1} | {:.2} | {cpu:.2?} | {:.2} |",
+            f64::from(memory) / f64::from(SOURCES),
+            f64::from(memory) / f64::from(peer_memory),
+            cpu.div_duration_f64(peer_cpu)
         );
     }
-    let [ours, peer] = medians;
-    let (memory, cpu) = (
-        f64::from(ours.0) / f64::from(peer.0),
-        ours.1.div_duration_f64(peer.1),
-    );
-    println!("| Ratio (goal 0.50) | {memory:.2} | {cpu:.2} |");
+    println!("\nThe goal for both ratios is 0.50.");
 }
 
 /// Starts a client's process and serves it. Returns its growth in KiB, and its CPU time.
@@ -84,7 +86,11 @@ fn serve(client: &str) -> (u32, Duration) {
 
 async fn run_client(client: &str, url: &str) {
     let frames = settlements::frames(4, EVENTS_EACH, true);
-    let payload = frames.iter().map(|frame| frame.len() - FRAMING).sum();
+    let payload = if client == CLIENTS[2] {
+        server::chunked(&frames).len()
+    } else {
+        frames.iter().map(|frame| frame.len() - FRAMING).sum()
+    };
     let peer = reqwest::Client::builder().no_proxy().build().unwrap();
     let (sender, mut progress) = mpsc::unbounded_channel();
     let (resident, start) = (resident_kibibytes(), ProcessTime::now());
@@ -95,11 +101,13 @@ async fn run_client(client: &str, url: &str) {
         };
         if client == CLIENTS[0] {
             tokio::spawn(read_ours(EventSource::get(url).unwrap(), counter));
-        } else {
+        } else if client == CLIENTS[1] {
             tokio::spawn(read_peer(
                 reqwest_eventsource::EventSource::new(peer.get(url)).unwrap(),
                 counter,
             ));
+        } else {
+            tokio::spawn(read_bare(url.replace("http://", ""), counter));
         }
         // One at a time, so that the server's backlog never overflows.
         progress.recv().await;
@@ -127,7 +135,11 @@ impl Counter {
     }
 
     fn count(&mut self, fields: [&str; 3]) {
-        self.left -= fields.iter().map(|field| field.len()).sum::<usize>();
+        self.count_bytes(fields.iter().map(|field| field.len()).sum());
+    }
+
+    fn count_bytes(&mut self, bytes: usize) {
+        self.left -= bytes;
         if self.left == 0 {
             self.report();
         }
@@ -156,6 +168,18 @@ async fn read_peer(mut source: reqwest_eventsource::EventSource, mut counter: Co
             Some(Ok(Event::Open)) => counter.report(),
             other => fail(&other),
         }
+    }
+}
+
+async fn read_bare(address: String, mut counter: Counter) {
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    socket.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+    let mut buffer = [0; 1024];
+    let head = &mut buffer[..server::HEAD.len()];
+    socket.read_exact(head).await.unwrap();
+    counter.report();
+    while let Ok(length @ 1..) = socket.read(&mut buffer).await {
+        counter.count_bytes(length);
     }
 }
 

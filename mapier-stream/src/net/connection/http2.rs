@@ -15,7 +15,7 @@ use crate::net::dial::Io;
 use crate::net::error::is_refused_stream;
 
 /// How much the server may send ahead of the reader.
-const WINDOW: u32 = 1 << 20;
+const WINDOW: u32 = 2 << 20;
 /// h2 closes a connection whose unread frames exceed a budget, counting each as 256 bytes. Its
 /// default allows only a few thousand short events. This one fits a window full of 4-byte frames, so
 /// that flow control slows the server down first.
