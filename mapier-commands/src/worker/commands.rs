@@ -82,14 +82,23 @@ struct KeyState {
     others: Option<OtherUses>,
     owner_is_live: bool,
     needs_load: bool,
-    is_dirty: bool,
-    /// Whether it is a batch's new row, whose first write waits for its attempt.
-    is_deferred_row: bool,
+    next_round: NextRound,
     changes: Vec<Change>,
     /// The attempt that is being written or posted.
     attempt: Option<AttemptId>,
     slot: Slot,
     tracking: Option<Tracking>,
+}
+
+/// What the next round does about a key.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum NextRound {
+    #[default]
+    Skips,
+    /// It is a batch's new row, whose first write is deferred until its attempt.
+    MayAttempt,
+    /// The key is among the dirty ones.
+    ReadsOrWrites,
 }
 
 impl KeyState {
@@ -301,8 +310,8 @@ impl Commands {
 
     fn mark_dirty(&mut self, key: &Key) {
         let tracked = self.tracked.entry(Arc::clone(key)).or_default();
-        tracked.is_deferred_row = false;
-        if !std::mem::replace(&mut tracked.is_dirty, true) {
+        if tracked.next_round != NextRound::ReadsOrWrites {
+            tracked.next_round = NextRound::ReadsOrWrites;
             self.dirty.push(Arc::clone(key));
         }
     }
@@ -314,7 +323,8 @@ impl Commands {
         };
         let mut wake_at = None;
         // A row whose first write is deferred has no tracker yet, and nothing to wait for.
-        let mut is_ready = tracked.is_deferred_row && self.conditions.phase.starts_commands();
+        let mut is_ready =
+            tracked.next_round == NextRound::MayAttempt && self.conditions.phase.starts_commands();
         if let (Some(tracking), Some(record)) = (&mut tracked.tracking, &tracked.record) {
             let cancelled_at =
                 (record.request.batch.as_ref()).and_then(|it| self.cancelled_batches.get(it));

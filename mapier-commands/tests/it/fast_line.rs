@@ -135,10 +135,11 @@ async fn rows_are_recorded_when_the_line_stops_and_stay_unsent_after_an_interrup
     (simulation.sandbox).configure(|settings| settings.reply_delay = 2 * SECOND);
     tokio::time::sleep(SECOND).await;
     assert!(client.ledger().status().await.unwrap().waiting > 0);
+    let queued = simulation.sandbox.stats().queued;
     client.interrupt(MINUTE).await.unwrap();
-    let sent = simulation.sandbox.stats().sent;
-    assert_eq!(batch.await.unwrap().done, sent);
-    assert!(sent < 2 * ROWS);
+    assert_eq!(simulation.sandbox.stats().queued, queued);
+    assert_eq!(batch.await.unwrap().done, queued);
+    assert_eq!(client.ledger().status().await.unwrap().under_way, 0);
 }
 
 #[tokio::test(start_paused = true)]

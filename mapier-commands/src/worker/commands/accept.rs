@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
-use super::{BatchRun, Change, Commands, KeyState, Tracking};
+use super::{BatchRun, Change, Commands, KeyState, NextRound, Tracking};
 use crate::handle::Progress;
 use crate::key::Key;
 use crate::ledger::load::Loaded;
@@ -60,18 +60,15 @@ impl Call {
 impl Commands {
     pub(in crate::worker) fn handle_call(&mut self, now: Now, call: Call) {
         let key = Arc::clone(&call.key);
-        let may_defer = self.is_sending_fast(now);
+        let may_defer = self.is_sending_fast(now) && !self.tracked.contains_key(&key);
         let tracked = self.tracked.entry(Arc::clone(&key)).or_default();
         // Most keys are new, so the row is inserted without a read, and is read only if that fails.
         let new_row = (call.submission.as_ref())
             .filter(|it| it.intent != Intent::Retry && tracked.record.is_none())
             .map(|it| &it.request);
-        let is_deferred = may_defer
-            && tracked.changes.is_empty()
-            && !tracked.needs_load
-            && new_row.is_some_and(|it| it.origin == Origin::Batch);
+        let is_deferred = may_defer && new_row.is_some_and(|it| it.origin == Origin::Batch);
         match new_row {
-            Some(_) if is_deferred => tracked.is_deferred_row = true,
+            Some(_) if is_deferred => tracked.next_round = NextRound::MayAttempt,
             Some(request) => self.submitted[usize::from(request.is_batch_row())] += 1,
             None => tracked.needs_load = true,
         }

@@ -121,13 +121,14 @@ impl Commands {
         None
     }
 
-    /// The row, the pace or the lanes may have changed since the attempt was started.
+    /// The row, the phase, the pace or the lanes may have changed since the attempt was started.
     fn post_if_allowed(&mut self, now: Now, committed: &Committed) -> Option<Post> {
         let tracked = self.tracked.get_mut(&committed.key)?;
         let (record, tracking) = (tracked.record.as_ref()?, tracked.tracking.as_mut()?);
         let first_attempt_at = record.latest.first_attempt_at?;
         let is_in_row = record.is_open() && record.latest.in_flight == Some(committed.attempt);
-        if !is_in_row || !self.pacer.confirm(now.stamp, &tracked.slot) {
+        let may_begin = record.latest.in_doubt || self.conditions.phase.starts_commands();
+        if !is_in_row || !may_begin || !self.pacer.confirm(now.stamp, &tracked.slot) {
             return None;
         }
         let window_left = first_attempt_at

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::attempt::Committed;
 use super::settle::SettlementQueries;
-use super::{BatchRun, Change, Commands, KeyState};
+use super::{BatchRun, Change, Commands, KeyState, NextRound};
 use crate::database::{Output, Results, Script};
 use crate::key::{Key, indexable};
 use crate::ledger::load::{self, LoadKeys, Loaded};
@@ -88,10 +88,12 @@ impl Commands {
         self.submitted = [0; 2];
         let (mut writes, mut applied, mut loading) = (Vec::new(), Vec::new(), Vec::new());
         for key in std::mem::take(&mut self.dirty) {
-            let Some(tracked) = self.tracked.get_mut(&key).filter(|it| it.is_dirty) else {
+            let tracked = self.tracked.get_mut(&key);
+            let Some(tracked) = tracked.filter(|it| it.next_round == NextRound::ReadsOrWrites)
+            else {
                 continue;
             };
-            tracked.is_dirty = false;
+            tracked.next_round = NextRound::Skips;
             if tracked.needs_load {
                 loading.push(key);
                 continue;
