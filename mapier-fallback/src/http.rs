@@ -183,7 +183,7 @@ impl Transport for HttpTransport {
     ) -> Result<(Head, Body), BoxError> {
         let request = self.prepared(self.stream.clone()).await?;
         let (head, body) = self.client.open(&request, last_event_id, on_sent).await?;
-        let excerpt = move |text: &str| platform::excerpt(&request, text);
+        let excerpt = move |text: &str| request.excerpt(text);
         Ok((head, stray_text::fail_on(body, excerpt)))
     }
 }

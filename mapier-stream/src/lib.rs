@@ -9,6 +9,7 @@ mod media_type;
 mod moment;
 mod policy;
 mod reconnect;
+mod redactor;
 mod renewal;
 mod retry_after;
 mod retry_rules;
@@ -35,6 +36,7 @@ pub use media_type::media_type;
 pub use moment::Moment;
 pub use policy::Policy;
 pub use reconnect::{Action, Ending, Phase, Reconnector, Timeout};
+pub use redactor::Redactor;
 pub use renewal::{Renewal, RenewalStep};
 pub use retry_after::parse_retry_after;
 pub use retry_rules::{Failures, Retry, RetryRules};
@@ -43,7 +45,8 @@ pub use {
     bytes, futures_core, http,
     net::{
         BoxError, Cause, CertificateVerifier, Client, ConfigError, Connector, ConnectorBuilder,
-        CookieJar, Refusal, Request, StreamBody, TransportError, TransportErrorKind, retry_after,
+        CookieJar, Refusal, Request, StreamBody, TransportError, TransportErrorKind,
+        client_identity, crypto_provider, retry_after,
     },
     rustls,
     source::{Attempt, Error, Event, EventSource, EventSourceBuilder, OwnedEvent},

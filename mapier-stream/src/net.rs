@@ -37,6 +37,6 @@ pub use refusal::Refusal;
 pub use request::Request;
 pub use retry_after::retry_after;
 pub(crate) use service::HttpService;
-pub use tls::CertificateVerifier;
+pub use tls::{CertificateVerifier, client_identity, crypto_provider};
 
 pub(crate) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;

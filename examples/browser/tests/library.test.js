@@ -91,7 +91,8 @@ test("Last-Event-ID is sent as UTF-8, and named if CORS may have blocked it", op
 });
 
 test("an error message in place of events is reported without secrets", options, async (t) => {
-  const { call } = await load(t, { "/fail?key=swordfish": (_, response) => response.end(`{"bad":"hunter2 swordfish"}`) });
-  const message = await call("read_stream", "/fail?key=swordfish", "hunter2");
+  const path = "/fail?key=sword%2Ffish";
+  const { call } = await load(t, { [path]: (_, response) => response.end(`{"bad":"hunter2 sword/fish"}`) });
+  const message = await call("read_stream", path, "hunter2");
   assert.equal(message, `the server sent text in place of an event: {"bad":"[secret] [secret]"}`);
 });

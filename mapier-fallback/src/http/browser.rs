@@ -15,8 +15,6 @@ pub use self::request::{Request, RequestError};
 use crate::machine::Head;
 use crate::{Body, BoxError, Piece};
 
-const EXCERPT_CHARS: usize = 300;
-
 #[wasm_bindgen]
 extern "C" {
     /// The global function, which pages and workers both have.
@@ -96,14 +94,6 @@ impl Client {
         });
         Ok((head, Box::pin(chunks.err_into())))
     }
-}
-
-/// The start of a server's text, on one line and with the request's secrets blanked.
-pub(super) fn excerpt(request: &Request, text: &str) -> String {
-    let blank = |text: String, secret| text.replace(secret, "[secret]");
-    let text = request.secrets().fold(text.to_owned(), blank);
-    let printable = text.chars().map(|c| if c.is_control() { ' ' } else { c });
-    printable.take(EXCERPT_CHARS).collect()
 }
 
 /// Fails with `failure` if no response comes.

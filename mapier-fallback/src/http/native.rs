@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use mapier_stream::http::Response;
 use mapier_stream::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 pub use mapier_stream::{ConfigError as RequestError, Request};
-use mapier_stream::{Connector, CookieJar, Refusal};
+use mapier_stream::{Connector, CookieJar};
 
 use crate::machine::Head;
 use crate::{Body, BoxError, Piece};
@@ -23,7 +23,7 @@ pub(super) struct Client {
 
 impl Default for Client {
     fn default() -> Self {
-        Self::new(Connector::new())
+        Self::new(Connector::global())
     }
 }
 
@@ -75,12 +75,6 @@ impl Client {
         let chunks = response.into_body().into_data_stream();
         Ok((head, chunks.map_ok(Piece::Bytes).err_into().boxed()))
     }
-}
-
-/// The start of a server's text, on one line and with the request's secrets blanked.
-pub(super) fn excerpt(request: &Request, text: &str) -> String {
-    let reply = Refusal::new(request, Response::new(text.to_owned().into()));
-    reply.excerpt().to_owned()
 }
 
 fn head_of<B>(response: &Response<B>) -> Head {

@@ -62,9 +62,9 @@ impl Connector {
         Self::builder().build()
     }
 
-    /// The one connector of all sources that are given none, so that the system's CAs are loaded
-    /// once and one-shot streams reuse each other's connections.
-    pub(crate) fn global() -> Self {
+    /// The process's default connector, which all sources that are given none share. So the system's
+    /// CAs are loaded once, and one-shot streams reuse each other's connections.
+    pub fn global() -> Self {
         static GLOBAL: LazyLock<Connector> = LazyLock::new(Connector::new);
         GLOBAL.clone()
     }
@@ -99,8 +99,10 @@ impl Connector {
     }
 
     pub(crate) fn check_encryption(&self, request: &Request) -> Result<(), ConfigError> {
-        let has_credential = request.credentials().next().is_some();
-        if has_credential && request.endpoint.is_exposed() && !self.0.settings.allow_plain_http {
+        if request.has_credential()
+            && request.endpoint.is_exposed()
+            && !self.0.settings.allow_plain_http
+        {
             return Err(ConfigError::PlainHttp {
                 url: request.shown_url(),
             });
@@ -235,7 +237,8 @@ impl ConnectorBuilder {
     /// # Errors
     /// Fails if either cannot be read, or the key is not that of the certificate.
     pub fn client_certificate_pem(mut self, chain: &[u8], key: &[u8]) -> Result<Self, ConfigError> {
-        self.tls.identity = Some(Arc::new(tls::parse_identity(chain, key)?));
+        let identity = tls::client_identity(tls::parse_certificates(chain)?, key)?;
+        self.tls.identity = Some(Arc::new(identity));
         Ok(self)
     }
 

@@ -79,8 +79,7 @@ impl Link {
         let is_sent = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&is_sent);
         let attempt = Box::pin(async move {
-            let mut request = Box::new(request.await?);
-            request.cookies.get_or_insert(cookies);
+            let request = Box::new(request.await?.default_cookies(&cookies));
             tracing::debug!(url = request.shown_url(), "connecting");
             let on_sent = || flag.store(true, Ordering::Relaxed);
             let response =

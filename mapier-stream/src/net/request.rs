@@ -8,23 +8,9 @@ use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
 use super::endpoint::{Endpoint, basic_authorization};
 use super::{ConfigError, CookieJar};
+use crate::redactor::may_hold_credential;
 
 const USER_AGENT: &str = concat!("mapier-stream/", env!("CARGO_PKG_VERSION"));
-
-/// Headers that grant no access. Any other may be a credential.
-const PUBLIC_HEADERS: [&str; 10] = [
-    "accept",
-    "accept-encoding",
-    "accept-language",
-    "cache-control",
-    "content-type",
-    "last-event-id",
-    "user-agent",
-    // A webhook's signature is good for one body only, and does not reveal the secret.
-    "webhook-id",
-    "webhook-signature",
-    "webhook-timestamp",
-];
 
 /// A request that can be sent more than once.
 ///
@@ -201,12 +187,8 @@ impl Request {
         }
     }
 
-    pub(super) fn credentials(&self) -> impl Iterator<Item = &HeaderValue> {
-        let is_public = |name: &HeaderName| PUBLIC_HEADERS.contains(&name.as_str());
-        self.headers
-            .iter()
-            .filter(move |(name, _)| !is_public(name))
-            .map(|(_, value)| value)
+    pub(super) fn has_credential(&self) -> bool {
+        (self.headers.keys()).any(|name| may_hold_credential(name.as_str()))
     }
 }
 

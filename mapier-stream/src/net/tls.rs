@@ -61,7 +61,7 @@ impl Tls {
     }
 
     fn load(&self) -> Result<ClientConfig, rustls::Error> {
-        let provider = provider();
+        let provider = crypto_provider();
         let verifier = if self.pinned.is_empty() {
             CertificateVerifier::system(self.extra_roots.clone(), &provider)?
         } else {
@@ -78,12 +78,14 @@ impl Tls {
     }
 }
 
-/// Named, because rustls's implicit provider panics in a program that enables two.
+/// The cryptography that this crate gives to rustls, for another protocol that should use the same.
+///
+/// rustls's implicit provider would panic in a program that enables two.
 #[expect(
     deprecated,
     reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
 )]
-fn provider() -> Arc<CryptoProvider> {
+pub fn crypto_provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
 }
 
@@ -95,10 +97,18 @@ pub(super) fn parse_certificates(pem: &[u8]) -> Result<Certificates, ConfigError
         .ok_or(ConfigError::InvalidCertificate)
 }
 
-pub(super) fn parse_identity(chain: &[u8], key: &[u8]) -> Result<SingleCertAndKey, ConfigError> {
-    let chain = parse_certificates(chain)?;
+/// A client's certificate with its private key, which is in PEM or DER. `chain` starts with the client's
+/// own certificate.
+///
+/// # Errors
+/// Fails if the key cannot be read, or is not that of the certificate.
+pub fn client_identity(
+    chain: Vec<CertificateDer<'static>>,
+    key: &[u8],
+) -> Result<SingleCertAndKey, ConfigError> {
     let key = (PrivateKeyDer::from_pem_slice(key).ok())
-        .and_then(|key| provider().key_provider.load_private_key(key).ok())
+        .or_else(|| PrivateKeyDer::try_from(key.to_vec()).ok())
+        .and_then(|key| crypto_provider().key_provider.load_private_key(key).ok())
         .ok_or(ConfigError::InvalidPrivateKey)?;
     let identity = CertifiedKey::new(chain, key);
     // Other errors are left to the server: rustls cannot parse an X.509 v1 certificate.

@@ -4,13 +4,12 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mapier_stream::CertificateVerifier;
+use mapier_stream::{CertificateVerifier, ConfigError, client_identity, crypto_provider};
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::sign::SingleCertAndKey;
 use rustls::version::{TLS12, TLS13};
-use rustls::{ClientConfig, InconsistentKeys, SupportedProtocolVersion};
+use rustls::{ClientConfig, SupportedProtocolVersion};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::parameters::{Parameters, invalid};
@@ -100,18 +99,13 @@ impl Tls {
 
     /// Blocks. The files are read for each connection, so that renewed ones are used.
     pub(super) fn connector(&self, mode: Mode) -> Result<MakeRustlsConnect, LedgerError> {
-        // Named, because the implicit provider panics in a program that enables two.
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds with a C compiler alone"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crypto_provider();
         let builder = ClientConfig::builder_with_provider(Arc::clone(&provider))
             .with_protocol_versions(&self.versions)
             .map_err(unusable)?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(self.verifier(mode, &provider)?));
-        let mut config = match self.identity(&provider)? {
+        let mut config = match self.identity()? {
             Some(identity) => builder.with_client_cert_resolver(Arc::new(identity)),
             None => builder.with_no_client_auth(),
         };
@@ -141,27 +135,21 @@ impl Tls {
         }
     }
 
-    fn identity(&self, provider: &CryptoProvider) -> Result<Option<SingleCertAndKey>, LedgerError> {
+    fn identity(&self) -> Result<Option<SingleCertAndKey>, LedgerError> {
         let Some(certificate) = &self.certificate else {
             return Ok(None);
         };
         let chain = read_pem("sslcert", certificate)?;
         let path = self.key.as_ref();
         let path = path.ok_or_else(|| unusable("sslcert needs its private key in sslkey"))?;
-        let bytes = read("sslkey", path)?;
-        let key = (PrivateKeyDer::from_pem_slice(&bytes).ok())
-            .or_else(|| PrivateKeyDer::try_from(bytes).ok())
-            .and_then(|key| provider.key_provider.load_private_key(key).ok())
-            .ok_or_else(|| {
-                let problem = "it holds no unencrypted RSA, P-256, P-384 or Ed25519 key";
-                bad_file("sslkey", path, problem)
-            })?;
-        let identity = CertifiedKey::new(chain, key);
-        // Other errors are left to the server: rustls cannot parse an X.509 v1 certificate.
-        if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
-            return Err(bad_file("sslkey", path, "it is not the key of sslcert"));
-        }
-        Ok(Some(identity.into()))
+        let identity = client_identity(chain, &read("sslkey", path)?).map_err(|error| {
+            let problem = match error {
+                ConfigError::PrivateKeyMismatch => "it is not the key of sslcert",
+                _ => "it holds no unencrypted RSA, P-256, P-384 or Ed25519 key",
+            };
+            bad_file("sslkey", path, problem)
+        });
+        identity.map(Some)
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use js_sys::Uint8Array;
+use mapier_stream::Redactor;
 use web_sys::{
     AbortSignal, Headers, RequestCache, RequestCredentials, RequestInit, RequestRedirect,
 };
@@ -150,15 +151,15 @@ impl Request {
         self.with_header("accept", media_type.into())
     }
 
-    /// The words of its headers and its query that may be credentials. Short ones are left out,
-    /// because they are likely to be ordinary words.
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
-        let query = self.url.split_once('?').map_or("", |(_, query)| query);
-        let values = self.headers.iter().map(|(_, value)| value.as_str());
-        let words = values
-            .chain([query])
-            .flat_map(|text| text.split([' ', '&', '=']));
-        words.filter(|word| word.len() >= 6)
+    /// The start of a reply on one line, with this request's secrets and the values of its body blanked.
+    pub(in crate::http) fn excerpt(&self, reply: &str) -> String {
+        let mut redactor = Redactor::new(self.body.as_deref().unwrap_or_default());
+        for (name, value) in &self.headers {
+            redactor.add_header(name, value);
+        }
+        let url = self.url.split('#').next().unwrap_or_default();
+        redactor.add_query(url.split_once('?').map_or("", |(_, query)| query));
+        redactor.excerpt(reply)
     }
 
     pub(super) fn to_fetch(
