@@ -35,7 +35,7 @@ pub(crate) use self::backend::{Access, Connection, Dialect, FORMAT, Step};
 use self::clock::LedgerClock;
 pub(crate) use self::location::IfMissing;
 use self::location::Location;
-pub(crate) use self::script::{Durability, Output, Results, Script};
+pub(crate) use self::script::{Output, Results, Script};
 pub(crate) use self::statement::{Statement, fields};
 pub(crate) use self::value::{Row, ToValue, Value, unreadable};
 use crate::stamp::Stamp;

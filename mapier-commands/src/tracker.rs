@@ -105,8 +105,16 @@ pub(crate) struct Context<'a> {
     pub(crate) is_cancelled: bool,
     /// When the account's line last sent anything.
     pub(crate) line_sent_at: Stamp,
-    /// Whether this worker was given the command as a row of a batch.
-    pub(crate) runs_its_batch: bool,
+    /// `None` unless this worker was given the command as a row of a batch.
+    pub(crate) batch_role: Option<BatchRole>,
+}
+
+/// A worker's part in the batches that it runs, which other workers may run too.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum BatchRole {
+    /// It has owned none of their rows, so nobody waits for it.
+    Follower,
+    Sender,
 }
 
 /// What the driver is to do about a command.
@@ -213,14 +221,19 @@ impl Tracker {
         }
     }
 
-    /// When another worker's waiting row counts as [stalled](STALL), if this worker is to take it then.
+    /// When to look whether another worker's waiting row has [stalled](STALL), if this one would take it.
     fn takes_over_at(&self, record: &Record, context: &Context<'_>) -> Option<Moment> {
-        let is_to_take = context.runs_its_batch
-            && record.request.origin == Origin::Batch
+        let would_take = record.request.origin == Origin::Batch
             && record.stage() == Stage::Recorded
             && record.owner > Some(self.me);
-        let of_line = context.now + context.line_sent_at.left_of(STALL, context.ledger_now);
-        is_to_take.then(|| of_line.max(self.timers.began + STALL))
+        Some(match context.batch_role.filter(|_| would_take)? {
+            // It may have become a sender by then.
+            BatchRole::Follower => context.now + STALL,
+            BatchRole::Sender => {
+                let left = context.line_sent_at.left_of(STALL, context.ledger_now);
+                (context.now + left).max(self.timers.began + STALL)
+            }
+        })
     }
 
     fn toward_attempt(

@@ -19,18 +19,7 @@ use crate::stamp::Stamp;
 pub(crate) struct Script {
     writes: Vec<Arc<Statement>>,
     reads: Vec<Arc<Statement>>,
-    durability: Durability,
     scrubs: bool,
-}
-
-/// Whether a commit must outlive a crash of the database.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Durability {
-    /// It is on disk before it returns, unless all its writes are [without sync](Statement::without_sync).
-    #[default]
-    Synced,
-    /// A crash may undo it, but then undoes all later commits too.
-    Unsynced,
 }
 
 /// Identifies one statement's rows in the [`Results`].
@@ -50,13 +39,6 @@ pub(crate) struct Results {
 }
 
 impl Script {
-    pub(crate) fn with_durability(durability: Durability) -> Self {
-        Self {
-            durability,
-            ..Self::default()
-        }
-    }
-
     pub(crate) fn write(&mut self, statement: Statement) -> Output {
         add(&mut self.writes, statement).map_or(Output::Empty, Output::Write)
     }
@@ -85,9 +67,7 @@ impl Script {
 
     pub(super) fn steps(&self) -> Vec<Step> {
         let mut steps = Vec::new();
-        let needs_sync =
-            self.durability == Durability::Synced && self.writes.iter().any(|it| it.needs_sync);
-        let write = if needs_sync {
+        let write = if self.writes.iter().any(|it| it.needs_sync) {
             Access::Write
         } else {
             Access::WriteWithoutSync

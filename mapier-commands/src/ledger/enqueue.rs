@@ -6,7 +6,6 @@ use jiff::Timestamp;
 
 use super::update::{Updated, update};
 use super::{Ledger, accounts};
-use crate::database::Durability;
 use crate::entry::AccountRecord;
 use crate::key::Key;
 use crate::record::{Intent, Origin, SendOptions, Submission};
@@ -51,18 +50,12 @@ impl Ledger {
         let account = accounts::find(&self.database, account).await?;
         let submissions = self.submissions(rows, &SendOptions::default());
         let mut is_new = vec![false; rows.len()];
-        let outcomes = update(
-            &self.database,
-            &account,
-            keys(rows),
-            Durability::Synced,
-            |index, current| {
-                is_new[index] = current
-                    .accept(submissions[index].as_ref().map_err(Clone::clone)?)?
-                    .is_some();
-                Ok(None)
-            },
-        );
+        let outcomes = update(&self.database, &account, keys(rows), |index, current| {
+            is_new[index] = current
+                .accept(submissions[index].as_ref().map_err(Clone::clone)?)?
+                .is_some();
+            Ok(None)
+        });
         let outcomes = outcomes.await?.into_iter().zip(is_new);
         Ok(outcomes
             .map(|(outcome, is_new)| Ok(entry(outcome, &account)?.filter(|_| !is_new)))
@@ -118,13 +111,9 @@ impl Ledger {
             send_by: schedule.send_by.map(Into::into),
         };
         let submissions = self.submissions(rows, &options);
-        let outcomes = update(
-            &self.database,
-            account,
-            keys(rows),
-            Durability::Synced,
-            |index, current| current.accept(submissions[index].as_ref().map_err(Clone::clone)?),
-        );
+        let outcomes = update(&self.database, account, keys(rows), |index, current| {
+            current.accept(submissions[index].as_ref().map_err(Clone::clone)?)
+        });
         let stored =
             |outcome| entry(outcome, account)?.ok_or_else(|| LedgerError::stopped().into());
         Ok(outcomes.await?.into_iter().map(stored).collect())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::outbox::{self, OutboxRow};
 use super::update::update;
 use crate::LedgerError;
-use crate::database::{Database, Durability, Row, Script};
+use crate::database::{Database, Row, Script};
 use crate::entry::AccountRecord;
 
 /// Makes a command of each row and deletes it, or notes in the row why it cannot be taken.
@@ -30,21 +30,15 @@ pub(crate) async fn take_rows(
         .iter()
         .map(|(_, submission, _)| Arc::clone(&submission.key))
         .collect();
-    // If a command is lost, so is the later deletion of its row, which is then taken again.
-    let outcomes = update(
-        database,
-        account,
-        keys,
-        Durability::Unsynced,
-        |index, current| {
-            let (_, submission, is_cancelled) = &submissions[index];
-            let mut record = current.accept(submission)?;
-            if let Some(record) = record.as_mut().filter(|_| *is_cancelled) {
-                record.cancel(current.now);
-            }
-            Ok(record)
-        },
-    )
+    // This commit must wait for the disk: the deletion below is retried, also after a crash of the database.
+    let outcomes = update(database, account, keys, |index, current| {
+        let (_, submission, is_cancelled) = &submissions[index];
+        let mut record = current.accept(submission)?;
+        if let Some(record) = record.as_mut().filter(|_| *is_cancelled) {
+            record.cancel(current.now);
+        }
+        Ok(record)
+    })
     .await?;
     if !submissions.is_empty() {
         on_stored();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::update::{CurrentRow, update};
 use super::{Ledger, outbox};
-use crate::database::{Durability, Script};
+use crate::database::Script;
 use crate::record::{Finding, Record, Submission};
 use crate::{Entry, Error, LedgerError};
 
@@ -139,18 +139,12 @@ impl Ledger {
                 .iter()
                 .map(|entry| Arc::clone(&entry.record().key))
                 .collect();
-            let outcomes = update(
-                &self.database,
-                account,
-                keys,
-                Durability::Synced,
-                |_, current| {
-                    current
-                        .record
-                        .map(|record| change(record.clone(), &current))
-                        .transpose()
-                },
-            );
+            let outcomes = update(&self.database, account, keys, |_, current| {
+                current
+                    .record
+                    .map(|record| change(record.clone(), &current))
+                    .transpose()
+            });
             for (entry, outcome) in group.iter().zip(outcomes.await?) {
                 let key = entry.key().to_owned();
                 changed.push(Entry::new(

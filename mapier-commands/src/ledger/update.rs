@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::load::{self, KeyRows, LoadKeys};
 use super::store::{Store, Write, Writer};
-use crate::database::{Database, Durability, Script};
+use crate::database::{Database, Script};
 use crate::entry::AccountRecord;
 use crate::key::Key;
 use crate::listeners::LEASE;
@@ -49,7 +49,6 @@ pub(super) async fn update(
     database: &Database,
     account: &AccountRecord,
     keys: Vec<Key>,
-    durability: Durability,
     mut decide: impl FnMut(usize, CurrentRow<'_>) -> Result<Option<Record>, Error>,
 ) -> Result<Vec<Updated>, LedgerError> {
     let keys = load::original_keys(database, Some(account.id), keys).await?;
@@ -114,7 +113,7 @@ pub(super) async fn update(
         }
         let has_verdict_queue = (key_rows.values())
             .any(|rows| rows.own.as_ref().is_some_and(|own| own.has_verdict_queue));
-        let mut script = Script::with_durability(durability);
+        let mut script = Script::default();
         let store = Store::new(
             &mut script,
             writes,

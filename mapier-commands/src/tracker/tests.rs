@@ -10,6 +10,7 @@ struct Run {
     tracker: Tracker,
     entry: Record,
     conditions: Conditions,
+    batch_role: Option<BatchRole>,
     now: Moment,
     /// The ledger's clock at [`Moment::ZERO`].
     epoch: Stamp,
@@ -31,6 +32,7 @@ impl Run {
             tracker: Tracker::new(ME, &entry, limits),
             entry,
             conditions: Conditions::default(),
+            batch_role: None,
             now: Moment::ZERO,
             epoch,
             posts: Vec::new(),
@@ -49,7 +51,7 @@ impl Run {
             owner_is_live: true,
             is_cancelled: false,
             line_sent_at: Stamp::default(),
-            runs_its_batch: false,
+            batch_role: self.batch_role,
         };
         self.tracker.next_step(&self.entry, &context)
     }
@@ -240,4 +242,21 @@ fn a_follower_ends_its_own_wait_and_leaves_the_entry_to_its_owner() {
     );
     run.now += MINUTE;
     assert!(matches!(run.step(), Step::Leave(_)));
+}
+
+#[test]
+fn a_stalled_row_is_taken_only_by_a_sender_of_its_batch_with_a_lower_id() {
+    for (batch_role, owner, is_taken) in [
+        (Some(BatchRole::Sender), ME + 1, true),
+        (Some(BatchRole::Sender), ME - 1, false),
+        (Some(BatchRole::Follower), ME + 1, false),
+        (None, ME + 1, false),
+    ] {
+        let mut run = Run::new(Limits::default());
+        Arc::make_mut(&mut run.entry.request).origin = Origin::Batch;
+        (run.batch_role, run.entry.owner) = (batch_role, Some(owner));
+        assert!(matches!(run.step(), Step::Wait { .. }));
+        run.now = run.now + STALL;
+        assert_eq!(run.step() == Step::TakeOver, is_taken);
+    }
 }

@@ -40,7 +40,7 @@ use crate::ledger::store::Writer;
 use crate::pacer::{Pacer, Slot};
 use crate::record::{AttemptId, OtherUses, Record, Reply, Stage, Submission};
 use crate::stamp::Stamp;
-use crate::tracker::{Conditions, Context, Limits, Outage, Phase, Step, Tracker};
+use crate::tracker::{BatchRole, Conditions, Context, Limits, Outage, Phase, Step, Tracker};
 use crate::{Entry, LedgerError, Outcome, Reason};
 
 pub(super) struct Commands {
@@ -67,6 +67,7 @@ pub(super) struct Commands {
     /// Whether, in the last round, this worker could treat a silent owner as dead.
     may_expire_peers: bool,
     frames: Settlements,
+    batch_role: BatchRole,
     /// When each batch was last cancelled, as far as its rows have shown.
     cancelled_batches: HashMap<Arc<str>, Stamp>,
     /// Damaged rows, which the next round takes out of their claim and order groups.
@@ -187,6 +188,7 @@ impl Commands {
             committed: VecDeque::new(),
             may_expire_peers: true,
             frames: Settlements::default(),
+            batch_role: BatchRole::Follower,
             cancelled_batches: HashMap::default(),
             damaged: Vec::new(),
         }
@@ -336,7 +338,7 @@ impl Commands {
                 conditions: &self.conditions,
                 owner_is_live: tracked.owner_is_live,
                 line_sent_at: self.pacer.line_sent_at(),
-                runs_its_batch: tracking.read_at.is_some(),
+                batch_role: tracking.read_at.and(Some(self.batch_role)),
             };
             let is_busy =
                 tracked.attempt.is_some() || tracked.needs_load || !tracked.changes.is_empty();

@@ -13,9 +13,9 @@ use crate::key::{Key, indexable};
 use crate::ledger::load::{self, LoadKeys, Loaded};
 use crate::ledger::store::{Store, Write};
 use crate::ledger::{claims, settlements};
-use crate::record::{Record, Stage};
+use crate::record::{Origin, Record, Stage};
 use crate::stamp::{Stamp, Stopwatch};
-use crate::tracker::Phase;
+use crate::tracker::{BatchRole, Phase};
 use crate::worker::Now;
 use crate::{Error, LedgerError, Settlement};
 
@@ -342,6 +342,9 @@ impl Commands {
 
     fn set_record(&mut self, record: Arc<Record>) {
         self.frames.handle_record(&record);
+        if record.request.origin == Origin::Batch && record.owner == Some(self.shared.id) {
+            self.batch_role = BatchRole::Sender;
+        }
         let tracked = self.tracked.entry(Arc::clone(&record.key)).or_default();
         tracked.owner_is_live &= record.owner.is_some();
         tracked.record = Some(record);
