@@ -24,6 +24,8 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use mapier_sandbox::{API_KEY, Sandbox};
+use procfs_core::FromRead;
+use procfs_core::process::Status;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -197,11 +199,9 @@ fn run_with(command: &mut Command, lines: usize, reader: Reader) -> Result<Run> 
     let watcher = std::thread::spawn(move || {
         let samples = std::iter::from_fn(|| {
             std::thread::sleep(Duration::from_millis(10));
-            let status = std::fs::read_to_string(&status_file).ok()?;
-            let (_, peak) = status.split_once("VmHWM:")?;
-            peak.split_whitespace().next()?.parse::<f64>().ok()
+            u32::try_from(Status::from_file(&status_file).ok()?.vmhwm?).ok()
         });
-        samples.last().unwrap_or(f64::NAN) / 1024.0
+        samples.last().map_or(f64::NAN, f64::from) / 1024.0
     });
 
     let (mut buffer, mut seen) = (vec![0; 1 << 20], 0);

@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use mapier_sandbox::Listen;
 use mapier_sandbox::dual::DualSandbox;
+use procfs_core::FromRead;
+use procfs_core::process::Status;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
@@ -59,13 +61,8 @@ async fn peak_kib(first_poll_ms: u64, unread: Duration) -> Result<u64> {
     tokio::join!(read_all, flood(&sandbox)).0?;
 
     let process = watch.id().ok_or("watch has ended")?;
-    let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-    Ok(peak
-        .ok_or("no VmHWM")?
-        .trim_end_matches("kB")
-        .trim()
-        .parse()?)
+    let status = Status::from_file(format!("/proc/{process}/status"))?;
+    Ok(status.vmhwm.ok_or("watch has ended")?)
 }
 
 async fn flood(sandbox: &DualSandbox) {

@@ -18,11 +18,13 @@ mod settlements;
 use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use cpu_time::ProcessTime;
 use futures_util::StreamExt;
 use mapier_stream::{Event, EventSource};
+use procfs_core::FromRead;
+use procfs_core::process::Status;
 use server::Server;
 use settlements::{FRAMING, percentile};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -188,8 +190,7 @@ fn fail(event: &dyn std::fmt::Debug) -> ! {
     std::process::exit(1)
 }
 
-fn resident_kibibytes() -> u32 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let (_, rest) = status.split_once("VmRSS:").unwrap();
-    rest.split_whitespace().next().unwrap().parse().unwrap()
+fn resident_kibibytes() -> u64 {
+    let status = Status::from_file("/proc/self/status").unwrap();
+    status.vmrss.unwrap()
 }

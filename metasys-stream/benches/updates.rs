@@ -21,6 +21,8 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use mapier_sandbox::{Listen, Server, SseStream};
 use metasys_stream::{Event, MetasysStream, Point, Value, decode};
+use procfs_core::FromRead;
+use procfs_core::process::Status;
 use serde_json::json;
 
 const POINTS: usize = 1500;
@@ -223,9 +225,5 @@ async fn read(server: &Server) -> (f64, Vec<u64>) {
 }
 
 fn resident_kib() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:"))?;
-    line.split_whitespace().next()?.parse().ok()
+    Status::from_file("/proc/self/status").ok()?.vmrss
 }

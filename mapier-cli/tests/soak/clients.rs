@@ -10,6 +10,8 @@ use mapier_sandbox::API_KEY;
 use mapier_sandbox::metasys::Metasys;
 use mapier_stream::{ResponseEvent, ResponseStream};
 use metasys_stream::{Event, MetasysStream, Point};
+use procfs_core::FromRead;
+use procfs_core::process::Status;
 use serde_json::Value;
 use tokio::time::{Instant, interval, sleep};
 
@@ -139,12 +141,9 @@ async fn watch_metasys(url: &str, connector: Connector) -> Result<()> {
 async fn report_usage(fault_time: Duration) -> Result<()> {
     let (start, mut ticks) = (Instant::now(), interval(Duration::from_secs(1)));
     while ticks.tick().await < start + fault_time {
-        let status = std::fs::read_to_string("/proc/self/status")?;
-        let memory = status
-            .lines()
-            .find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+        let status = Status::from_file("/proc/self/status")?;
         Report::ResourceUsage(ResourceUsage {
-            memory_kib: memory.context("no memory figure")?.trim().parse()?,
+            memory_kib: status.rssanon.context("no memory figure")?.try_into()?,
             tasks: tokio::runtime::Handle::current()
                 .metrics()
                 .num_alive_tasks(),

@@ -256,7 +256,7 @@ fn a_stalled_row_is_taken_only_by_a_sender_of_its_batch_with_a_lower_id() {
         Arc::make_mut(&mut run.entry.request).origin = Origin::Batch;
         (run.batch_role, run.entry.owner) = (batch_role, Some(owner));
         assert!(matches!(run.step(), Step::Wait { .. }));
-        run.now = run.now + STALL;
+        run.now += STALL;
         assert_eq!(run.step() == Step::TakeOver, is_taken);
     }
 }
