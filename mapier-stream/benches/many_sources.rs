@@ -5,8 +5,9 @@
 //! the growth of the resident set until the last event, and CPU is the process's time from the first
 //! connection to then. The clients take turns, each gets its median, and every event is counted.
 //!
-//! A third client shows the floor that Tokio and the kernel set: it only reads each socket and counts
-//! the bytes. `BENCH_ROUNDS` sets the number of turns, 3 by default.
+//! Two more clients show where the time goes. One is our own without its timeouts, which the peer does
+//! not have. The other only reads each socket and counts the bytes: no client on Tokio can cost less.
+//! `BENCH_ROUNDS` sets the number of turns, 3 by default.
 //!
 //! It needs Linux, and a limit on open files above 10,000 (`ulimit -n`).
 
@@ -34,7 +35,11 @@ use tokio::sync::mpsc;
 const SOURCES: u32 = 10_000;
 const EVENTS_EACH: usize = 40;
 const INTERVAL: Duration = Duration::from_millis(250);
-const CLIENTS: [&str; 3] = ["EventSource", "reqwest-eventsource", "bare sockets"];
+const OURS: &str = "EventSource";
+const PEER: &str = "reqwest-eventsource";
+const UNTIMED: &str = "EventSource without timeouts";
+const BARE: &str = "bare sockets";
+const CLIENTS: [&str; 4] = [OURS, PEER, UNTIMED, BARE];
 
 fn main() {
     if let [_, flag, client, url] = &env::args().collect::<Vec<_>>()[..]
@@ -88,7 +93,7 @@ fn serve(client: &str) -> (u32, Duration) {
 
 async fn run_client(client: &str, url: &str) {
     let frames = settlements::frames(4, EVENTS_EACH, true);
-    let payload = if client == CLIENTS[2] {
+    let payload = if client == BARE {
         server::chunked(&frames).len()
     } else {
         frames.iter().map(|frame| frame.len() - FRAMING).sum()
@@ -101,16 +106,21 @@ async fn run_client(client: &str, url: &str) {
             left: payload,
             progress: sender.clone(),
         };
-        if client == CLIENTS[0] {
-            tokio::spawn(read_ours(EventSource::get(url).unwrap(), counter));
-        } else if client == CLIENTS[1] {
-            tokio::spawn(read_peer(
-                reqwest_eventsource::EventSource::new(peer.get(url)).unwrap(),
-                counter,
-            ));
-        } else {
-            tokio::spawn(read_bare(url.replace("http://", ""), counter));
-        }
+        match client {
+            PEER => {
+                let source = reqwest_eventsource::EventSource::new(peer.get(url));
+                tokio::spawn(read_peer(source.unwrap(), counter))
+            }
+            BARE => tokio::spawn(read_bare(url.replace("http://", ""), counter)),
+            _ => {
+                let mut source = EventSource::get(url).unwrap();
+                if client == UNTIMED {
+                    let policy = source.policy_mut();
+                    (policy.connect_timeout, policy.idle_timeout) = (None, None);
+                }
+                tokio::spawn(read_ours(source, counter))
+            }
+        };
         // One at a time, so that the server's backlog never overflows.
         progress.recv().await;
     }
