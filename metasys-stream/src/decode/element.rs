@@ -24,7 +24,7 @@ pub(super) struct Element<'a> {
 #[derive(Default)]
 pub(super) struct Item<'a> {
     pub(super) id: Option<Cow<'a, str>>,
-    pub(super) reference: Option<Cow<'a, str>>,
+    pub(super) reference: Option<&'a RawValue>,
     pub(super) values: SmallVec<[(Cow<'a, str>, &'a RawValue); 1]>,
 }
 
@@ -74,7 +74,7 @@ impl<'de> Members<'de> for Item<'de> {
     ) -> Result<(), A::Error> {
         match &*key {
             "id" => map.next_value_seed(Text(&mut self.id))?,
-            ITEM_REFERENCE => map.next_value_seed(Text(&mut self.reference))?,
+            ITEM_REFERENCE => self.reference = Some(map.next_value()?),
             _ => self.values.push((key, map.next_value()?)),
         }
         Ok(())

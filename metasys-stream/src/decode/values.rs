@@ -133,7 +133,7 @@ impl Element<'_> {
             event_id: builder.add(event_id),
             json: builder.add(json),
             object_id: builder.add(object_id),
-            item_reference: builder.add_optional(self.item.reference.as_deref()),
+            item_reference: builder.add_optional(self.item.reference.and_then(string).as_deref()),
             slots,
             text: builder.text,
         })
@@ -155,8 +155,7 @@ impl Element<'_> {
         slots.extend(names.map(|name| self.slot(name, ABSENT, builder)));
         if slots.is_empty() {
             // The reference is an attribute too, and can be subscribed to.
-            let reference = self.item.reference.as_deref();
-            let value = reference.map_or(ABSENT, |text| StoredValue::Text(builder.add(text)));
+            let value = (self.item.reference).map_or(ABSENT, |json| builder.add_value(json));
             slots.push(self.slot(ITEM_REFERENCE, value, builder));
         }
     }

@@ -109,6 +109,17 @@ fn a_notification_or_a_bare_condition_names_its_attribute() {
 }
 
 #[test]
+fn a_reference_that_is_no_text_is_not_reported_as_absent() {
+    for (json, value) in [("3", Value::Integer(3)), ("null", Value::Null)] {
+        let update = update(&format!(
+            r#"{{"item":{{"id":"zone","itemReference":{json}}}}}"#
+        ));
+        assert_eq!(update.readings().next().unwrap().value, value);
+        assert_eq!(update.item_reference(), None);
+    }
+}
+
+#[test]
 fn a_bad_element_is_kept_and_costs_its_neighbours_nothing() {
     let good = r#"{"item":{"id":"z","a":1}}"#;
     let events = decode(
