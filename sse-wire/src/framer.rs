@@ -113,7 +113,9 @@ impl Framer {
     #[inline(always)]
     fn is_heartbeat_chunk(&self, chunk: &[u8]) -> bool {
         matches!(chunk, [b':', .., b'\n', b'\n'])
-            && chunk.len() <= BLOCK.min(self.parser.builder.limit())
+            && chunk.len() <= BLOCK
+            // The limit counts decoded text, in which an invalid byte takes three.
+            && 3 * chunk.len() <= self.parser.builder.limit()
             && scan::short_control_mask(chunk).trailing_zeros() as usize == chunk.len() - 2
             && self.backlog.is_empty()
             && self.decoder.held().is_empty()

@@ -116,3 +116,10 @@ fn the_default_limit_is_sixteen_mebibytes() {
         .unwrap_err();
     assert_eq!(error.limit, 16 * 1024 * 1024);
 }
+
+#[test]
+fn a_heartbeat_of_invalid_bytes_counts_at_its_decoded_size() {
+    let mut framer = sse_wire::Framer::new().with_max_event_size(6);
+    assert!(framer.feed(b"\n\n").next_event().unwrap().is_none());
+    assert!(framer.feed(b": \xff\xfe\n\n").next_event().is_err());
+}
